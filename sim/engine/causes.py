@@ -1,17 +1,17 @@
 """Gives each queued second its cause, from the outlooks that the judge noted."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from sim.engine.judge import Peers
-from sim.store.tables import CAUSES
+from sim.engine.judge import OUTLOOK, WAIT, Peers
+from sim.engine.packing import Ints, unpacked
+from sim.store.tables import CAUSES, texts
 
-Ints = NDArray[np.int64]
-_CODE = {cause: code for code, cause in enumerate(CAUSES)}
+_POLICY, _FRAGMENTATION = CAUSES.index("policy"), CAUSES.index("fragmentation")
 
 
 class Attribution(NamedTuple):
@@ -23,54 +23,58 @@ class Attribution(NamedTuple):
 
 def attribute(groups: Iterable[Peers], job_count: int) -> Attribution:
     """A job class is one size of job within one group of peers."""
-    seconds = np.zeros((job_count, len(CAUSES)), np.int64)
-    waits, causes = [np.empty((0, 4), np.int64)], [np.empty((0, 5), np.int64)]
+    seconds = np.zeros((job_count, len(CAUSES)), np.int64, order="F")
+    waits, causes = [np.empty((4, 0), np.int64)], [np.empty((5, 0), np.int64)]
     for peers in groups:
-        outlooks = np.array(peers.outlooks, np.int64).reshape(-1, 6).T.copy()
-        stays = np.array(peers.waits, np.int64).reshape(-1, 4)
+        stays = unpacked(peers.waits, WAIT)
         stays = stays[stays[:, 3] > stays[:, 2]]
-        for gpus in np.unique(stays[:, 1]):
-            jobs, _, starts, ends = stays[stays[:, 1] == gpus].T
-            spells = _spells(outlooks, gpus, starts, ends)
-            np.add.at(seconds, jobs, _seconds_by_cause(spells, starts, ends))
+        stays = stays[np.argsort(stays[:, 1], kind="stable")].T
+        times, bounds = _bounds(unpacked(peers.outlooks, OUTLOOK))
+        sizes, firsts = np.unique(stays[1], return_index=True)
+        for gpus, (rows, _, starts, ends) in zip(sizes, np.hsplit(stays, firsts[1:]), strict=False):
+            spells = _spells(times, bounds, gpus, starts, ends)
+            np.add.at(seconds, rows, _seconds_by_cause(spells, starts, ends))
             job_class = len(waits) - 1
-            waits.append(np.column_stack([jobs, starts, ends, np.full(len(jobs), job_class)]))
-            causes.append(np.column_stack([np.full(len(spells), job_class), spells]))
-    spells_table = pd.DataFrame(
-        np.concatenate(causes), columns=["job_class", "start", "end", "cause", "stranded_gpus"]
-    )
+            waits.append(np.array([rows, starts, ends, np.full(len(rows), job_class)]))
+            causes.append(np.array([np.full(len(spells[0]), job_class), *spells]))
+    waited = np.concatenate(waits, axis=1)
+    waited = waited[:, np.lexsort((waited[0], waited[1]))]
+    job_classes, starts, ends, cause, stranded = np.concatenate(causes, axis=1)
+    spells_table = {"job_class": job_classes, "start": starts, "end": ends}
+    spells_table |= {"cause": texts(CAUSES, cause), "stranded_gpus": stranded}
     return Attribution(
         seconds,
-        pd.DataFrame(np.concatenate(waits), columns=["order", "start", "end", "job_class"]),
-        spells_table.assign(cause=pd.Categorical.from_codes(spells_table.cause, CAUSES)),
+        pd.DataFrame(waited.T, columns=["row", "start", "end", "job_class"], copy=False),
+        pd.DataFrame(spells_table, copy=False),
     )
 
 
-def _spells(outlooks: Ints, gpus: int, starts: Ints, ends: Ints) -> Ints:
-    """Rows of (start, end, cause, stranded GPUs) that cover the times when a job waited."""
-    first = np.searchsorted(outlooks[0], starts.min(), "right") - 1
-    last = np.searchsorted(outlooks[0], ends.max())
-    times, placeable, if_open, available, but_for_protection, over_budget = outlooks[:, first:last]
-    tests = {  # the first that holds is the cause
-        "policy": gpus <= placeable,
-        "outage": gpus <= if_open,
-        "fragmentation": gpus <= available,
-        "protection": gpus <= but_for_protection,
-        "budget": over_budget > 0,
-    }
-    cause = np.select(list(tests.values()), [_CODE[name] for name in tests], _CODE["capacity"])
-    stranded = available * (cause == _CODE["fragmentation"])
-    changed = np.append(True, (cause[1:] != cause[:-1]) | (stranded[1:] != stranded[:-1]))
-    times, cause, stranded = times[changed], cause[changed], stranded[changed]
+def _bounds(outlooks: Ints) -> tuple[Ints, Ints]:
+    """Their times; and for each cause from `policy` to `budget`, the largest job that has that
+    cause or an earlier one. The first that holds is the cause, and `capacity` if none does.
+    """
+    times, bounds = outlooks[:, 0].copy(), outlooks[:, 1:].T.copy()
+    bounds[-1] *= np.iinfo(np.int64).max  # over budget, at any size
+    for earlier, later in pairwise(bounds):
+        np.maximum(earlier, later, out=later)
+    return times, bounds
 
+
+def _spells(times: Ints, bounds: Ints, gpus: int, starts: Ints, ends: Ints) -> list[Ints]:
+    """The start, end, cause and stranded GPUs of spells that cover the times when a job waited."""
     opens, closes = _union(starts, ends)
-    edges = np.unique(np.concatenate([times, opens, closes]))
-    waiting = np.searchsorted(opens, edges[:-1], "right") > np.searchsorted(
-        closes, edges[:-1], "right"
-    )
-    begin, end = edges[:-1][waiting], edges[1:][waiting]
-    row = np.searchsorted(times, begin, "right") - 1
-    return np.column_stack([begin, end, cause[row], stranded[row]])
+    first, last = times.searchsorted(opens[0], "right") - 1, times.searchsorted(closes[-1])
+    times, bounds = times[first:last], bounds[:, first:last]
+    cause = (bounds < gpus).sum(axis=0, dtype=np.int8) + _POLICY
+    stranded = bounds[_FRAGMENTATION - _POLICY] * (cause == _FRAGMENTATION)
+    changes = np.flatnonzero((cause[1:] != cause[:-1]) | (stranded[1:] != stranded[:-1])) + 1
+
+    edges = np.sort(np.concatenate([times[changes], opens, closes]), kind="stable")
+    begin, end = edges[:-1], edges[1:]
+    waiting = (begin < end) & (begin < closes[opens.searchsorted(begin, "right") - 1])
+    begin, end = begin[waiting], end[waiting]
+    row = times.searchsorted(begin, "right") - 1
+    return [begin, end, cause[row], stranded[row]]
 
 
 def _union(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
@@ -79,17 +83,15 @@ def _union(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     return starts[np.append(True, gap)], ends[np.append(gap, True)]
 
 
-def _seconds_by_cause(spells: Ints, starts: Ints, ends: Ints) -> Ints:
+def _seconds_by_cause(spells: list[Ints], starts: Ints, ends: Ints) -> Ints:
     """Each cause has a clock that runs during its spells; a wait reads them at both ends."""
-    begin, end, cause, _ = spells.T
-    clocks = np.zeros((len(spells) + 1, len(CAUSES)), np.int64)
-    clocks[np.arange(1, len(spells) + 1), cause] = end - begin
-    clocks = clocks.cumsum(axis=0)
+    begin, end, cause, _ = spells
+    clocks = np.zeros((len(CAUSES), len(begin) + 1), np.int64)
+    clocks[cause, np.arange(1, len(begin) + 1)] = end - begin
+    clocks.cumsum(axis=1, out=clocks)
 
-    def read(times: Ints) -> Ints:
-        row = np.searchsorted(begin, times, "right") - 1
-        readings: Ints = clocks[row]
-        readings[np.arange(len(times)), cause[row]] += times - begin[row]
-        return readings
-
-    return read(ends) - read(starts)
+    times = np.concatenate([starts, ends])
+    spell = begin.searchsorted(times, "right") - 1
+    readings = clocks[:, spell]
+    readings[cause[spell], np.arange(len(times))] += times - begin[spell]
+    return (readings[:, len(starts) :] - readings[:, : len(starts)]).T

@@ -4,17 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 import simpy
+from simpy.events import NORMAL
 
-from sim.engine.work import Stay
 from sim.model.job import Attempt, Job
 from sim.model.units import FOREVER
 
+_new = object.__new__
 
-class Instant(simpy.Timeout):
+
+class Instant(simpy.Event):
     """What is due at one time. The engine, not SimPy, decides the order within it."""
 
+    _ok, _value = True, None  # like a Timeout, it has succeeded before it is scheduled
     time: int
-    ends: list[Stay]
+    ends: list[Attempt]
     exposures: list[Attempt]
     rejoins: list[Job]
     wake: bool
@@ -25,7 +28,7 @@ class Clock:
 
     def __init__(self, handle: Callable[[Any], None]) -> None:
         self._env = simpy.Environment()
-        self._handle = handle
+        self._callbacks = [handle]
         self._due: dict[int, Instant] = {}
         self._now = 0
         self.next_time: Callable[[], float] = self._env.peek
@@ -34,10 +37,11 @@ class Clock:
     def at(self, time: int) -> Instant:
         instant = self._due.get(time)
         if instant is None:
-            instant = self._due[time] = Instant(self._env, time - self._now)
-            instant.callbacks.append(self._handle)
+            instant = self._due[time] = _new(Instant)
+            instant.env, instant.callbacks = self._env, self._callbacks
             instant.time, instant.wake = time, False
             instant.ends, instant.exposures, instant.rejoins = [], [], []
+            self._env.schedule(instant, NORMAL, time - self._now)
         return instant
 
     def reach(self, instant: Instant) -> int:

@@ -5,14 +5,23 @@ waiting follows for a job of any size. So the cost does not grow with the depth 
 `causes.py` turns the outlooks into seconds afterwards.
 """
 
-from array import array
 from collections.abc import Hashable
 from functools import lru_cache
+from typing import NamedTuple
 
+from sim.engine.packing import layout
 from sim.model.job import Job
 from sim.policies.base import Policy
-from sim.policies.parts.victims import NO_REACH
 from sim.policies.view import State, View
+
+OUTLOOK = layout(6)
+"""Time, largest job that has a placement, the same if no node were closed, GPUs free or
+reclaimable, the same if nothing were protected, over budget."""
+WAIT = layout(4)
+"""The job's row, its GPUs, start of the wait, end of the wait."""
+SUPPLY = layout(5)
+"""Time, free GPUs, largest job that fits on them, and the same two with the GPUs that the
+best-placed waiting job could reclaim."""
 
 _REMEMBERED = 1024
 
@@ -20,18 +29,21 @@ _REMEMBERED = 1024
 class Peers:
     """Waiting jobs that have the same rights, and all a compact shape or all one fixed shape."""
 
-    __slots__ = ("latest", "outlooks", "sample", "smallest", "waiting", "waits")
+    __slots__ = ("any_size", "latest", "outlooks", "sample", "smallest", "waiting", "waits")
 
-    def __init__(self, sample: Job) -> None:
+    def __init__(self, sample: Job, any_size: bool) -> None:
         self.sample = sample
+        self.any_size = any_size
         self.smallest = sample.gpus
         self.waiting: dict[int, Job] = {}
         self.latest: tuple[int, ...] | None = None
-        self.outlooks = array("q")
-        """Rows of: time, largest job that has a placement, the same if no node were closed, GPUs
-        free or reclaimable, the same if nothing were protected, over budget."""
-        self.waits = array("q")
-        """Rows of: job, its GPUs, start of the wait, end of the wait."""
+        self.outlooks = bytearray()
+        self.waits = bytearray()
+
+
+class Notes(NamedTuple):
+    peers: dict[Hashable, Peers]
+    supply: bytearray
 
 
 class Judge:
@@ -41,86 +53,92 @@ class Judge:
         self._view = view
         self._grid = state.placer.grid
         self._active: dict[Peers, None] = {}
-        self._since: dict[int, tuple[Peers, int]] = {}
         self._regrouped: list[Job] = []
         self._largest_on = lru_cache(_REMEMBERED)(self._grid.largest)
         self._preempts = policy.preempts
         self._has_budgets = type(policy).over_budget is not Policy.over_budget
-        self.peers: dict[Hashable, Peers] = {}
-        self.supply = array("q")
-        """Rows of: time, free GPUs, largest job that fits on them, and the same two with the
-        GPUs that the best-placed waiting job could reclaim."""
+        self._has_groups = self._preempts or type(policy).peer_group is not Policy.peer_group
+        self._peers: dict[Hashable, Peers] = {}
+        self._supply = bytearray()
+        self.notes = Notes(self._peers, self._supply)
+        self.since: dict[int, tuple[Peers, int]] = {}
+        """For each job that has been left waiting, by order."""
 
     def after_pass(self, everyone: bool, sample: bool) -> None:
-        """Judge the newcomers that are left waiting, or everyone; `sample` adds to `supply`."""
+        """Judge the newcomers that are left waiting, or everyone; `sample` adds to the supply."""
         state = self._state
         judged = self._active if everyone else {}
-        for order, job in state.joined.items():
-            if order in state.queue:
-                judged[self._enter(job)] = None
+        if state.joined:
+            for order, job in state.joined.items():
+                if order in state.queue:
+                    judged[self._enter(job, order)] = None
         while self._regrouped:
             job = self._regrouped.pop(0)
             if job.order in state.queue:
-                judged[self._enter(job)] = None
-        most, where = state.free_gpus, state.free
+                judged[self._enter(job, job.order)] = None
+        most = free_gpus = state.free_gpus
+        where = free = state.free
         for peers in judged:
-            count, gpus = self._judge(peers)
-            if count > most:
-                most, where = count, gpus
+            if self._preempts:
+                footprint, reclaimable, protected = self._policy.reach(peers.sample, self._view)
+                count, gpus = free_gpus + reclaimable, free + footprint if reclaimable else free
+                self._judge(peers, count, gpus, protected)
+                if count > most:
+                    most, where = count, gpus
+            else:
+                self._judge(peers, free_gpus, free, 0)
         if sample:
-            on_free = self._largest_on(state.free)
-            on_most = on_free if where is state.free else self._largest_on(where)
-            self.supply.fromlist([state.now, state.free_gpus, on_free, most, on_most])
+            on_free = self._largest_on(free)
+            on_most = on_free if where is free else self._largest_on(where)
+            self._supply += SUPPLY.pack(state.now, free_gpus, on_free, most, on_most)
 
-    def _enter(self, job: Job) -> Peers:
-        shape = job.shape
-        key = (self._policy.peer_group(job), None if shape.compact and not shape.pools else shape)
-        peers = self.peers.get(key)
+    def _enter(self, job: Job, order: int) -> Peers:
+        shape, gpus = job.shape, job.gpus
+        any_size = shape.compact and not shape.pools
+        key: Hashable = None if any_size else shape
+        if self._has_groups:
+            key = (self._policy.peer_group(job), key)
+        peers = self._peers.get(key)
         if peers is None:
-            peers = self.peers[key] = Peers(job)
-        if not peers.waiting or job.gpus < peers.smallest:
-            peers.smallest = job.gpus
-        peers.sample = job
-        peers.waiting[job.order] = job
-        self._active[peers] = None
-        self._since[job.order] = (peers, self._state.now)
+            peers = self._peers[key] = Peers(job, any_size)
+        if not peers.waiting:
+            self._active[peers], peers.smallest = None, gpus
+        elif gpus < peers.smallest:
+            peers.smallest = gpus
+        peers.sample = peers.waiting[order] = job
+        self.since[order] = (peers, self._state.now)
         return peers
 
     def leave(self, job: Job) -> None:
-        """The job starts, or the replay ends."""
-        found = self._since.pop(job.order, None)
-        if found:
-            peers, since = found
-            peers.waits.fromlist([job.row, job.gpus, since, self._state.now])
-            del peers.waiting[job.order]
-            if not peers.waiting:
-                del self._active[peers]
-            elif peers.sample is job:
-                peers.sample = next(reversed(peers.waiting.values()))
+        """A job in `since` starts, or the replay ends."""
+        order = job.order
+        peers, since = self.since.pop(order)
+        peers.waits += WAIT.pack(job.row, job.gpus, since, self._state.now)
+        del peers.waiting[order]
+        if not peers.waiting:
+            del self._active[peers]
+        elif peers.sample is job:
+            peers.sample = next(reversed(peers.waiting.values()))
 
     def regroup(self, job: Job) -> None:
         """The job's rights have changed."""
-        if job.order in self._since:
+        if job.order in self.since:
             self.leave(job)
             self._regrouped.append(job)
 
-    def _judge(self, peers: Peers) -> tuple[int, int]:
-        """Returns the GPUs that are free or reclaimable, as a count and packed."""
+    def _judge(self, peers: Peers, count: int, gpus: int, protected: int) -> None:
+        """Takes the GPUs that are free or reclaimable, as a count and packed."""
         state, job = self._state, peers.sample
-        count, gpus = state.free_gpus, state.free
-        reach = self._policy.reach(job, self._view) if self._preempts else NO_REACH
-        footprint, reclaimable, protected = reach
-        if reclaimable:
-            count, gpus = count + reclaimable, gpus + footprint
         # Counts below the smallest job change no cause, so they are not worth a row.
         if count + protected < peers.smallest:
             placeable = enough = unprotected = 0
-        elif job.shape.pools:
+        elif not peers.any_size and job.shape.pools:
             placeable, enough, unprotected = self._in_pools(job, gpus, protected)
         elif count < peers.smallest:
             placeable, enough, unprotected = 0, 0, count + protected
         else:
-            placeable, enough, unprotected = self._placeable(job, gpus), count, count + protected
+            placeable = self._largest_on(gpus) if peers.any_size else self._placeable(job, gpus)
+            enough, unprotected = count, count + protected
         all_open = 0
         if state.offline_gpus and count + state.offline_gpus >= peers.smallest:
             all_open = self._placeable(job, gpus + state.offline)
@@ -128,8 +146,7 @@ class Judge:
         outlook = (placeable, all_open, enough, unprotected, over_budget)
         if outlook != peers.latest:
             peers.latest = outlook
-            peers.outlooks.fromlist([state.now, *outlook])
-        return count, gpus
+            peers.outlooks += OUTLOOK.pack(state.now, *outlook)
 
     def _placeable(self, job: Job, gpus: int) -> int:
         """The largest of the job's peers that has a placement on these GPUs."""

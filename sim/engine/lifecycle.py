@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from sim.engine.clock import Clock
 from sim.engine.record import Record
-from sim.engine.work import Stay, Work
+from sim.engine.stays import FAILED, UNFINISHED
+from sim.engine.work import Work
 from sim.model import keys
 from sim.model.grid import Gpus
 from sim.model.job import Attempt, Job, Placement, quickly
 from sim.model.rules import Pacing
+from sim.model.units import FOREVER
 from sim.policies.base import Policy
 from sim.policies.view import State
 
@@ -20,8 +22,8 @@ class _Leaving(NamedTuple):
     attempt: Attempt
     told: int
     until: int
-    outcome: str
-    preempted_by: str | None
+    outcome: int
+    preempted_by: Job | None
 
 
 class Lifecycle:
@@ -39,9 +41,9 @@ class Lifecycle:
         self._policy = policy
         self._state = state
         self._clock = clock
-        self._work = Work(durations, pacing, state)
+        self._work = Work(durations, pacing, state, record.stays)
         self._pacing = pacing
-        self._plans: dict[int, Stay] = {}  # by row, for as long as the job holds GPUs
+        self._caps = state.caps if state.caps.any else None
         self._record = record
         self._abandon_after = abandon_after
         self._retire = retire
@@ -52,32 +54,32 @@ class Lifecycle:
     def start(
         self, job: Job, placement: Placement, footprint: Gpus, protect_s: int, funded: bool
     ) -> None:
-        state = self._state
+        state, order = self._state, job.order
         begins = now = state.now
-        del state.queue[job.order]
+        del state.queue[order]
         state.free -= footprint
         state.free_gpus -= job.gpus
-        if state.caps.any:
-            state.caps.count(job, 1)
+        if self._caps:
+            self._caps.count(job, 1)
         if self.leaving:
             begins = self._vacated(job, placement)
             # A job that waits for its victims must not be preempted before it has begun.
             protect_s = max(protect_s, begins > now)
-        until = begins + protect_s
+        until = begins + (protect_s if protect_s < FOREVER else FOREVER)
         attempt = quickly(Attempt, (job, now, placement, funded, until, footprint))
-        state.running[job.order] = attempt
-        plan = self._plans[job.row] = self._work.plan(attempt, begins)
-        self._clock.at(plan.end).ends.append(plan)
+        state.running[order] = attempt
+        end = self._work.plan(job, placement, begins, until, funded)
+        self._clock.at(end).ends.append(attempt)
         self._policy.on_started(attempt)
         if until == now:
             self._policy.on_exposed(attempt)
-        elif until < plan.end:
+        elif until < end:
             self._clock.at(until).exposures.append(attempt)
 
     def _vacated(self, job: Job, placement: Placement) -> int:
         """When those still saving leave room on these nodes, and any evicted for it are gone."""
         state, grid = self._state, self._state.placer.grid
-        evicted = (one for one in self.leaving if one.preempted_by == job.job_id)
+        evicted = (one for one in self.leaving if one.preempted_by is job)
         time = max((one.until + (one.told < state.now) for one in evicted), default=state.now)
         for node in placement.nodes:
             spare = grid.on(state.free, node)
@@ -88,17 +90,16 @@ class Lifecycle:
                     break
         return time
 
-    def finish(self, plan: Stay) -> None:
-        attempt = plan.attempt
-        self._release(attempt)
-        self._close(plan)
-        self._retire(attempt.job)
+    def finish(self, attempt: Attempt) -> None:
+        job = self._release(attempt)
+        if self._caps or self._pacing:
+            self._close(job)
+        self._retire(job)
 
-    def dismiss(self, attempt: Attempt, outcome: str, preempted_by: str | None = None) -> None:
+    def dismiss(self, attempt: Attempt, outcome: int, preempted_by: Job | None = None) -> None:
         """Preempt or drain it, after any grace period."""
-        now = self._release(attempt)
-        grace_s = self._work.grace_s(self._plans[attempt.job.row], now)
-        one = _Leaving(attempt, now, now + grace_s, outcome, preempted_by)
+        job, now = self._release(attempt), self._state.now
+        one = _Leaving(attempt, now, now + self._work.grace_s(job), outcome, preempted_by)
         if one.until > now:
             self.leaving.append(one)
             self._clock.at(one.until).wake |= self._state.caps.any  # its owner has room again
@@ -113,7 +114,7 @@ class Lifecycle:
             self._leave(one)
         for attempt in [one for one in self._state.running.values() if one.footprint & nodes]:
             self._release(attempt)
-            self._requeue(attempt, self._cut(attempt, now, "failed", None, saved=False))
+            self._requeue(attempt, self._cut(attempt, now, FAILED, None, saved=False))
 
     def end_grace(self, now: int) -> None:
         for one in [one for one in self.leaving if one.until == now]:
@@ -123,17 +124,18 @@ class Lifecycle:
     def cut_short(self) -> None:
         """The replay stops."""
         for attempt in list(self._state.running.values()):
-            self._cut(attempt, self._release(attempt), "unfinished", None, saved=True)
+            self._release(attempt)
+            self._cut(attempt, self._state.now, UNFINISHED, None, saved=True)
         for one in self.leaving:
-            self._cut(one.attempt, one.told, "unfinished", None, saved=True)
+            self._cut(one.attempt, one.told, UNFINISHED, None, saved=True)
 
-    def _release(self, attempt: Attempt) -> int:
+    def _release(self, attempt: Attempt) -> Job:
         state, job = self._state, attempt.job
         del state.running[job.order]
         state.free += attempt.footprint
         state.free_gpus += job.gpus
         self._policy.on_stopped(attempt, state.now)
-        return state.now
+        return job
 
     def _leave(self, one: _Leaving) -> None:
         recovery = self._state.recoveries[one.attempt.job.row]
@@ -142,28 +144,18 @@ class Lifecycle:
         self._requeue(one.attempt, kept)
 
     def _cut(
-        self, attempt: Attempt, stopped: int, outcome: str, by: str | None, saved: bool
+        self, attempt: Attempt, stopped: int, outcome: int, by: Job | None, saved: bool
     ) -> bool | None:
         """Ends it early. Returns whether it kept any work; None if it never got its GPUs."""
-        now, plan = self._state.now, self._plans[attempt.job.row]
-        begins = plan.start
-        stay = self._work.cut(plan, max(stopped, begins), max(now, begins), outcome, by, saved)
-        self._close(stay)
-        return None if begins > now else stay.work_s > 0
+        self._close(attempt.job)
+        return self._work.cut(attempt.job, stopped, outcome, by.row if by else 0, saved)
 
-    def _close(self, stay: Stay) -> None:
+    def _close(self, job: Job) -> None:
         """The job is off its GPUs."""
-        state, attempt = self._state, stay.attempt
-        job = attempt.job
-        del self._plans[job.row]
-        if state.caps.any:
-            state.caps.count(job, -1)
+        if self._caps:
+            self._caps.count(job, -1)
         if self._pacing:
             self._pacing.stop(job)
-        if stay.start > attempt.start:
-            self._record.holds.append((job.row, attempt.start, min(state.now, stay.start)))
-        if stay.start <= state.now:
-            self._record.add(stay)
 
     def _requeue(self, attempt: Attempt, kept_work: bool | None) -> None:
         state, job = self._state, attempt.job
@@ -173,7 +165,7 @@ class Lifecycle:
         if self._futile.get(job.row, 0) < self._abandon_after:
             back = state.now + self._requeue_delay_s
             self._clock.at(back).rejoins.append(job)
-            self._record.holds.append((job.row, state.now, back))
+            self._record.hold(job, state.now, back)
         else:
             self._record.abandoned.append(job.row)
             self._retire(job)

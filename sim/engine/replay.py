@@ -17,6 +17,7 @@ from sim.engine.lifecycle import Lifecycle
 from sim.engine.outages import Outages
 from sim.engine.record import Record, outage_tables
 from sim.engine.referee import Referee
+from sim.engine.stays import DRAINED, PREEMPTED
 from sim.model import keys
 from sim.model.accounts import Accounts
 from sim.model.job import Attempt, Job, Placement, quickly
@@ -158,9 +159,11 @@ class _Engine:
         if self._live:
             state.now = self._until
             self._life.cut_short()
-            for job in state.queue.values():
-                self._judge.leave(job)
-        tables = self._record.tables(self._arrivals.replayed(state.now), self._judge, state.now)
+            for order in list(self._judge.since):
+                self._judge.leave(state.queue[order])
+        tables = self._record.tables(
+            self._arrivals.replayed(state.now), self._judge.notes, state.now
+        )
         tables |= outage_tables(self._outages, self._setup.repairs.patience_s, state.now)
         rejected = {reason: len(jobs) for reason, jobs in self._record.rejected.items()}
         return Outcome(tables, state.now, rejected)
@@ -200,9 +203,9 @@ class _Engine:
             return
         state, exposures, changed = self._state, due.exposures, due.wake
         state.now = now
-        for plan in due.ends:
-            if state.running.get(plan.attempt.job.order) is plan.attempt:  # else it was cut short
-                self._life.finish(plan)
+        for attempt in due.ends:
+            if state.running.get(attempt.job.order) is attempt:  # else it was cut short
+                self._life.finish(attempt)
                 changed = True
         if self._life.leaving:
             self._life.end_grace(now)
@@ -259,7 +262,7 @@ class _Engine:
                 drained += [one for one in there if one.protected_until <= now or why == "person"]
         for attempt in drained:
             if state.running.get(attempt.job.order) is attempt:
-                life.dismiss(attempt, "drained")
+                life.dismiss(attempt, DRAINED)
         saving = sum(one.attempt.footprint for one in life.leaving)
         opened = self._outages.settle(now, saving, self._policy.on_capacity)
         return opened or before != (state.closed, len(state.running))
@@ -272,10 +275,11 @@ class _Engine:
         if type(placement.nodes) is not tuple or type(placement.gpus) is not tuple:
             placement = Placement(tuple(placement.nodes), tuple(placement.gpus))
         for victim in victims:
-            self._life.dismiss(victim, "preempted", job.job_id)
+            self._life.dismiss(victim, PREEMPTED, job)
         if not (job.preemptible or self._preempts):
             protect_s = FOREVER  # against drains, as the policy has no rule of its own
-        self._judge.leave(job)
+        if job.order in self._judge.since:
+            self._judge.leave(job)
         self._life.start(job, placement, footprint, int(protect_s), bool(funded))
         self._idle_passes = 0
 
@@ -285,7 +289,7 @@ class _Engine:
             victims = tuple(decision.victims)
             referee.check_evict(decision.job, victims)
             for victim in victims:
-                self._life.dismiss(victim, "preempted", decision.job.job_id)
+                self._life.dismiss(victim, PREEMPTED, decision.job)
         elif type(decision) is Wake:
             referee.check_wake(decision.time)
             self._clock.at(int(decision.time)).wake = True

@@ -1,67 +1,61 @@
 """What only the engine knows: how much work each job has left, and how fast it goes."""
 
-from itertools import count
-from typing import NamedTuple
+from array import array
 
-from sim.model.job import Attempt, quickly
-from sim.model.rules import AS_RECORDED, Pace, Pacing
+from sim.engine.stays import NEVER_BEGAN, Stays
+from sim.model.job import Job, Placement
+from sim.model.rules import AS_RECORDED, Pacing
 from sim.policies.view import State
 
 
-class Stay(NamedTuple):
-    """The course of an attempt. It restarts, then works and saves, then does work that it loses."""
-
-    attempt: Attempt
-    pace: Pace
-    start: int
-    end: int
-    outcome: str
-    preempted_by: str | None
-    work_s: int
-    restart_s: int
-    save_s: int
-    lost_s: int
-    turn: int
-    handover_s: int
-    grace_s: int
-
-
 class Work:
-    def __init__(self, durations: list[int], pacing: Pacing | None, state: State) -> None:
-        self._left = durations
+    def __init__(
+        self, durations: list[int], pacing: Pacing | None, state: State, stays: Stays
+    ) -> None:
+        self._left = array("q", durations)
+        self._turns = array("q", [0]) * len(durations)  # of each job's latest attempt
         self._pacing = pacing
         self._state = state
-        self._turns = count()
+        self._stays = stays
 
-    def plan(self, attempt: Attempt, start: int) -> Stay:
-        """How it goes if left alone. `start` is when the job gets its GPUs."""
-        job, state, pace = attempt.job, self._state, AS_RECORDED
-        row = job.row
+    def plan(self, job: Job, placement: Placement, start: int, until: int, funded: bool) -> int:
+        """Records how it goes if left alone, and returns its end. It gets its GPUs at `start`."""
+        state, pace, row = self._state, AS_RECORDED, job.row
         length = work_s = self._left[row]
         if self._pacing:
-            pace = self._pacing.start(job, attempt.placement)
+            pace = self._pacing.start(job, placement)
             if length and pace.slowdown != 1:
                 length = max(1, round(length * pace.slowdown))
         recovery = state.recoveries[row]
         restart_s = recovery.restart_s if row in state.ran_s else 0
         save_s = recovery.save_s and recovery.with_saves(length) - length
-        end = start + restart_s + length + save_s
-        spent = (work_s, restart_s, save_s, 0, next(self._turns), start - attempt.start, 0)
-        return quickly(Stay, (attempt, pace, start, end, "finished", None, *spent))
+        end, handover_s = start + restart_s + length + save_s, start - state.now
+        stay = (row, start, end, work_s, restart_s, save_s, handover_s, until, funded)
+        self._turns[row] = self._stays.add(stay, placement, pace)
+        return end
 
-    def grace_s(self, plan: Stay, now: int) -> int:
+    def grace_s(self, job: Job) -> int:
         """How long the job stays on if it is told to leave now: not at all with nothing to save."""
-        recovery = self._state.recoveries[plan.attempt.job.row]
-        running_s = max(0, now - plan.start - plan.restart_s)
-        return recovery.grace_s if recovery.grace_s and recovery.progress(running_s)[1] else 0
+        recovery = self._state.recoveries[job.row]
+        if not recovery.grace_s:
+            return 0
+        plan = self._stays[self._turns[job.row]]
+        running_s = max(0, self._state.now - plan.start - plan.restart_s)
+        return recovery.grace_s if recovery.progress(running_s)[1] else 0
 
-    def cut(
-        self, plan: Stay, stopped: int, end: int, outcome: str, by: str | None, saved: bool
-    ) -> Stay:
-        """The job stopped working at `stopped`; `saved` says if it keeps its latest work."""
-        attempt, pace, start = plan.attempt, plan.pace, plan.start
-        row = attempt.job.row
-        recovery = self._state.recoveries[row]
+    def cut(self, job: Job, stopped: int, outcome: int, by: int, saved: bool) -> bool | None:
+        """The job leaves now, and stopped working at `stopped`; `saved` if it keeps the latest.
+
+        Returns whether it kept any work; None if it never got its GPUs.
+        """
+        turn, end = self._turns[job.row], self._state.now
+        plan = self._stays[turn]
+        start, recovery = plan.start, self._state.recoveries[job.row]
+        if start > end:
+            waited_s = plan.handover_s - (start - end)
+            self._stays[turn] = plan._replace(outcome=NEVER_BEGAN, handover_s=waited_s)
+            return None
+        stopped = max(stopped, start)
         restart_s = min(plan.restart_s, stopped - start)
         kept_s, recent_s = recovery.progress(stopped - start - restart_s)
         if saved:
@@ -69,8 +63,16 @@ class Work:
             save_s = end - start - restart_s - kept_s
         else:
             save_s = recovery.save_s and kept_s // recovery.interval_s * recovery.save_s
-        work_s = min(plan.work_s, int(kept_s / pace.slowdown))
-        self._left[row] -= work_s
-        lost_s = end - start - restart_s - kept_s - save_s
-        spent = (work_s, restart_s, save_s, lost_s, plan.turn, plan.handover_s, end - stopped)
-        return Stay(attempt, pace, start, end, outcome, by, *spent)
+        work_s = min(plan.work_s, int(kept_s / self._stays.paces[turn].slowdown))
+        self._left[job.row] -= work_s
+        self._stays[turn] = plan._replace(
+            end=end,
+            work_s=work_s,
+            restart_s=restart_s,
+            save_s=save_s,
+            outcome=outcome,
+            preempted_by=by,
+            lost_s=end - start - restart_s - kept_s - save_s,
+            grace_s=end - stopped,
+        )
+        return work_s > 0

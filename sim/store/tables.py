@@ -1,10 +1,9 @@
 """The columns of every run table. docs/outputs.md explains each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -100,20 +99,9 @@ def padded(name: str, table: pd.DataFrame) -> pd.DataFrame:
     return conform(name, table.assign(**absent))
 
 
-def from_columns(name: str, columns: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
-    """Some of a table's columns, from lists. Knowing their types saves pandas a search."""
-    return pd.DataFrame(
-        {column: _typed(values, SCHEMAS[name][column]) for column, values in columns.items()}
-    )
-
-
-def _typed(values: Sequence[Any], kind: str) -> Any:
-    if kind == "ints":
-        return np.fromiter(values, object, len(values))
-    typed = pa.array(values, _TYPES[kind][1])
-    if kind == "text":
-        return pd.StringDtype().__from_arrow__(typed)
-    return typed.to_numpy(zero_copy_only=False)
+def texts(names: Sequence[str | None], codes: Any) -> Any:
+    """A text column that has `names[code]` for each code."""
+    return pd.array(list(names), pd.StringDtype()).take(codes)
 
 
 def empty(name: str) -> pd.DataFrame:
