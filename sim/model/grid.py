@@ -131,6 +131,12 @@ class Grid:
             not shape.narrow or self.at_least(gpus, shape.narrow).bit_count() >= shape.nodes
         )
 
+    def of_use(self, gpus: Gpus, shape: Shape) -> Gpus:
+        """A mask of the nodes that have enough for some part of the shape."""
+        return self.within(
+            -1, self.at_least(gpus, 1 if shape.elastic else shape.narrow or shape.wide)
+        )
+
     def largest(self, gpus: Gpus) -> int:
         """The largest job of whole nodes and a remainder. On equal nodes, smaller ones fit too."""
         whole = self.whole(gpus)

@@ -9,6 +9,7 @@ from sim.model.errors import InputError
 from sim.model.job import Attempt, Job, quickly
 from sim.model.units import FOREVER
 from sim.policies.base import Decision, Policy, Reserve, Start
+from sim.policies.parts.at_risk import by_least_lost
 from sim.policies.parts.budgets import Branch, BudgetTree
 from sim.policies.parts.queue import QueueSet
 from sim.policies.parts.reservation import Reservation
@@ -104,7 +105,7 @@ class FairShare(Policy):
     def _preferred_victims(self, job: Job, view: View) -> Iterator[Attempt]:
         """The highest ratio where the paths part and in the accounts below; then least lost."""
         for tier in self._tree.exposed_in_reach(self._tree.leaf(job)):
-            yield from sorted(tier, key=lambda one: (view.work_at_risk(one), -one.job.order))
+            yield from by_least_lost(tier, view)
 
     # The reservation.
 

@@ -45,7 +45,8 @@ class Priority(Policy):
         if placement := view.place(job):
             return Plan(placement, ())
         if view.may_look(job) and view.within_reach(job, self.reach(job, view)):
-            outranked = self._ladder().exposed_above(-job.priority)
+            below = self._ladder().above(-job.priority)
+            outranked = (one for _, held in below for one in held.exposed.values())
             return view.plan(job, sorted(outranked, key=_lowest_and_youngest))
         return None
 
@@ -57,7 +58,7 @@ class Priority(Policy):
     def begin(self, view: View) -> None:
         self._queue = JobQueue(view, by_priority)
         self._holdings: dict[int, Holding] = defaultdict(Holding)
-        self._cached: Ladder | None = None
+        self._cached: Ladder[Holding] | None = None
 
     def on_queued(self, job: Job) -> None:
         self._queue.add(job)
@@ -83,7 +84,7 @@ class Priority(Policy):
     def reach(self, job: Job, view: View) -> Reach:
         return self._ladder().reach_above(-job.priority)
 
-    def _ladder(self) -> Ladder:
+    def _ladder(self) -> Ladder[Holding]:
         if self._cached is None:
             self._cached = Ladder((-level, held) for level, held in self._holdings.items())
         return self._cached

@@ -127,12 +127,16 @@ class View:
 
     def work_at_risk(self, attempt: Attempt) -> int:
         """The GPU-seconds that preempting it now would lose."""
+        gpus, since, period_s, interval_s = self.risk(attempt)
+        running_s = self._state.now - since
+        return gpus * min(running_s % period_s, interval_s) if running_s > 0 else 0
+
+    def risk(self, attempt: Attempt) -> tuple[int, int, int, int]:
+        """Its GPUs, when it began to work, and how often and how long it works unsaved."""
         state, job = self._state, attempt.job
-        recovery = state.recoveries[job.row]
-        if recovery.saves_in_grace:
-            return 0
-        running_s = state.now - attempt.start - (job.row in state.ran_s and recovery.restart_s)
-        return job.gpus * recovery.progress(running_s)[1] if running_s > 0 else 0
+        interval_s, save_s, restart_s, _, saves_in_grace = state.recoveries[job.row]
+        since = attempt.start + restart_s if job.row in state.ran_s else attempt.start
+        return job.gpus, since, interval_s + save_s or 1, 0 if saves_in_grace else interval_s
 
     def expected_run_s(self, job: Job) -> int:
         """How long its current or next attempt takes, going by the job's time limit."""
@@ -193,6 +197,11 @@ class View:
         now = self._state.now
         at = now if at is None else at
         exposed = (one for one in candidates if one.protected_until <= at and one.start < at)
-        found = choose_victims(self._state.free, exposed, lambda free: self.fits(job, free, now))
+        found = choose_victims(
+            self._state.free,
+            exposed,
+            lambda free: self.fits(job, free, now),
+            lambda free: self.grid.of_use(free, job.shape),
+        )
         placement = self.place(job, found[1]) if found else None
         return Plan(placement, found[0]) if found and placement else None

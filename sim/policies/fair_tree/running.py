@@ -150,7 +150,12 @@ class Running:
         if not (reach.reclaimable and fits(view.free + reach.footprint)):
             return None
         candidates = (one for one in self._exposed(kind) if one.start < view.now)
-        found = choose_victims(view.free, sorted(candidates, key=self._preference), fits)
+        found = choose_victims(
+            view.free,
+            sorted(candidates, key=self._preference),
+            fits,
+            lambda free: view.grid.of_use(free, job.shape),
+        )
         placement = view.place(job, within(found[1], nodes)) if found else None
         return Plan(placement, found[0]) if found and placement else None
 

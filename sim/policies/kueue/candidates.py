@@ -51,7 +51,7 @@ class Borrowers:
     def __init__(self, strategies: Sequence[str]) -> None:
         self.fair = bool(strategies)
         self._ties_pass = FINAL_SHARE in strategies
-        self._ladders: dict[tuple[Node, float], tuple[Ladder, dict[Node, Holding]]] = {}
+        self._ladders: dict[tuple[Node, float], tuple[Ladder[Holding], dict[Node, Holding]]] = {}
 
     def forget(self) -> None:
         self._ladders.clear()

@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterator
 from fractions import Fraction
 
 from sim.model.accounts import ROOT, parent_of
+from sim.model.grid import Gpus
 from sim.model.job import Attempt, Job
 from sim.model.units import WEEK
+from sim.policies.parts.at_risk import AtRisk
 from sim.policies.parts.usage import Meter, Usage
-from sim.policies.parts.victims import NO_REACH, Holding, Ladder, Reach
+from sim.policies.parts.victims import NO_REACH, Ladder, Reach, Totals
 from sim.policies.view import View
 
 SLURM_MEMORY_S = WEEK / math.log(2)
@@ -22,8 +24,8 @@ class Branch:
     """An account, or one user within an account."""
 
     __slots__ = (
-        *("account", "busy", "held", "meter", "meters", "name", "parent", "past", "path"),
-        *("per_share", "share"),
+        *("account", "accounts", "at_risk", "busy", "held", "meter", "meters", "name", "parent"),
+        *("past", "path", "per_share", "share"),
     )
 
     def __init__(
@@ -35,9 +37,15 @@ class Branch:
         """The branch whose budget pays."""
         self.path: tuple[Branch, ...] = (*parent.path, self) if parent else ()
         """From the top level down to this branch."""
+        self.accounts: list[Branch] = []
+        """The children that are not users."""
+        if parent and not is_user:
+            parent.accounts.append(self)
         self.meter = usage.meter(self)
         self.meters: list[Meter] = [branch.meter for branch in self.path]
-        self.held = Holding()
+        self.held = Totals()
+        self.at_risk = AtRisk()
+        """The unprotected attempts of this user, or of the users directly in this account."""
         self.busy: dict[Branch, None] = {}
         """The children that hold GPUs."""
         # The share is `share / per_share`. Dividing integers once keeps exact ties exact.
@@ -73,8 +81,8 @@ class BudgetTree:
                     leaf.past = user.usage_gpu_s / SLURM_MEMORY_S
         self._changes = view.accounts.change_times()[::-1]
         self._now = 0
-        self._ratios: dict[Branch, float] = {}
-        self._ladders: dict[Branch, Ladder] = {}
+        self._exposed: set[int] = set()
+        self._ladders: dict[Branch, Ladder[Totals]] = {}
         self._reaches: dict[Branch, Reach] = {}
         self._share_out()
 
@@ -105,9 +113,9 @@ class BudgetTree:
     def advance(self, now: int) -> None:
         self._now = now
         self._usage.advance(now)
-        self._ratios.clear()
-        self._ladders.clear()
-        self._reaches.clear()
+        if self._reaches or self._ladders:
+            self._ladders.clear()
+            self._reaches.clear()
         if self._had_outage:
             whole = self._view.cluster.gpus * self._usage.window_s
             self._window_gpu_s = max(1, whole - self._usage.of(_OUTAGES, now))
@@ -124,51 +132,62 @@ class BudgetTree:
         self._usage.start_on(attempt, leaf.meters)
         gpus = attempt.job.gpus
         for branch in leaf.path:
-            branch.held.gpus += gpus
-            branch.parent.busy[branch] = None
-        self._forget(leaf.path)
+            held = branch.held
+            if not held.gpus:
+                branch.parent.busy[branch] = None
+            held.gpus += gpus
+        if self._reaches or self._ladders:
+            self._forget(leaf)
 
     def expose(self, attempt: Attempt) -> None:
-        path = self.leaf(attempt.job).path
-        for branch in path:
-            branch.held.expose(attempt)
-        self._forget(path)
+        leaf, order = self.leaf(attempt.job), attempt.job.order
+        self._usage.end_protection(order)
+        self._exposed.add(order)
+        leaf.at_risk.add(attempt)
+        leaf.account.at_risk.add(attempt)
+        self._reclaim(leaf, attempt.job.gpus, attempt.footprint)
+        if self._reaches or self._ladders:
+            self._forget(leaf)
 
     def stop(self, attempt: Attempt, now: int) -> None:
-        path = self.leaf(attempt.job).path
+        job = attempt.job
+        leaf, gpus = self._leaves[job.account, job.user], job.gpus
         self._usage.stop(attempt, now)
-        for branch in path:
-            branch.held.remove(attempt)
-            if not branch.held.gpus:
+        for branch in leaf.path:
+            held = branch.held
+            held.gpus -= gpus
+            if not held.gpus:
                 del branch.parent.busy[branch]
-        self._forget(path)
+        if job.order in self._exposed:
+            self._exposed.remove(job.order)
+            leaf.at_risk.remove(attempt)
+            leaf.account.at_risk.remove(attempt)
+            self._reclaim(leaf, -gpus, -attempt.footprint)
+        if self._reaches or self._ladders:
+            self._forget(leaf)
 
-    def _forget(self, path: tuple[Branch, ...]) -> None:
-        ratios, ladders = self._ratios, self._ladders
-        for branch in path:
-            if branch in ratios:
-                del ratios[branch]
-        if ladders:
-            for branch in path:
-                ladders.pop(branch.parent, None)
+    def _reclaim(self, leaf: Branch, gpus: int, footprint: Gpus) -> None:
+        for branch in leaf.path:
+            held = branch.held
+            held.reclaimable += gpus
+            held.footprint += footprint
+
+    def _forget(self, leaf: Branch) -> None:
+        for branch in leaf.path:
+            self._ladders.pop(branch.parent, None)
         self._reaches.clear()
 
     # Questions.
 
     def ratio(self, branch: Branch) -> float:
         """Usage over budget."""
-        ratios = self._ratios
-        if branch in ratios:
-            return ratios[branch]
         used = branch.meter.read(self._now)
         if self._usage.unit != 1:
             used /= self._usage.unit
         if branch.past:
             used += branch.past * branch.meter.memory_of_past(self._now)
         share = branch.share
-        ratio = used * branch.per_share / (share * self._window_gpu_s) if share else math.inf
-        ratios[branch] = ratio
-        return ratio
+        return used * branch.per_share / (share * self._window_gpu_s) if share else math.inf
 
     def in_order(self, leaves: Collection[Branch], depth: int = 0) -> Iterator[Branch]:
         """From the root, the best-ranked side first. Sides that are not reached are not ranked."""
@@ -211,30 +230,28 @@ class BudgetTree:
             return above
         return Reach(above.footprint + own.footprint, above.reclaimable + own.reclaimable)
 
-    def exposed_in_reach(self, leaf: Branch) -> list[list[Attempt]]:
+    def exposed_in_reach(self, leaf: Branch) -> list[list[AtRisk]]:
         """The unprotected attempts in `reach`, in tiers.
 
         The highest ratio where the paths part comes first, then that of the accounts below.
         """
-        tiers: dict[tuple[float, ...], list[Attempt]] = defaultdict(list)
+        tiers: dict[tuple[float, ...], list[AtRisk]] = defaultdict(list)
 
-        def gather(side: Branch, above: tuple[float, ...]) -> None:
-            if side.account is not side:
-                tiers[above or (-self.ratio(side),)] += side.held.exposed.values()
-                return
-            above = (*above, -self.ratio(side))
-            for child in side.busy:
-                if child.held.exposed:
-                    gather(child, above)
+        def gather(side: Branch, ratios: tuple[float, ...]) -> None:
+            if side.at_risk.size:
+                tiers[ratios].append(side.at_risk)
+            for child in side.accounts:
+                if child.held.reclaimable:
+                    gather(child, (*ratios, -self.ratio(child)))
 
         for ours in leaf.path:
             threshold = self.threshold(ours)
             for side in ours.parent.busy:
-                if side.held.exposed and self.ratio(side) > threshold:
-                    gather(side, ())
+                if side.held.reclaimable and (ratio := self.ratio(side)) > threshold:
+                    gather(side, (-ratio,))
         return [tiers[ratios] for ratios in sorted(tiers)]
 
-    def _ladder(self, parent: Branch) -> Ladder:
+    def _ladder(self, parent: Branch) -> Ladder[Totals]:
         ladder = self._ladders.get(parent)
         if ladder is None:
             ladder = Ladder([(self.ratio(child), child.held) for child in parent.busy])

@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
 from heapq import heappop, heappush
+from typing import Any
 
 from sim.model import keys
 from sim.model.job import Attempt
@@ -12,73 +13,44 @@ from sim.model.units import FOREVER
 
 
 class Meter:
-    """Usage of one key. Protection not yet used is `promised - promised_rate * now`."""
+    """Usage of one key on a sliding window: a line in time, which Usage bends at each change."""
 
-    __slots__ = ("promised", "promised_rate", "rate", "window_s")
+    __slots__ = ("offset", "slope", "window_s")
 
     def __init__(self, window_s: int) -> None:
         self.window_s = window_s
-        self.rate = self.promised = self.promised_rate = 0
-
-    def change(self, now: int, rate: int) -> None:
-        raise NotImplementedError
+        self.offset = self.slope = 0
 
     def read(self, now: int) -> float:
-        raise NotImplementedError
+        return self.offset + self.slope * now
 
     def memory_of_past(self, now: int) -> float:
         """What is left of one GPU that was held for ever up to time 0."""
         return max(0, self.window_s - now)
 
 
-class _Sliding(Meter):
-    """Usage is a line in time. Each change of rate bends it, and bends it back a window later."""
-
-    __slots__ = ("_offset", "_unbends")
-
-    def __init__(self, window_s: int) -> None:
-        super().__init__(window_s)
-        self._offset = 0
-        self._unbends: deque[tuple[int, int]] = deque()
-
-    def change(self, now: int, rate: int) -> None:
-        self.rate += rate
-        self._offset -= rate * now
-        self._unbends.append((now + self.window_s, rate))
-        if self._unbends[0][0] < now - self.window_s:  # nobody reads it, and it must not pile up
-            self.read(now)
-
-    def read(self, now: int) -> float:
-        unbends = self._unbends
-        while unbends and unbends[0][0] <= now:
-            time, rate = unbends.popleft()
-            self.rate -= rate
-            self._offset += rate * time
-        return self._offset + self.promised + (self.rate - self.promised_rate) * now
-
-
 class _Tumbling(Meter):
-    """Usage returns to zero at each multiple of the window."""
+    """Usage returns to zero at each multiple of the window. The line holds only protection."""
 
-    __slots__ = ("_since", "_used")
+    __slots__ = ("_rate", "_since", "_used")
 
     def __init__(self, window_s: int) -> None:
         super().__init__(window_s)
         self._used: float = 0
-        self._since = 0
+        self._rate = self._since = 0
 
     def change(self, now: int, rate: int) -> None:
         self._used, self._since = self._used_at(now), now
-        self.rate += rate
+        self._rate += rate
 
     def _used_at(self, now: int) -> float:
         elapsed = now % self.window_s
         if self._since < now - elapsed:
-            return self.rate * elapsed
-        return self._used + self.rate * (now - self._since)
+            return self._rate * elapsed
+        return self._used + self._rate * (now - self._since)
 
     def read(self, now: int) -> float:
-        return self._used_at(now) + self.promised - self.promised_rate * now
+        return self._used_at(now) + self.offset + self.slope * now
 
     def memory_of_past(self, now: int) -> float:
         return 0  # a window begins at time 0
@@ -95,7 +67,7 @@ class _Decaying(_Tumbling):
 
     def _used_at(self, now: int) -> float:
         left = math.exp2((self._since - now) / self.window_s)
-        return self._used * left + self.rate * (1 - left) * self.window_s / math.log(2)
+        return self._used * left + self._rate * (1 - left) * self.window_s / math.log(2)
 
     def read(self, now: int) -> float:
         return super().read(now) * math.log(2)
@@ -104,7 +76,10 @@ class _Decaying(_Tumbling):
         return self.window_s * math.exp2(-now / self.window_s)
 
 
-METERS: dict[str, type[Meter]] = {"sliding": _Sliding, "decay": _Decaying, "tumbling": _Tumbling}
+METERS: dict[str, type[Meter]] = {"sliding": Meter, "decay": _Decaying, "tumbling": _Tumbling}
+
+_Charge = tuple[Sequence[Meter], int, int, int]
+"""An attempt's meters and rate, and the offset and slope of its protection not yet used."""
 
 
 class Usage:
@@ -124,32 +99,42 @@ class Usage:
         exact = Fraction(charge).limit_denominator(10**6)
         self._borrowed_rate, self.unit = exact.as_integer_ratio()
         self._meters: dict[Hashable, Meter] = defaultdict(lambda: meter(self.window_s))
-        self._running: dict[int, tuple[Sequence[Meter], int]] = {}
-        self._promises: dict[int, int] = {}  # when each job's protection ends
+        self._slides = meter is Meter
+        self._unbends: deque[tuple[int, int, Sequence[Meter]]] = deque()
+        """When each change of rate leaves the sliding window."""
+        self._running: dict[int, _Charge] = {}
         self._promise_ends: list[tuple[int, int]] = []
 
     def start(self, attempt: Attempt, *charged_to: Hashable) -> None:
+        self.advance(attempt.start)  # even if nobody reads it, nothing must pile up
         self.start_on(attempt, [self._meters[key] for key in charged_to])
+        if attempt.start < attempt.protected_until < FOREVER:
+            heappush(self._promise_ends, (attempt.protected_until, attempt.job.order))
 
     def start_on(self, attempt: Attempt, meters: Sequence[Meter]) -> None:
-        job, now, until = attempt.job, attempt.start, attempt.protected_until
-        rate = job.gpus * (self.unit if attempt.funded else self._borrowed_rate)
-        for meter in meters:
-            meter.change(now, rate)
-        self._running[job.order] = (meters, rate)
-        if until > now:
-            self._promises[job.order] = until
-            self._count_promise(meters, until, rate)
-            if until < FOREVER:
-                heappush(self._promise_ends, (until, job.order))
+        """Its caller must also say when the protection ends."""
+        job, now, _, funded, until, _ = attempt
+        rate = job.gpus * (self.unit if funded else self._borrowed_rate)
+        if until <= now:
+            offset = slope = 0
+        elif until < FOREVER:
+            offset, slope = rate * until, -rate
+        else:
+            offset, slope = rate * self.window_s, 0
+        self._running[job.order] = (meters, rate, offset, slope)
+        self._change(meters, now, rate, offset, slope)
+
+    def end_protection(self, order: int) -> None:
+        meters, rate, offset, slope = self._running[order]
+        if offset:
+            self._running[order] = (meters, rate, 0, 0)
+            for meter in meters:
+                meter.offset -= offset
+                meter.slope -= slope
 
     def stop(self, attempt: Attempt, now: int) -> None:
-        order = attempt.job.order
-        meters, rate = self._running.pop(order)
-        if until := self._promises.pop(order, 0):
-            self._count_promise(meters, until, -rate)
-        for meter in meters:
-            meter.change(now, -rate)
+        meters, rate, offset, slope = self._running.pop(attempt.job.order)
+        self._change(meters, now, -rate, -offset, -slope)
 
     def meter(self, key: Hashable) -> Meter:
         """After `advance`, its reading over `unit` is the key's usage."""
@@ -157,7 +142,7 @@ class Usage:
 
     def hold(self, key: Hashable, change_gpus: int, now: int) -> None:
         """Charge a key for more or fewer GPUs from now on, with no attempt behind them."""
-        self._meters[key].change(now, change_gpus * self.unit)
+        self._change([self._meters[key]], now, change_gpus * self.unit, 0, 0)
 
     def of(self, key: Hashable, now: int) -> float:
         """The usage of a key. `now` must never go back."""
@@ -166,19 +151,28 @@ class Usage:
         return used if self.unit == 1 else used / self.unit
 
     def advance(self, now: int) -> None:
-        """Ends the protections that are over."""
-        ends, promises = self._promise_ends, self._promises
+        """Forgets what has left the window, and ends the protections that are over."""
+        unbends, ends = self._unbends, self._promise_ends
+        while unbends and unbends[0][0] <= now:
+            time, rate, meters = unbends.popleft()
+            offset = rate * time
+            for meter in meters:
+                meter.offset += offset
+                meter.slope -= rate
         while ends and ends[0][0] <= now:
-            order = heappop(ends)[1]
-            if order in promises and promises[order] <= now:
-                meters, rate = self._running[order]
-                self._count_promise(meters, promises.pop(order), -rate)
+            until, order = heappop(ends)
+            charge = self._running.get(order)
+            if charge and charge[2] + charge[3] * until == 0:  # and not a later attempt's
+                self.end_protection(order)
 
-    def _count_promise(self, meters: Sequence[Meter], until: int, rate: int) -> None:
-        if until >= FOREVER:
-            promised, rate = rate * self.window_s, 0
+    def _change(self, meters: Sequence[Any], now: int, rate: int, offset: int, slope: int) -> None:
+        """Changes the rate of use, and adds a line for protection that is not yet used."""
+        if self._slides:
+            self._unbends.append((now + self.window_s, rate, meters))
+            offset, slope = offset - rate * now, slope + rate
         else:
-            promised = rate * until
+            for meter in meters:
+                meter.change(now, rate)
         for meter in meters:
-            meter.promised += promised
-            meter.promised_rate += rate
+            meter.offset += offset
+            meter.slope += slope

@@ -1,9 +1,10 @@
 """Finding out whether preemption can help a job, and whom it should evict."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from operator import itemgetter
-from typing import NamedTuple
+from itertools import accumulate, islice
+from operator import attrgetter, itemgetter
+from typing import Generic, NamedTuple, TypeVar
 
 from sim.model.grid import Gpus
 from sim.model.job import Attempt, quickly
@@ -19,18 +20,29 @@ class Reach(NamedTuple):
 
 
 NO_REACH = Reach()
+_FOOTPRINT = attrgetter("footprint")
 
 
-class Holding:
-    """Running totals for a group of attempts that are outranked together."""
+class Totals:
+    """What a group of attempts holds, that are outranked together."""
 
-    __slots__ = ("exposed", "footprint", "gpus", "reclaimable")
+    __slots__ = ("footprint", "gpus", "reclaimable")
 
     def __init__(self) -> None:
-        self.exposed: dict[int, Attempt] = {}
         self.footprint: Gpus = 0
+        """Where the unprotected ones are."""
         self.reclaimable = 0
         self.gpus = 0
+
+
+class Holding(Totals):
+    """Totals that are kept up to date, with the unprotected attempts."""
+
+    __slots__ = ("exposed",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.exposed: dict[int, Attempt] = {}
 
     def add(self, attempt: Attempt) -> None:
         self.gpus += attempt.job.gpus
@@ -47,10 +59,13 @@ class Holding:
             self.reclaimable -= attempt.job.gpus
 
 
-class Ladder:
+Held = TypeVar("Held", bound=Totals)
+
+
+class Ladder(Generic[Held]):
     """Holdings in order of a score, summed once so that any threshold is a look-up."""
 
-    def __init__(self, rungs: Iterable[tuple[float, Holding]]) -> None:
+    def __init__(self, rungs: Iterable[tuple[float, Held]]) -> None:
         self._rungs = sorted(rungs, key=itemgetter(0))
         self._scores = [score for score, _ in self._rungs]
         footprint = reclaimable = gpus = 0
@@ -69,33 +84,50 @@ class Ladder:
         footprint, reclaimable, protected = self._totals[above]
         return quickly(Reach, (footprint + plus[0], reclaimable + plus[1], protected + plus[2]))
 
-    def exposed_above(self, score: float) -> Iterator[Attempt]:
-        for _, holding in self._rungs[bisect_right(self._scores, score) :]:
-            yield from holding.exposed.values()
+    def above(self, score: float) -> list[tuple[float, Held]]:
+        return self._rungs[bisect_right(self._scores, score) :]
 
 
 def choose_victims(
-    free: Gpus, candidates: Iterable[Attempt], fits: Callable[[Gpus], bool]
+    free: Gpus,
+    candidates: Iterable[Attempt],
+    fits: Callable[[Gpus], bool],
+    of_use: Callable[[Gpus], Gpus],
 ) -> tuple[list[Attempt], Gpus] | None:
     """Victims of which none could be spared, and what is free without them; None if none help.
 
     Candidates go in order until the job fits. Then each that the job can do without is put
-    back, the least preferred first.
+    back, the least preferred first. `of_use` masks the nodes on which the job could have a part.
     """
     if fits(free):
         return [], free
-    taken = []
-    for candidate in candidates:
-        taken.append(candidate)
-        free += candidate.footprint
-        if fits(free):
-            break
-    else:
+    if not (found := _first_few(free, iter(candidates), fits)):
         return None
-    victims = []
+    taken, most = found
+    if len(taken) == 1:
+        return found
+    useful = of_use(most)
+    taken = [one for one in taken if one.footprint & useful]
+    free = sum(map(_FOOTPRINT, taken), free)
+    victims = [taken.pop()]
     for candidate in reversed(taken):
-        if fits(free - candidate.footprint):
-            free -= candidate.footprint
+        if fits(without := free - candidate.footprint):
+            free = without
         else:
             victims.append(candidate)
     return victims[::-1], free
+
+
+def _first_few(
+    free: Gpus, candidates: Iterator[Attempt], fits: Callable[[Gpus], bool]
+) -> tuple[list[Attempt], Gpus] | None:
+    """As few as make room. More GPUs never fit worse, so it tries ever larger steps."""
+    taken: list[Attempt] = []
+    while step := list(islice(candidates, len(taken) // 2 + 1)):
+        totals = list(accumulate(map(_FOOTPRINT, step), initial=free))
+        free = totals[-1]
+        if fits(free):
+            count = bisect_left(totals, True, 1, len(step), key=fits)
+            return taken + step[:count], totals[count]
+        taken += step
+    return None

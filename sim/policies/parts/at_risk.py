@@ -1,0 +1,76 @@
+"""Unprotected attempts, in order of the work that preempting them would lose.
+
+That order changes every second, and a team may have thousands. So a large group is ranked with
+numpy, and only as far as it is read.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from heapq import merge
+from itertools import chain
+from struct import Struct
+
+import numpy as np
+
+from sim.model.job import Attempt
+from sim.policies.view import View
+
+FEW = 24
+"""Up to this many are simply sorted."""
+_ROW = Struct("5q")
+"""The job's order, and what `View.risk` gives."""
+_FIRST_BATCH, _GROWTH = 64, 4
+
+
+def by_least_lost(groups: "Sequence[AtRisk]", view: View) -> Iterable[Attempt]:
+    """The least work at risk first, then the latest job. Read it before anything changes."""
+
+    def key(attempt: Attempt) -> tuple[int, int]:
+        return (view.work_at_risk(attempt), -attempt.job.order)
+
+    each = [one.ranked(view) if one.size > FEW else sorted(one, key=key) for one in groups]
+    return each[0] if len(each) == 1 else merge(*each, key=key)
+
+
+class AtRisk:
+    __slots__ = ("_listed", "_rows", "_slots", "_unlisted", "size")
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._unlisted: dict[int, Attempt] = {}  # most end before anybody asks
+        self._listed: list[Attempt] = []
+        self._rows = bytearray()
+        self._slots: dict[int, int] = {}
+
+    def add(self, attempt: Attempt) -> None:
+        self.size += 1
+        self._unlisted[attempt.job.order] = attempt
+
+    def remove(self, attempt: Attempt) -> None:
+        self.size -= 1
+        if self._unlisted.pop(attempt.job.order, None):
+            return
+        slot, last, rows = self._slots.pop(attempt.job.order), self._listed.pop(), self._rows
+        if last is not attempt:  # the last fills the gap
+            self._listed[slot], self._slots[last.job.order] = last, slot
+            rows[slot * _ROW.size : (slot + 1) * _ROW.size] = rows[-_ROW.size :]
+        del rows[-_ROW.size :]
+
+    def __iter__(self) -> Iterator[Attempt]:
+        return chain(self._listed, self._unlisted.values())
+
+    def ranked(self, view: View) -> Iterator[Attempt]:
+        for order, attempt in self._unlisted.items():
+            self._slots[order] = len(self._listed)
+            self._listed.append(attempt)
+            self._rows += _ROW.pack(order, *view.risk(attempt))
+        self._unlisted.clear()
+        columns = np.frombuffer(self._rows, np.int64).reshape(-1, 5).T.copy()
+        orders, gpus, since, period_s, interval_s = columns
+        lost = gpus * np.minimum(np.maximum(view.now - since, 0) % period_s, interval_s)
+        given, count = 0, _FIRST_BATCH
+        while given < self.size:
+            last = min(given + count, self.size) - 1
+            slots = np.flatnonzero(lost <= np.partition(lost, last)[last])
+            slots = slots[np.lexsort((-orders[slots], lost[slots]))][given:]
+            yield from map(self._listed.__getitem__, slots.tolist())
+            given, count = given + len(slots), count * _GROWTH
