@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from sim.engine.clock import Clock
+from sim.engine.jobs import Jobs
 from sim.model.job import Job
-from sim.model.units import FOREVER
 
+_NEVER = 2**63 - 1
 _USER_SLACK = 2
 """In a standing backlog, how many times their usual part of it one user may hold."""
 
@@ -19,36 +20,33 @@ class Arrivals:
     """Each job joins the queue at its eligible time, whatever has become of the others."""
 
     next_time = 0
-    """No job is due before this."""
+    """`due` is asked at each instant from this time on."""
     reacts = False
     """Whether it must hear of each job that is over."""
 
-    def __init__(
-        self, table: pd.DataFrame, jobs: list[Job], rejected: set[int], clock: Clock
-    ) -> None:
+    def __init__(self, table: pd.DataFrame, jobs: Jobs, rejected: set[int], clock: Clock) -> None:
         self._table = table
         self._clock = clock
-        rows = np.argsort(table.eligible.to_numpy(), kind="stable")[::-1]
+        eligible = table.eligible.to_numpy()
+        rows = np.argsort(eligible, kind="stable")
         rows = rows[~np.isin(rows, list(rejected))]
-        # The next one is last.
-        self._times: list[int] = [FOREVER, *table.eligible.to_numpy()[rows].tolist()]
-        self._jobs = [jobs[row] for row in rows.tolist()]
-        self.next_time = self._times[-1]
-        if self._jobs:
+        self._times = iter(np.append(eligible[rows], _NEVER).data)
+        self._to_come = jobs.each(rows)
+        self.next_time = next(self._times)
+        if self.expected():
             clock.at(self.next_time)
 
     def expected(self) -> bool:
         """Whether a job will come even if none ends."""
-        return bool(self._jobs)
+        return self.next_time < _NEVER
 
     def due(self, now: int) -> list[Job]:
-        times, jobs = self._times, []
-        while times[-1] == now:
-            times.pop()
-            jobs.append(self._jobs.pop())
-        self.next_time = times[-1]
-        if self._jobs:
-            self._clock.at(self.next_time)
+        jobs = [next(self._to_come)]
+        while (time := next(self._times)) == now:
+            jobs.append(next(self._to_come))
+        self.next_time = time
+        if time < _NEVER:
+            self._clock.at(time)
         return jobs
 
     def retire(self, job: Job, now: int) -> None:
@@ -67,11 +65,12 @@ class Feedback(Arrivals):
     def __init__(
         self,
         table: pd.DataFrame,
-        jobs: list[Job],
+        source: Jobs,
         rejected: set[int],
         clock: Clock,
         backlog_gpus: float | None,
     ) -> None:
+        jobs = list(source.each())
         self._table, self._clock, self._jobs, self._rejected = table, clock, jobs, rejected
         self._held_s: list[int] = (table.eligible - table.submit).tolist()
         self._think_s: list[int] = table.think.tolist()

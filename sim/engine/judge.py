@@ -29,7 +29,10 @@ _REMEMBERED = 1024
 class Peers:
     """Waiting jobs that have the same rights, and all a compact shape or all one fixed shape."""
 
-    __slots__ = ("any_size", "latest", "outlooks", "sample", "smallest", "waiting", "waits")
+    __slots__ = (
+        *("any_size", "judged_on", "latest", "outlooks", "sample", "smallest", "waiting"),
+        "waits",
+    )
 
     def __init__(self, sample: Job, any_size: bool) -> None:
         self.sample = sample
@@ -37,6 +40,8 @@ class Peers:
         self.smallest = sample.gpus
         self.waiting: dict[int, Job] = {}
         self.latest: tuple[int, ...] | None = None
+        self.judged_on: int | None = None
+        """The free GPUs then, which are all that matters unless there are other causes."""
         self.outlooks = bytearray()
         self.waits = bytearray()
 
@@ -47,7 +52,7 @@ class Notes(NamedTuple):
 
 
 class Judge:
-    def __init__(self, policy: Policy, state: State, view: View) -> None:
+    def __init__(self, policy: Policy, state: State, view: View, has_outages: bool) -> None:
         self._policy = policy
         self._state = state
         self._view = view
@@ -57,6 +62,7 @@ class Judge:
         self._largest_on = lru_cache(_REMEMBERED)(self._grid.largest)
         self._preempts = policy.preempts
         self._has_budgets = type(policy).over_budget is not Policy.over_budget
+        self._has_more_causes = self._has_budgets or has_outages
         self._has_groups = self._preempts or type(policy).peer_group is not Policy.peer_group
         self._peers: dict[Hashable, Peers] = {}
         self._supply = bytearray()
@@ -85,7 +91,8 @@ class Judge:
                 self._judge(peers, count, gpus, protected)
                 if count > most:
                     most, where = count, gpus
-            else:
+            elif peers.judged_on is not free or self._has_more_causes:
+                peers.judged_on = free
                 self._judge(peers, free_gpus, free, 0)
         if sample:
             on_free = self._largest_on(free)
@@ -102,9 +109,9 @@ class Judge:
         if peers is None:
             peers = self._peers[key] = Peers(job, any_size)
         if not peers.waiting:
-            self._active[peers], peers.smallest = None, gpus
+            self._active[peers], peers.smallest, peers.judged_on = None, gpus, None
         elif gpus < peers.smallest:
-            peers.smallest = gpus
+            peers.smallest, peers.judged_on = gpus, None
         peers.sample = peers.waiting[order] = job
         self.since[order] = (peers, self._state.now)
         return peers

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sim.engine.clock import Clock
+from sim.engine.packing import Ints
 from sim.engine.record import Record
 from sim.engine.stays import FAILED, UNFINISHED
 from sim.engine.work import Work
@@ -32,7 +33,7 @@ class Lifecycle:
         policy: Policy,
         state: State,
         clock: Clock,
-        durations: list[int],
+        durations: Ints,
         pacing: Pacing | None,
         record: Record,
         abandon_after: int,

@@ -18,6 +18,7 @@ class Referee:
         self._state = state
         self._view = view
         self._grid = state.placer.grid
+        self._has_limits = state.caps.any
         self._nodes = state.placer.cluster.nodes
 
     def stop(self, what: str) -> NoReturn:
@@ -29,7 +30,7 @@ class Referee:
         """Returns the footprint of a legal start."""
         state = self._state
         footprint = self._check_placement(job, placement, "started")
-        if state.caps.any and (limit := state.caps.exceeded_by(job)):
+        if self._has_limits and (limit := state.caps.exceeded_by(job)):
             self.stop(f"started job {job.job_id} beyond {limit}")
         if not (type(protect_s) is int or isinstance(protect_s, Integral)) or protect_s < 0:
             self.stop(f"protected job {job.job_id} for {protect_s!r}, not whole seconds")

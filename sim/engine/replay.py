@@ -4,14 +4,13 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import repeat
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from sim.engine.arrivals import Arrivals, Feedback
 from sim.engine.clock import Clock, Instant
+from sim.engine.jobs import Jobs
 from sim.engine.judge import Judge
 from sim.engine.lifecycle import Lifecycle
 from sim.engine.outages import Outages
@@ -20,7 +19,7 @@ from sim.engine.referee import Referee
 from sim.engine.stays import DRAINED, PREEMPTED
 from sim.model import keys
 from sim.model.accounts import Accounts
-from sim.model.job import Attempt, Job, Placement, quickly
+from sim.model.job import Attempt, Job, Placement
 from sim.model.rules import Limits, Pacing, Recovery, Repairs
 from sim.model.shapes import NOWHERE, shapes_of
 from sim.model.units import FOREVER, counted
@@ -70,7 +69,9 @@ def replay(
     with _rare_collections():
         engine = _Engine(setup, policy, name, progress)
         with blamed_on(policy, lambda: f"Policy {name}, at time {engine.now} s,"):
-            return engine.run()
+            outcome = engine.run()
+        vars(engine).clear()  # its parts refer to it, and would otherwise wait for a collection
+        return outcome
 
 
 @contextmanager
@@ -84,22 +85,6 @@ def _rare_collections() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def _as_jobs(table: pd.DataFrame, placer: BestFit) -> list[Job]:
-    rows = list(range(len(table)))
-    shapes = shapes_of(table, placer.cluster, placer.grid)
-    own: dict[str, list[Any]] = {"order": rows, "row": rows, "shape": shapes}
-    columns = (own.get(name) or _values(table[name.removesuffix("_s")]) for name in Job._fields)
-    return list(map(quickly, repeat(Job), zip(*columns, strict=True)))
-
-
-def _values(column: pd.Series) -> list[Any]:
-    """Equal texts become one object, which saves memory and is quick to look up."""
-    if column.name == "job_id" or column.dtype.kind in "biu":
-        return list(column.to_numpy().tolist())
-    codes, names = pd.factorize(column, use_na_sentinel=False)
-    return list(names.to_numpy(object)[codes].tolist())
-
-
 class _Engine:
     def __init__(
         self, setup: Setup, policy: Policy, name: str, progress: Callable[[float], None] | None
@@ -110,10 +95,11 @@ class _Engine:
         self._progress = progress
         self._interval = keys.duration("policy.interval", policy.interval, positive=True)
         self._until = FOREVER if setup.until is None else setup.until
-        self._jobs = _as_jobs(setup.jobs, placer)
+        self._shapes = shapes_of(setup.jobs, placer.cluster, placer.grid)
+        self._jobs = Jobs(setup.jobs, self._shapes)
         self._state = State(
             accounts=setup.accounts,
-            owners=tuple(sorted(set(map(attrgetter("account", "user"), self._jobs)))),
+            owners=tuple(self._jobs.owners()),
             placer=placer,
             caps=Caps(setup.limits, setup.accounts),
             recoveries=setup.recoveries,
@@ -125,16 +111,17 @@ class _Engine:
         self._view = View(self._state)
         self._clock = Clock(self._instant)
         self._referee = Referee(name, policy, self._state, self._view)
-        self._judge = Judge(policy, self._state, self._view)
+        self._judge = Judge(policy, self._state, self._view, bool(setup.repairs.outages))
         self._record = Record()
         self._preempts = policy.preempts
         self._steady = policy.steady
+        self._needs_no_timer = self._steady and not (self._preempts or placer.max_wait_s)
         self._judge_every_pass = setup.exact_causes or not self._preempts
         self._life = Lifecycle(
             policy,
             self._state,
             self._clock,
-            setup.jobs.duration.tolist(),
+            setup.jobs.duration.to_numpy(),
             setup.pacing,
             self._record,
             setup.abandon_after,
@@ -173,10 +160,11 @@ class _Engine:
         grid, caps = self._view.grid, self._state.caps
         impossible = {
             shape
-            for shape in set(map(attrgetter("shape"), self._jobs))
+            for shape in set(self._shapes)
             if shape.pools == NOWHERE or not grid.fits(grid.all_gpus, shape)
         }
-        for job in self._jobs:
+        picky = impossible or caps.any or type(self._policy).refuses is not Policy.refuses
+        for job in self._jobs.each() if picky else ():
             if job.shape in impossible:
                 reason: str | None = "too large for the cluster or its nodes"
                 if job.shape.pools == NOWHERE:
@@ -201,53 +189,64 @@ class _Engine:
         now = self._clock.reach(due)
         if not self._live:
             return
-        state, exposures, changed = self._state, due.exposures, due.wake
-        state.now = now
+        state, policy = self._state, self._policy
+        state.now, queue, changed = now, state.queue, due.wake
         for attempt in due.ends:
             if state.running.get(attempt.job.order) is attempt:  # else it was cut short
                 self._life.finish(attempt)
                 changed = True
-        if self._life.leaving:
-            self._life.end_grace(now)
-        if self._has_outages and self._outages.pending():
-            changed |= self._change_nodes(now, exposures)
-        for attempt in exposures:
-            if state.running.get(attempt.job.order) is attempt:
-                self._policy.on_exposed(attempt)
+        if due.exposures or self._has_outages or self._life.leaving:
+            changed |= self._disturb(now, due.exposures)
         joining = due.rejoins
         if now >= self._arrivals.next_time:
             joining += self._arrivals.due(now)
         if joining:
             joining.sort()
             for job in joining:
-                state.queue[job.order] = state.joined[job.order] = job
-                self._policy.on_queued(job)
+                order = job.order
+                queue[order] = state.joined[order] = job
+                policy.on_queued(job)
         if now == self._until:
             return
 
-        passing = state.queue and (changed or exposures or joining)
         into_interval = now % self._interval
         next_interval = now - into_interval + self._interval
-        if passing:
-            state.all_look = bool(exposures) or not into_interval
+        left_waiting = False
+        if queue and (changed or joining):
+            state.all_look = True if due.exposures else not into_interval
             started = False
-            for decision in self._policy.schedule(self._view) or ():
+            for decision in policy.schedule(self._view) or ():
                 if type(decision) is Start:
                     self._start(decision)
                     started = True
                 else:
                     self._carry_out(decision, now)
-            if state.queue:
-                self._plan_next_pass(now, next_interval, started)
-        elif state.queue and not self._steady:
+            if queue:
+                left_waiting = True
+                if self._needs_no_timer and state.running:
+                    self._idle_passes = 0
+                else:
+                    self._plan_next_pass(now, next_interval, started)
+        elif queue and not self._steady:
             return
 
         # Causes are judged after every pass if that is cheap, and otherwise once an interval.
-        last_of_interval = self._clock.next_time() >= next_interval
-        if last_of_interval or (passing and state.queue):
-            self._judge.after_pass(last_of_interval or self._judge_every_pass, last_of_interval)
+        if self._clock.next_time() >= next_interval:
+            self._judge.after_pass(True, True)
+        elif left_waiting:
+            self._judge.after_pass(self._judge_every_pass, False)
         if joining:
             state.joined.clear()
+
+    def _disturb(self, now: int, exposures: list[Attempt]) -> bool:
+        """Grace periods end, nodes change and protections end. Returns whether to run a pass."""
+        if self._life.leaving:
+            self._life.end_grace(now)
+        changed = self._outages.pending() and self._change_nodes(now, exposures)
+        for attempt in exposures:
+            if self._state.running.get(attempt.job.order) is attempt:
+                self._policy.on_exposed(attempt)
+        return changed or bool(exposures)
 
     def _change_nodes(self, now: int, exposures: list[Attempt]) -> bool:
         """Returns whether the policy has anything new to see."""
@@ -276,7 +275,7 @@ class _Engine:
             placement = Placement(tuple(placement.nodes), tuple(placement.gpus))
         for victim in victims:
             self._life.dismiss(victim, PREEMPTED, job)
-        if not (job.preemptible or self._preempts):
+        if not (self._preempts or job.preemptible):
             protect_s = FOREVER  # against drains, as the policy has no rule of its own
         if job.order in self._judge.since:
             self._judge.leave(job)

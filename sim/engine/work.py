@@ -2,6 +2,9 @@
 
 from array import array
 
+import numpy as np
+
+from sim.engine.packing import Ints
 from sim.engine.stays import NEVER_BEGAN, Stays
 from sim.model.job import Job, Placement
 from sim.model.rules import AS_RECORDED, Pacing
@@ -9,10 +12,8 @@ from sim.policies.view import State
 
 
 class Work:
-    def __init__(
-        self, durations: list[int], pacing: Pacing | None, state: State, stays: Stays
-    ) -> None:
-        self._left = array("q", durations)
+    def __init__(self, durations: Ints, pacing: Pacing | None, state: State, stays: Stays) -> None:
+        self._left = array("q", durations.astype(np.int64).tobytes())
         self._turns = array("q", [0]) * len(durations)  # of each job's latest attempt
         self._pacing = pacing
         self._state = state

@@ -104,9 +104,10 @@ class Grid:
 
         From the counts' highest bit to their lowest, keep the nodes that lack it, if any do.
         """
-        if nodes & nodes - 1:
-            for shift in self._digits:
-                nodes = nodes ^ (nodes & gpus << shift) or nodes
+        if not nodes & nodes - 1:
+            return nodes.bit_length() // self._bits - 1
+        for shift in self._digits:
+            nodes = nodes ^ (nodes & gpus << shift) or nodes
         return self.first(nodes)
 
     def emptiest(self, gpus: Gpus, nodes: Nodes) -> int:

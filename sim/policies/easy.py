@@ -1,8 +1,9 @@
 """EASY backfilling."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Hashable, Iterable, Iterator
 from heapq import merge
+from operator import attrgetter
 
 from sim.model.grid import Gpus
 from sim.model.job import Attempt, Job, Placement
@@ -12,6 +13,7 @@ from sim.policies.parts.queue import SubmitOrder
 from sim.policies.parts.shortlist import Shortlist
 from sim.policies.view import View
 
+_SIZE = attrgetter("gpus")
 _End = tuple[int, int, Gpus, int]
 """When a running job is expected to end, its order, and its GPUs packed and counted."""
 
@@ -27,17 +29,13 @@ class Easy(Policy):
             yield Start(head, placement)
         if self._newcomers:
             self._list_newcomers(view)
-        if head and view.free_gpus and (lanes := self._lanes_with_room(view)):
-            yield from self._backfill(head, lanes, view)
-
-    def _backfill(self, head: Job, lanes: list[Shortlist], view: View) -> Iterator[Start]:
-        shadow, free_then = self._shadow(head, view)
-        while lanes and (starts := list(_harmless_starts(head, lanes, shadow, free_then, view))):
-            start = min(starts, key=lambda start: start.job.order)
-            if view.now + view.expected_run_s(start.job) > shadow:
-                free_then -= view.grid.pack(start.placement)
-            yield start
-            lanes = self._lanes_with_room(view)
+        if head and (lanes := self._lanes_with_room(view.free_gpus)):
+            shadow, free_then = self._shadow(head, view)
+            while start := _first_harmless(head, lanes, shadow, free_then, view):
+                if view.now + view.expected_run_s(start.job) > shadow:
+                    free_then -= view.grid.pack(start.placement)
+                yield start
+                lanes = self._lanes_with_room(view.free_gpus)
 
     def _shadow(self, head: Job, view: View) -> tuple[int, Gpus]:
         """When the head first fits, going by time limits, and what is free then.
@@ -46,11 +44,12 @@ class Easy(Policy):
         """
         shadow, free, count = view.now, view.free, view.free_gpus
         ends: Iterable[_End] = self._ends
-        if view.settles_at(head) > shadow:
-            ends = merge(ends, [(view.settles_at(head), 0, 0, 0)])
+        needed, settles_at = head.gpus, view.settles_at(head)
+        if settles_at > shadow:
+            ends = merge(ends, [(settles_at, 0, 0, 0)])
         for end, _, footprint, gpus in ends:
             if end > shadow:
-                if count >= head.gpus and view.fits(head, free, shadow):
+                if count >= needed and view.fits(head, free, shadow):
                     break
                 shadow = end
             free, count = free + footprint, count + gpus
@@ -62,13 +61,13 @@ class Easy(Policy):
         self._view = view
         self._queue = SubmitOrder(view)
         self._lanes: dict[Hashable, Shortlist] = {}
+        self._by_size: list[Shortlist] = []  # those that are not empty
         self._newcomers: dict[int, Job] = {}  # most start at once, and so never enter a lane
         self._ends: list[_End] = []
         self._end_of: dict[int, _End] = {}
 
-    def _lanes_with_room(self, view: View) -> list[Shortlist]:
-        count = view.free_gpus
-        return [lane for lane in self._lanes.values() if lane.gpus <= count]
+    def _lanes_with_room(self, gpus: int) -> list[Shortlist]:
+        return self._by_size[: bisect_right(self._by_size, gpus, key=_SIZE)]
 
     def on_queued(self, job: Job) -> None:
         self._queue.add(job)
@@ -77,19 +76,20 @@ class Easy(Policy):
     def _list_newcomers(self, view: View) -> None:
         for job in self._newcomers.values():
             name = view.lane_of(job)
-            if name not in self._lanes:
-                self._lanes[name] = Shortlist(job.gpus)
-            self._lanes[name].add(job, view.expected_run_s(job))
+            lane = self._lanes.get(name) or self._lanes.setdefault(name, Shortlist(job.gpus))
+            if not lane.jobs:
+                insort(self._by_size, lane, key=_SIZE)
+            lane.add(job, view.expected_run_s(job))
         self._newcomers.clear()
 
     def on_started(self, attempt: Attempt) -> None:
         job = attempt.job
         self._queue.remove(job)
         if not self._newcomers.pop(job.order, None):
-            name = self._view.lane_of(job)
-            self._lanes[name].remove(job)
-            if not self._lanes[name]:
-                del self._lanes[name]
+            lane = self._lanes[self._view.lane_of(job)]
+            lane.remove(job)
+            if not lane.jobs:
+                self._by_size.remove(lane)
         time = min(attempt.start + self._view.expected_run_s(job), FOREVER)
         end = self._end_of[job.order] = (time, job.order, attempt.footprint, job.gpus)
         insort(self._ends, end)
@@ -98,25 +98,33 @@ class Easy(Policy):
         del self._ends[bisect_left(self._ends, self._end_of.pop(attempt.job.order))]
 
 
-def _harmless_starts(
+def _first_harmless(
     head: Job, lanes: list[Shortlist], shadow: int, free_then: Gpus, view: View
-) -> Iterator[Start]:
-    """From each lane, the first job that ends by the shadow time or stays out of the way."""
-    short_s = min(shadow - view.now, FOREVER - 1)  # unlimited is never short
+) -> Start | None:
+    """The earliest job that ends by the shadow time, or stays out of the head's way."""
+    short_s = shadow - view.now
+    if short_s >= FOREVER:  # unlimited is never short
+        short_s = FOREVER - 1
     spare = view.grid.total(free_then) - head.gpus
+    best = None
     for lane in lanes:
-        short = lane.first_within(short_s)
-        if not short and lane.gpus > spare:
+        if lane.shortest_s > short_s and lane.gpus > spare:
             continue
         first = lane.first()
+        if best and best.job.order < first.order:
+            continue
         if not view.within_limits(head, beside=first) or not (placement := view.place(first)):
             continue
+        short = lane.first_within(short_s)
         if short is first:
-            yield Start(first, placement)
-        elif clear := _clear_of(head, shadow, free_then, first, placement, view):
-            yield Start(first, clear)
-        elif short and (placement := view.place(short)):
-            yield Start(short, placement)
+            best = Start(first, placement)
+        elif lane.gpus <= spare and (
+            clear := _clear_of(head, shadow, free_then, first, placement, view)
+        ):
+            best = Start(first, clear)
+        elif short and not (best and best.job < short) and (placement := view.place(short)):
+            best = Start(short, placement)
+    return best
 
 
 def _clear_of(

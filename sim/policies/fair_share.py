@@ -1,12 +1,12 @@
 """Fair share: hierarchical budgets of GPU time over a window, with time-limited protection."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sim.model import keys
 from sim.model.accounts import lineage
 from sim.model.errors import InputError
-from sim.model.job import Attempt, Job, quickly
+from sim.model.job import Attempt, Job, Placement, quickly
 from sim.model.units import FOREVER
 from sim.policies.base import Decision, Policy, Reserve, Start
 from sim.policies.parts.at_risk import by_least_lost
@@ -49,6 +49,10 @@ class FairShare(Policy):
 
     def schedule(self, view: View) -> Iterator[Decision]:
         self._tree.advance(view.now)
+        if start := self._unopposed(view):
+            yield start
+            return
+        self._queue_newcomers()
         while self._queues.waiting and (decision := self._redeem(view) or self._decide(view)):
             yield decision
         self._queues.settle()
@@ -59,7 +63,7 @@ class FairShare(Policy):
         for leaf in self._tree.in_order(leaves) if len(leaves) > 1 else leaves:
             for job in self._heads(leaf):
                 if plan := self._plan(job, view):
-                    return self._start(job, plan, view)
+                    return self._start(job, *plan, view)
                 if self.reserve and (reserved := self._try_to_reserve(job, view)):
                     return reserved
         return None
@@ -69,14 +73,16 @@ class FairShare(Policy):
     def _funded(self, job: Job) -> bool:
         return self._tree.ratio(self._accounts[job.account]) < 1 or job is self._holder
 
-    def _start(self, job: Job, plan: Plan, view: View) -> Start:
+    def _start(
+        self, job: Job, placement: Placement, victims: Sequence[Attempt], view: View
+    ) -> Start:
         funded, reservation = self._funded(job), self._reservation
         protect_s = min(job.min_runtime_s, self._caps_s[job.account])
         if not funded and self.protect == "funded":
             protect_s = 0
-        if reservation and job is not reservation.holder and reservation.overlaps(plan.placement):
+        if reservation and job is not reservation.holder and reservation.overlaps(placement):
             protect_s = min(protect_s, max(0, reservation.due - view.now))
-        return quickly(Start, (job, *plan, protect_s, funded))
+        return quickly(Start, (job, placement, victims, protect_s, funded))
 
     # Preemption.
 
@@ -134,7 +140,7 @@ class FairShare(Policy):
         displaced = (one for one in view.running if reservation.displaces(one, view.now))
         candidates = dict.fromkeys([*preferred, *sorted(displaced, key=view.work_at_risk)])
         plan = view.plan(holder, candidates)
-        return self._start(holder, plan, view) if plan else None
+        return self._start(holder, *plan, view) if plan else None
 
     # Bookkeeping.
 
@@ -142,6 +148,7 @@ class FairShare(Policy):
         usage = Usage(self.window, self.usage, self.borrowed_charge)
         self._tree = BudgetTree(view, usage, self.margin)
         self._queues: QueueSet[Branch] = QueueSet(view, by_priority)
+        self._newcomers: dict[int, Job] = {}  # most start at once, and so never enter a queue
         self._accounts = self._tree.accounts
         self._reservation = self._holder = None
         self._inherits_usage = any(account.usage_gpu_s for account in view.accounts)
@@ -152,13 +159,30 @@ class FairShare(Policy):
             self._caps_s[account.path] = min(own, self._cap_s)
 
     def on_queued(self, job: Job) -> None:
-        self._queues.add(self._tree.leaf(job), job)
+        self._newcomers[job.order] = job
+
+    def _unopposed(self, view: View) -> Start | None:
+        """The usual pass needs no ranking: one job joins and fits, and no other can act."""
+        if len(self._newcomers) != 1:
+            return None
+        if self._queues.waiting and (self.reserve or view.all_look or self._queues.with_room()):
+            return None
+        (job,) = self._newcomers.values()
+        placement = view.place(job)
+        return placement and self._start(job, placement, (), view)
+
+    def _queue_newcomers(self) -> None:
+        for job in self._newcomers.values():
+            self._queues.add(self._tree.leaf(job), job)
+        self._newcomers.clear()
 
     def on_started(self, attempt: Attempt) -> None:
-        leaf = self._tree.leaf(attempt.job)
-        self._queues.remove(leaf, attempt.job)
+        job = attempt.job
+        leaf = self._tree.leaf(job)
+        if not self._newcomers.pop(job.order, None):
+            self._queues.remove(leaf, job)
         self._tree.start(attempt, leaf)
-        if attempt.job is self._holder:
+        if job is self._holder:
             self._reservation = self._holder = None
 
     def on_exposed(self, attempt: Attempt) -> None:

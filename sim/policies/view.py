@@ -48,10 +48,6 @@ class State:
     ran_s: dict[int, int] = field(default_factory=dict)
     """By row: time on the cluster so far, for jobs that have an attempt to resume from."""
 
-    def restart_s(self, job: Job) -> int:
-        """What the job's current or next attempt spends on restarting."""
-        return self.recoveries[job.row].restart_s if job.row in self.ran_s else 0
-
     def usable(self, gpus: Gpus) -> Gpus:
         return gpus & ~self.closed if self.closed else gpus
 
@@ -140,8 +136,10 @@ class View:
 
     def expected_run_s(self, job: Job) -> int:
         """How long its current or next attempt takes, going by the job's time limit."""
-        state = self._state
-        return state.recoveries[job.row].with_saves(job.time_limit_s) + state.restart_s(job)
+        state, row = self._state, job.row
+        recovery = state.recoveries[row]
+        run_s = recovery.with_saves(job.time_limit_s) if recovery.save_s else job.time_limit_s
+        return run_s + recovery.restart_s if row in state.ran_s else run_s
 
     def within_limits(self, job: Job, beside: Job | None = None) -> bool:
         return not self.has_limits or self._caps.exceeded_by(job, beside) is None

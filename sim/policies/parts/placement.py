@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 from itertools import islice
 
 from sim.model.cluster import Cluster
 from sim.model.grid import Gpus, Grid, Nodes
-from sim.model.job import Job, Placement, Shape, quickly
+from sim.model.job import Job, Placement, Shape
 from sim.policies.parts.racks import Offer, fewest_racks
 
 
@@ -18,6 +19,7 @@ class BestFit:
         self.grid = Grid(cluster)
         self.racks = list(map(self.grid.some, cluster.racks))
         self.max_wait_s = max_wait_s if len(self.racks) > 1 else 0
+        self._on_one_node = cache(lambda node, gpus: Placement((node,), (gpus,)))
 
     def holds_out(self, job: Job, now: int) -> bool:
         """Whether the job still refuses to span more racks than its size needs."""
@@ -36,7 +38,7 @@ class BestFit:
                 roomy &= shape.pools[0]
             if not roomy:
                 return None
-            return quickly(Placement, ((self._choose(free, roomy),), (shape.gpus,)))
+            return self._on_one_node(self._choose(free, roomy), shape.gpus)
         for pool in shape.pools or (0,):
             there = grid.within(free, pool) if shape.pools else free
             if grid.holds(there, shape):

@@ -1,65 +1,55 @@
-"""Finds the earliest waiting job that is short enough, without looking at the longer ones."""
+"""Finds the earliest waiting job that is short enough, without looking at most of the others."""
 
 import math
 
 from sim.model.job import Job
 
-_FAN_BITS = 6
-_LEVELS = 3
+_BLOCK_BITS = 9
 
 
 class Shortlist:
-    """Jobs of one size, in a sparse tree over submit order whose nodes know their shortest job."""
+    """Jobs of one size, in blocks of submit order that each know their shortest job."""
 
-    __slots__ = ("_jobs", "_nodes", "gpus")
+    __slots__ = ("_blocks", "_least", "gpus", "jobs", "shortest_s")
 
     def __init__(self, gpus: int) -> None:
         self.gpus = gpus
-        self._jobs: dict[int, Job] = {}
-        # From the leaves up: each node's children, with the shortest length below each.
-        self._nodes: list[dict[int, dict[int, int]]] = [{} for _ in range(_LEVELS)]
-
-    def __bool__(self) -> bool:
-        return bool(self._jobs)
+        self.jobs: dict[int, Job] = {}
+        self.shortest_s = math.inf
+        self._blocks: dict[int, dict[int, int]] = {}  # the lengths in each, by order
+        self._least: dict[int, int] = {}
 
     def add(self, job: Job, length_s: int) -> None:
-        self._jobs[job.order] = job
-        child = job.order
-        for level in self._nodes:
-            children = level.setdefault(child >> _FAN_BITS, {})
-            if children.get(child, math.inf) <= length_s:
-                return
-            children[child] = length_s
-            child >>= _FAN_BITS
+        order = job.order
+        self.jobs[order] = job
+        block = order >> _BLOCK_BITS
+        self._blocks.setdefault(block, {})[order] = length_s
+        if length_s < self._least.get(block, math.inf):
+            self._least[block] = length_s
+            if length_s < self.shortest_s:
+                self.shortest_s = length_s
 
     def remove(self, job: Job) -> None:
-        del self._jobs[job.order]
-        child, shortest = job.order, None
-        for level in self._nodes:
-            node = child >> _FAN_BITS
-            children = level[node]
-            if shortest is None:
-                del children[child]
+        order = job.order
+        del self.jobs[order]
+        block = order >> _BLOCK_BITS
+        lengths, least = self._blocks[block], self._least
+        if lengths.pop(order) == least[block]:
+            if lengths:
+                least[block] = min(lengths.values())
             else:
-                children[child] = shortest
-            shortest = min(children.values()) if children else None
-            if shortest is None:
-                del level[node]
-            child = node
+                del self._blocks[block], least[block]
+            self.shortest_s = min(least.values()) if least else math.inf
 
     def first(self) -> Job:
-        node = min(self._nodes[-1])
-        for level in reversed(self._nodes):
-            node = min(level[node])
-        return self._jobs[node]
+        return self.jobs[min(self._blocks[min(self._blocks)])]
 
-    def first_within(self, length_s: int) -> Job | None:
-        tops = self._nodes[-1]
-        for node in sorted(tops):
-            if min(tops[node].values()) <= length_s:
-                break
-        else:
-            return None
-        for level in reversed(self._nodes):
-            node = min([child for child, shortest in level[node].items() if shortest <= length_s])
-        return self._jobs[node]
+    def first_within(self, length_s: float) -> Job | None:
+        if self.shortest_s <= length_s:
+            for block in sorted(self._least):
+                if self._least[block] <= length_s:
+                    lengths = self._blocks[block]
+                    for order in sorted(lengths):
+                        if lengths[order] <= length_s:
+                            return self.jobs[order]
+        return None

@@ -20,7 +20,7 @@ class Reach(NamedTuple):
 
 
 NO_REACH = Reach()
-_FOOTPRINT = attrgetter("footprint")
+_FOOTPRINT, _SCORE = attrgetter("footprint"), itemgetter(0)
 
 
 class Totals:
@@ -63,29 +63,31 @@ Held = TypeVar("Held", bound=Totals)
 
 
 class Ladder(Generic[Held]):
-    """Holdings in order of a score, summed once so that any threshold is a look-up."""
+    """Holdings in order of a score. Each is summed once, when a threshold first lies below it."""
 
     def __init__(self, rungs: Iterable[tuple[float, Held]]) -> None:
-        self._rungs = sorted(rungs, key=itemgetter(0))
-        self._scores = [score for score, _ in self._rungs]
-        footprint = reclaimable = gpus = 0
+        self._rungs = sorted(rungs, key=_SCORE)
         self._totals = [(0, 0, 0)]
-        for _, holding in reversed(self._rungs):
-            if holding.reclaimable:
-                footprint += holding.footprint
-                reclaimable += holding.reclaimable
-            gpus += holding.gpus
-            self._totals.append((footprint, reclaimable, gpus - reclaimable))
 
     def reach_above(self, score: float, plus: Reach = NO_REACH) -> Reach:
-        above = len(self._scores) - bisect_right(self._scores, score)
+        rungs, totals = self._rungs, self._totals
+        above = len(rungs) - bisect_right(rungs, score, key=_SCORE)
         if not above:
             return plus
-        footprint, reclaimable, protected = self._totals[above]
-        return quickly(Reach, (footprint + plus[0], reclaimable + plus[1], protected + plus[2]))
+        footprint, reclaimable, protected = totals[min(above, len(totals) - 1)]
+        for rung in range(len(totals), above + 1):
+            held = rungs[-rung][1]
+            if held.reclaimable:
+                footprint += held.footprint
+                reclaimable += held.reclaimable
+            protected += held.gpus - held.reclaimable
+            totals.append((footprint, reclaimable, protected))
+        if plus[1]:
+            footprint += plus[0]
+        return quickly(Reach, (footprint, reclaimable + plus[1], protected + plus[2]))
 
     def above(self, score: float) -> list[tuple[float, Held]]:
-        return self._rungs[bisect_right(self._scores, score) :]
+        return self._rungs[bisect_right(self._rungs, score, key=_SCORE) :]
 
 
 def choose_victims(
