@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from types import FrameType
+from types import FrameType, ModuleType
 
 from sim.model.errors import InputError, PolicyError, suggest
 from sim.model.text import printable
@@ -63,8 +63,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not args or args[0] == "help" or {"-h", "--help"} & set(args):
         print(USAGE, file=sys.stdout if args else sys.stderr)
         return 0 if args else 2
-    if argv is None:  # the process is ours, and imports make much that is never garbage
-        gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal may not know every name's letters
     previous = signal.signal(signal.SIGTERM, _interrupt)
@@ -73,7 +71,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise InputError(f"There is no command {args[0]}. {suggest(args[0], VERBS)}")
         if (here := str(Path.cwd())) not in sys.path:
             sys.path.append(here)  # for plug-ins, as `python -m sim` has it
-        return import_module(f"sim.cli.{args[0]}").main(args[1:]) or 0
+        return _load(args[0], own_process=argv is None).main(args[1:]) or 0
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, PolicyError, OSError) as error:
@@ -85,6 +83,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0
+
+
+def _load(verb: str, *, own_process: bool) -> ModuleType:
+    """A process of our own is spared the work that is of no use to a command."""
+    if own_process:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would spin
+        gc.set_threshold(1_000_000)
+    module = import_module(f"sim.cli.{verb}")
+    if own_process:
+        gc.freeze()  # what imports make is never garbage, so it need not be searched
+        gc.set_threshold(100_000)
+    return module
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
