@@ -13,52 +13,66 @@ from sim.store.run import Run
 
 _MOST_CELLS = 2 * 10**7
 """Instants times accounts. Beyond this, evenly spaced instants stand in for all of them."""
+_CELLS_AT_ONCE = 10**6
 
 
 def by_account(run: Run) -> pd.DataFrame:
     """GPU-hours over the measured span, for each account that has jobs."""
-    span = timeline.measured_span(run)
-    stays = timeline.stays(run)
     demand = {
         name: timeline.gpus_held(own) for name, own in timeline.wanted(run).groupby("account")
     }
-    edges = _edges(run, demand, span)
-    hours = np.diff(edges) / HOUR
-    times = edges[:-1]
-    history, since = run.accounts.groupby("account").indices, run.accounts.since.to_numpy()
+    edges = _edges(run, demand, timeline.measured_span(run))
+    times, hours = edges[:-1], np.diff(edges) / HOUR
+    due = np.zeros((len(demand), 2))
+    step = max(1000, _CELLS_AT_ONCE // max(1, len(demand)))
+    for first in range(0, len(times) if demand else 0, step):
+        due += _due(run, demand, times[first : first + step], hours[first : first + step])
 
-    def over_time(account: str, column: str) -> Floats:
-        rows = history[account]
-        current = rows[np.searchsorted(since[rows], times, "right") - 1]
-        return np.asarray(run.accounts[column].to_numpy()[current])
-
-    demands = {name: steps.at(times) for name, steps in demand.items()}
-    weights = {path: over_time(path, "weight") for name in demand for path in lineage(name)}
-    gpus = timeline.capacity(run) - timeline.offline(run).at(times)
-    stays_of, rows = stays.groupby("account").indices, {}
+    stays = timeline.stays(run)
+    stays_of, got = stays.groupby("account").indices, []
     start, end, held, funded, lost_s, measured = (
         stays[name].to_numpy() for name in ("start", "end", "gpus", "funded", "lost_s", "measured")
     )
-    for name, entitled in entitlements(gpus, demands, weights).items():
+    for name in demand:
         own = stays_of.get(name, np.zeros(0, int))
         # Summed over the same steps as the entitlement, so that the two can be divided.
         used, borrowed = (
             Steps(start[part], end[part], held[part]).at(times) @ hours
             for part in (own, own[~funded[own]])
         )
-        lost = (lost_s[own] * held[own] * measured[own]).sum() / HOUR
-        rows[name] = over_time(name, "share") * gpus @ hours, entitled @ hours, used, borrowed, lost
+        got.append((used, borrowed, (lost_s[own] * held[own] * measured[own]).sum() / HOUR))
     columns = ["budget", "entitled", "used", "borrowed", "lost"]
-    table = pd.DataFrame(list(rows.values()), list(rows), columns, float)
+    table = pd.DataFrame(np.hstack([due, np.reshape(got, (-1, 3))]), list(demand), columns, float)
     if run.is_recorded:
         table[["borrowed", "lost"]] = np.nan
     return table.assign(fairness=table.used / table.entitled.where(table.entitled > 0))
 
 
+def _due(
+    run: Run, demand: dict[str, Steps], times: Floats, hours: Floats
+) -> list[tuple[float, float]]:
+    """Each account's budget and entitlement, over steps that begin at these times."""
+    history, since = run.accounts.groupby("account").indices, run.accounts.since.to_numpy()
+    columns = {name: run.accounts[name].to_numpy() for name in ("weight", "share")}
+
+    def over_time(account: str, column: str) -> Floats:
+        rows = history[account]
+        return np.asarray(columns[column][rows[np.searchsorted(since[rows], times, "right") - 1]])
+
+    demands = {name: steps.at(times) for name, steps in demand.items()}
+    paths = {path for name in demand for path in lineage(name)}
+    weights = {path: over_time(path, "weight") for path in paths}
+    gpus = timeline.capacity(run) - timeline.offline(run).at(times)
+    return [
+        (float(over_time(name, "share") * gpus @ hours), float(entitled @ hours))
+        for name, entitled in entitlements(gpus, demands, weights).items()
+    ]
+
+
 def _edges(run: Run, demand: dict[str, Steps], span: tuple[int, int]) -> Floats:
     changes = [steps.times for steps in demand.values()]
     changes += [run.attempts.start, run.attempts.end, run.accounts.since, run.offline.time]
-    edges = np.unique(np.clip(np.concatenate([span, *changes]), *span)).astype(float)
+    edges = timeline.distinct(np.clip(np.concatenate([span, *changes]), *span)).astype(float)
     most = max(1000, _MOST_CELLS // max(1, len(demand)))
     return edges if len(edges) <= most else np.linspace(*span, most)
 

@@ -18,18 +18,19 @@ _IN_A_RECORD = (
 
 
 def compute(run: Run) -> dict[str, float]:
+    accounts, in_bursts = fairness.by_account(run), bursts.summary(run)
     jobs, stays = waits.measured(run), timeline.stays(run)
-    accounts = fairness.by_account(run)
+    measured = stays.loc[stays.measured, ["gpus", "lost_s", "restart_s", "outcome"]]
     metrics = {
         **_counts(run, jobs),
         **_waits(run, jobs),
         **_capacity(run, jobs, stays),
         **_demand(run, stays),
-        **_disruption(jobs, stays[stays.measured]),
+        **_disruption(jobs, measured),
         "fairness_worst": accounts.fairness.min(),
         "fairness_jain": fairness.jain_index(accounts.fairness),
-        **bursts.summary(run),
-        **_outages(run, stays[stays.measured]),
+        **in_bursts,
+        **_outages(run, measured),
         **_interactive(run, jobs, stays),
         **gaming.summary(run),
     }
@@ -71,7 +72,7 @@ def _waits(run: Run, jobs: pd.DataFrame) -> dict[str, float]:
 
 def _capacity(run: Run, jobs: pd.DataFrame, stays: pd.DataFrame) -> dict[str, float]:
     span, capacity = timeline.measured_span(run), timeline.real_capacity(run)
-    gpus = {name: steps.average(span) for name, steps in timeline.uses(stays).items()}
+    gpus = {name: steps.average(span) for name, steps in timeline.uses(stays)}
     working = gpus.pop("work")
     ended = jobs.end[jobs.state == "finished"].between(*span).sum()
     return {
@@ -87,7 +88,8 @@ def _capacity(run: Run, jobs: pd.DataFrame, stays: pd.DataFrame) -> dict[str, fl
 def _demand(run: Run, stays: pd.DataFrame) -> dict[str, float]:
     span, capacity = timeline.measured_span(run), timeline.capacity(run)
     last = timeline.last_arrival(run)
-    offered = run.jobs[(run.jobs.state != "rejected") & (run.jobs.submit <= last)]
+    arrived = (run.jobs.state != "rejected") & (run.jobs.submit <= last)
+    offered = run.jobs.loc[arrived, ["gpus", "duration"]]
     demand = timeline.gpus_held(timeline.wanted(run))
     growth = np.nan
     if span[1] > span[0]:

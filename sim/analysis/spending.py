@@ -27,10 +27,10 @@ def gpu_hours(run: Run, stays: pd.DataFrame) -> pd.Series:
 
     running_s = stays.end - stays.start - stays.restart_s - stays.lost_s - stays.save_s
     stays = stays.assign(work_s=np.minimum(stays.work_s, running_s))
-    uses = {name: hours(steps) for name, steps in timeline.uses(stays).items()}
+    uses = {name: hours(steps) for name, steps in timeline.uses(stays)}
     talking = stays[stays.communication > 0]
     talking = talking.assign(work_s=talking.work_s * talking.communication)
-    communication = hours(timeline.uses(talking)["work"])
+    communication = hours(next(timeline.uses(talking))[1])  # the first is work
     parts = [
         uses["work"] - communication,
         communication,

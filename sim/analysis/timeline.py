@@ -1,7 +1,12 @@
 """Quantities that change in steps over time."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from sim.store.run import Run
@@ -33,6 +38,12 @@ class Steps:
 
     def average(self, span: tuple[int, int]) -> float:
         return float(self.averages(span)[0]) if span[1] > span[0] else np.nan
+
+
+def distinct(*times: ArrayLike) -> NDArray[Any]:
+    """Sorted. From numpy 2.3, `unique` hashes, which is many times slower for integers."""
+    every = np.sort(np.concatenate(times))
+    return every[np.diff(every, prepend=-np.inf) > 0]
 
 
 def capacity(run: Run) -> int:
@@ -71,13 +82,15 @@ def measured_span(run: Run) -> tuple[int, int]:
 
 def stays(run: Run) -> pd.DataFrame:
     """The attempts, with their jobs' sizes and accounts."""
-    about = run.jobs[["job_id", "gpus", "account", "kind", "busy", "measured"]]
-    return run.attempts.merge(about, on="job_id", how="left")
+    rows = pc.index_in(pa.array(run.attempts.job_id), pa.array(run.jobs.job_id)).to_numpy()
+    about = ("gpus", "account", "kind", "busy", "measured")
+    columns = dict(run.attempts.items()) | {name: run.jobs[name].array.take(rows) for name in about}
+    return pd.DataFrame(columns, copy=False)
 
 
 def wanted(run: Run) -> pd.DataFrame:
     """When each job wanted GPUs, whether it had them or not."""
-    jobs = run.jobs[run.jobs.state != "rejected"]
+    jobs = run.jobs.loc[run.jobs.state != "rejected", ["gpus", "account", "eligible", "end"]]
     end = jobs.end.fillna(run.info["end_s"]).astype("int64")
     return jobs[["gpus", "account"]].assign(start=jobs.eligible.clip(upper=end), end=end)
 
@@ -86,7 +99,7 @@ def gpus_held(spells: pd.DataFrame) -> Steps:
     return Steps(spells.start, spells.end, spells.gpus)
 
 
-def uses(stays: pd.DataFrame) -> dict[str, Steps]:
+def uses(stays: pd.DataFrame) -> Iterator[tuple[str, Steps]]:
     """Held GPUs by what they did. An attempt restarts, runs, and then does work that it loses."""
     running, losing = stays.start + stays.restart_s, stays.end - stays.lost_s
     per_second = (stays.gpus / (losing - running)).where(losing > running, 0)
@@ -94,14 +107,12 @@ def uses(stays: pd.DataFrame) -> dict[str, Steps]:
     def while_running(seconds: pd.Series) -> Steps:
         return Steps(running, losing, per_second * seconds)
 
-    return {
-        "work": while_running(stays.work_s * stays.busy),
-        "idle_holding": while_running(stays.work_s * (1 - stays.busy)),
-        "restart": Steps(stays.start, running, stays.gpus),
-        "checkpoint": while_running(stays.save_s),
-        "lost": Steps(losing, stays.end, stays.gpus),
-        "placement": while_running(losing - running - stays.work_s - stays.save_s),
-    }
+    yield "work", while_running(stays.work_s * stays.busy)
+    yield "idle_holding", while_running(stays.work_s * (1 - stays.busy))
+    yield "restart", Steps(stays.start, running, stays.gpus)
+    yield "checkpoint", while_running(stays.save_s)
+    yield "lost", Steps(losing, stays.end, stays.gpus)
+    yield "placement", while_running(losing - running - stays.work_s - stays.save_s)
 
 
 def stranded(run: Run) -> Steps:
@@ -110,7 +121,7 @@ def stranded(run: Run) -> Steps:
     What is reclaimable depends on who asks, so this is the most that any such job had.
     """
     spells = run.causes[run.causes.cause == "fragmentation"]
-    edges = np.unique(np.concatenate([spells.start, spells.end]))
+    edges = distinct(spells.start, spells.end)
     most = np.zeros(max(len(edges) - 1, 0))
     spells = spells.sort_values("stranded_gpus")
     firsts, lasts = (np.searchsorted(edges, spells[end]).tolist() for end in ("start", "end"))
