@@ -7,6 +7,9 @@ copy. No question that a scheduling pass asks loops over the nodes.
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sim.model.cluster import Cluster
 from sim.model.job import Placement, Shape
 
@@ -45,6 +48,12 @@ class Grid:
         for node, gpus in zip(nodes, counts, strict=True):
             packed += gpus << node * self._bits
         return packed
+
+    def flags(self, mask: Gpus) -> NDArray[np.uint8]:
+        """For each node, whether it is in a mask that `of_use` gave."""
+        bits = self.all_nodes.bit_length()
+        packed = np.frombuffer(mask.to_bytes(bits // 8 + 1, "little"), np.uint8)
+        return np.unpackbits(packed, count=bits, bitorder="little")[:: self._bits]
 
     def node_range(self, first: int, count: int) -> Nodes:
         return self.all_nodes & (((1 << count * self._bits) - 1) << first * self._bits)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sim.model import keys
 from sim.model.accounts import lineage
 from sim.model.errors import InputError
+from sim.model.grid import Gpus
 from sim.model.job import Attempt, Job, Placement, quickly
 from sim.model.units import FOREVER
 from sim.policies.base import Decision, Policy, Reserve, Start
@@ -104,14 +105,19 @@ class FairShare(Policy):
     def _plan(self, job: Job, view: View) -> Plan | None:
         if placement := view.place(job):
             return quickly(Plan, (placement, ()))
-        if view.may_look(job) and view.within_reach(job, self.reach(job, view)):
-            return view.plan(job, self._preferred_victims(job, view))
+        reach = self.reach(job, view) if view.may_look(job) else NO_REACH
+        if reach.reclaimable and view.within_reach(job, reach):
+            return view.plan(job, self._preferred_victims(job, view.free + reach.footprint, view))
         return None
 
-    def _preferred_victims(self, job: Job, view: View) -> Iterator[Attempt]:
-        """The highest ratio where the paths part and in the accounts below; then least lost."""
+    def _preferred_victims(self, job: Job, most: Gpus, view: View) -> Iterator[Attempt]:
+        """The highest ratio where the paths part and in the accounts below; then least lost.
+
+        `most` is all that could be freed. Nodes where that is too little need no ranking.
+        """
+        of_use = view.grid.of_use(most, job.shape)
         for tier in self._tree.exposed_in_reach(self._tree.leaf(job)):
-            yield from by_least_lost(tier, view)
+            yield from by_least_lost(tier, view, of_use)
 
     # The reservation.
 
@@ -136,7 +142,7 @@ class FairShare(Policy):
         if reservation is None or view.now < reservation.due:
             return None
         holder = reservation.holder
-        preferred = self._preferred_victims(holder, view)
+        preferred = self._preferred_victims(holder, view.grid.all_gpus, view)
         displaced = (one for one in view.running if reservation.displaces(one, view.now))
         candidates = dict.fromkeys([*preferred, *sorted(displaced, key=view.work_at_risk)])
         plan = view.plan(holder, candidates)

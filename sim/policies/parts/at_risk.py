@@ -8,26 +8,32 @@ from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
 from itertools import chain
 from struct import Struct
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from sim.model.grid import Gpus
 from sim.model.job import Attempt
 from sim.policies.view import View
 
 FEW = 24
 """Up to this many are simply sorted."""
-_ROW = Struct("5q")
-"""The job's order, and what `View.risk` gives."""
+_ROW = Struct("6q")
+"""The job's order, its node or else -1, and what `View.risk` gives."""
 _FIRST_BATCH, _GROWTH = 64, 4
 
 
-def by_least_lost(groups: "Sequence[AtRisk]", view: View) -> Iterable[Attempt]:
-    """The least work at risk first, then the latest job. Read it before anything changes."""
+def by_least_lost(groups: "Sequence[AtRisk]", view: View, of_use: Gpus) -> Iterable[Attempt]:
+    """The least work at risk first, then the latest job. Read it before anything changes.
+
+    Those on none of the nodes `of_use` may be left out.
+    """
 
     def key(attempt: Attempt) -> tuple[int, int]:
         return (view.work_at_risk(attempt), -attempt.job.order)
 
-    each = [one.ranked(view) if one.size > FEW else sorted(one, key=key) for one in groups]
+    each = [one.ranked(view, of_use) if one.size > FEW else sorted(one, key=key) for one in groups]
     return each[0] if len(each) == 1 else merge(*each, key=key)
 
 
@@ -58,19 +64,26 @@ class AtRisk:
     def __iter__(self) -> Iterator[Attempt]:
         return chain(self._listed, self._unlisted.values())
 
-    def ranked(self, view: View) -> Iterator[Attempt]:
+    def ranked(self, view: View, of_use: Gpus) -> Iterator[Attempt]:
         for order, attempt in self._unlisted.items():
             self._slots[order] = len(self._listed)
             self._listed.append(attempt)
-            self._rows += _ROW.pack(order, *view.risk(attempt))
+            nodes = attempt.placement.nodes
+            self._rows += _ROW.pack(order, nodes[0] if len(nodes) == 1 else -1, *view.risk(attempt))
         self._unlisted.clear()
-        columns = np.frombuffer(self._rows, np.int64).reshape(-1, 5).T.copy()
-        orders, gpus, since, period_s, interval_s = columns
-        lost = gpus * np.minimum(np.maximum(view.now - since, 0) % period_s, interval_s)
+        slots, orders, lost = self._lost_on(view.grid.flags(of_use), view.now)
         given, count = 0, _FIRST_BATCH
-        while given < self.size:
-            last = min(given + count, self.size) - 1
-            slots = np.flatnonzero(lost <= np.partition(lost, last)[last])
-            slots = slots[np.lexsort((-orders[slots], lost[slots]))][given:]
-            yield from map(self._listed.__getitem__, slots.tolist())
-            given, count = given + len(slots), count * _GROWTH
+        while given < len(slots):
+            last = min(given + count, len(slots)) - 1
+            (least,) = (lost <= np.partition(lost, last)[last]).nonzero()
+            least = least[np.lexsort((-orders[least], lost[least]))][given:]
+            yield from map(self._listed.__getitem__, slots[least].tolist())
+            given, count = given + len(least), count * _GROWTH
+
+    def _lost_on(self, wanted: NDArray[np.uint8], now: int) -> tuple[Any, Any, Any]:
+        """The slot, order and work at risk of each attempt on a wanted node, or on several."""
+        rows = np.frombuffer(self._rows, np.int64).reshape(self.size, -1)
+        nodes = rows[:, 1]
+        (slots,) = (wanted[nodes] | (nodes < 0)).nonzero()
+        orders, _, gpus, since, period_s, interval_s = rows.take(slots, axis=0).T
+        return slots, orders, gpus * np.minimum(np.maximum(now - since, 0) % period_s, interval_s)

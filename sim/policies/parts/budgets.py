@@ -18,19 +18,21 @@ SLURM_MEMORY_S = WEEK / math.log(2)
 """The usage that Slurm, with its default half-life, shows for one GPU held for ever."""
 _OUTAGES = object()
 """Is charged for the GPUs that they take away."""
+_Tiers = dict[tuple[float, ...], list[AtRisk]]
 
 
-class Branch:
+class Branch(Totals):
     """An account, or one user within an account."""
 
     __slots__ = (
-        *("account", "accounts", "at_risk", "busy", "held", "meter", "meters", "name", "parent"),
+        *("account", "accounts", "at_risk", "busy", "meter", "meters", "name", "parent"),
         *("past", "path", "per_share", "share"),
     )
 
     def __init__(
         self, name: str, parent: "Branch | None", usage: Usage, *, is_user: bool = False
     ) -> None:
+        super().__init__()
         self.name = name
         self.parent: Branch = parent or self
         self.account: Branch = self.parent if is_user else self
@@ -43,7 +45,6 @@ class Branch:
             parent.accounts.append(self)
         self.meter = usage.meter(self)
         self.meters: list[Meter] = [branch.meter for branch in self.path]
-        self.held = Totals()
         self.at_risk = AtRisk()
         """The unprotected attempts of this user, or of the users directly in this account."""
         self.busy: dict[Branch, None] = {}
@@ -82,7 +83,7 @@ class BudgetTree:
         self._changes = view.accounts.change_times()[::-1]
         self._now = 0
         self._exposed: set[int] = set()
-        self._ladders: dict[Branch, Ladder[Totals]] = {}
+        self._ladders: dict[Branch, Ladder[Branch]] = {}
         self._reaches: dict[Branch, Reach] = {}
         self._share_out()
 
@@ -132,10 +133,9 @@ class BudgetTree:
         self._usage.start_on(attempt, leaf.meters)
         gpus = attempt.job.gpus
         for branch in leaf.path:
-            held = branch.held
-            if not held.gpus:
+            if not branch.gpus:
                 branch.parent.busy[branch] = None
-            held.gpus += gpus
+            branch.gpus += gpus
         if self._reaches or self._ladders:
             self._forget(leaf)
 
@@ -154,9 +154,8 @@ class BudgetTree:
         leaf, gpus = self._leaves[job.account, job.user], job.gpus
         self._usage.stop(attempt, now)
         for branch in leaf.path:
-            held = branch.held
-            held.gpus -= gpus
-            if not held.gpus:
+            branch.gpus -= gpus
+            if not branch.gpus:
                 del branch.parent.busy[branch]
         if job.order in self._exposed:
             self._exposed.remove(job.order)
@@ -168,9 +167,8 @@ class BudgetTree:
 
     def _reclaim(self, leaf: Branch, gpus: int, footprint: Gpus) -> None:
         for branch in leaf.path:
-            held = branch.held
-            held.reclaimable += gpus
-            held.footprint += footprint
+            branch.reclaimable += gpus
+            branch.footprint += footprint
 
     def _forget(self, leaf: Branch) -> None:
         for branch in leaf.path:
@@ -202,7 +200,7 @@ class BudgetTree:
 
     def _rank(self, branch: Branch) -> tuple[float, float, str, bool]:
         """The lowest ratio, then fewer GPUs held per share, then the name."""
-        held = branch.held.gpus * branch.per_share / branch.share if branch.share else math.inf
+        held = branch.gpus * branch.per_share / branch.share if branch.share else math.inf
         return (self.ratio(branch), held, branch.name, branch.account is not branch)
 
     def threshold(self, branch: Branch) -> float:
@@ -225,35 +223,33 @@ class BudgetTree:
         """No user of the account can reclaim more than this."""
         if not account.path:  # the root keeps no totals
             return self._ladder(account).reach_above(-math.inf)
-        above, own = self.reach(account), account.held
-        if not own.reclaimable:
+        above = self.reach(account)
+        if not account.reclaimable:
             return above
-        return Reach(above.footprint + own.footprint, above.reclaimable + own.reclaimable)
+        return Reach(above.footprint + account.footprint, above.reclaimable + account.reclaimable)
 
     def exposed_in_reach(self, leaf: Branch) -> list[list[AtRisk]]:
         """The unprotected attempts in `reach`, in tiers.
 
         The highest ratio where the paths part comes first, then that of the accounts below.
         """
-        tiers: dict[tuple[float, ...], list[AtRisk]] = defaultdict(list)
-
-        def gather(side: Branch, ratios: tuple[float, ...]) -> None:
-            if side.at_risk.size:
-                tiers[ratios].append(side.at_risk)
-            for child in side.accounts:
-                if child.held.reclaimable:
-                    gather(child, (*ratios, -self.ratio(child)))
-
+        tiers: _Tiers = defaultdict(list)
         for ours in leaf.path:
-            threshold = self.threshold(ours)
-            for side in ours.parent.busy:
-                if side.held.reclaimable and (ratio := self.ratio(side)) > threshold:
-                    gather(side, (-ratio,))
+            for ratio, side in self._ladder(ours.parent).above(self.threshold(ours)):
+                if side.reclaimable:
+                    self._gather(side, (-ratio,), tiers)
         return [tiers[ratios] for ratios in sorted(tiers)]
 
-    def _ladder(self, parent: Branch) -> Ladder[Totals]:
+    def _gather(self, side: Branch, ratios: tuple[float, ...], tiers: _Tiers) -> None:
+        if side.at_risk.size:
+            tiers[ratios].append(side.at_risk)
+        for child in side.accounts:
+            if child.reclaimable:
+                self._gather(child, (*ratios, -self.ratio(child)), tiers)
+
+    def _ladder(self, parent: Branch) -> Ladder[Branch]:
         ladder = self._ladders.get(parent)
         if ladder is None:
-            ladder = Ladder([(self.ratio(child), child.held) for child in parent.busy])
+            ladder = Ladder([(self.ratio(child), child) for child in parent.busy])
             self._ladders[parent] = ladder
         return ladder

@@ -101,10 +101,15 @@ class QueueSet(Generic[Group]):
     def with_room(self) -> dict[Group, int]:
         """A new dict, whose keys are the groups that wait for a shape which fits on free GPUs."""
         view, found = self._view, {}
-        count = view.free_gpus
+        free = view.free
+        count = most_compact = view.free_gpus
         for shape, groups in self.by_shape.items():
-            if shape.gpus <= count and view.grid.fits(view.free, shape):
-                found.update(groups)
+            nests = shape.compact and not shape.pools  # if it does not fit, no larger one does
+            if shape.gpus <= (most_compact if nests else count):
+                if view.grid.fits(free, shape):
+                    found.update(groups)
+                elif nests:
+                    most_compact = shape.gpus
         return found
 
     def settle(self) -> None:
