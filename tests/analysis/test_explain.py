@@ -78,9 +78,9 @@ def test_the_use_of_a_budget_is_what_the_policy_computed(
 ):
     seen, start = [], FairShare._start
 
-    def spy(self, job, plan, view):
+    def spy(self, job, *rest):
         seen.append({one.name: self._tree.ratio(one) for one in self._tree.leaf(job).path[:-1]})
-        return start(self, job, plan, view)
+        return start(self, job, *rest)
 
     monkeypatch.setattr(FairShare, "_start", spy)
     policy = {"window": "3h", "max_protection": "40m", "usage": usage} | keys

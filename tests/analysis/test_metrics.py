@@ -99,6 +99,14 @@ def test_entitlement_is_a_share_capped_by_demand(demands, expected):
     assert [gpus.item() for gpus in entitled.values()] == pytest.approx(expected)
 
 
+def test_entitlements_do_not_depend_on_how_many_instants_are_taken_at_once(monkeypatch):
+    run = replay({"gpus": 512, "span": "2d"}, "priority", 64)
+    whole = fairness.by_account(run)
+    monkeypatch.setattr(fairness, "_CELLS_AT_ONCE", 1)
+    assert run.attempts.end.nunique() > 1000  # the fewest that are taken
+    assert fairness.by_account(run).to_numpy() == pytest.approx(whole.to_numpy(), nan_ok=True)
+
+
 def test_a_team_kept_waiting_gets_less_than_its_entitlement_and_an_idle_one_is_not_wronged(write):
     jobs = [job("a", 0, HOUR, 8, "a"), job("b", 0, HOUR, 8, "b")]
     run = replay(jobs, accounts=write("t.yaml", "a: 1\nb: 1\nidle: 2"))

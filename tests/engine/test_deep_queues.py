@@ -6,7 +6,7 @@ import pytest
 
 from sim.engine import clock
 from sim.scenario import presets
-from tests.support import job, replay
+from tests.support import DAY, job, replay
 
 
 @pytest.fixture
@@ -57,3 +57,20 @@ def test_a_queue_eight_times_as_deep(calls_per_job, policy):
 def test_a_hundred_times_the_nodes(calls_per_job, policy):
     few, lots = (calls_per_job(backlog(200, 100), policy, nodes) for nodes in (20, 2000))
     assert lots < 1.1 * few
+
+
+def test_evictions_among_sixteen_times_the_running_jobs(calls_per_job, write):
+    """One team has filled the cluster, and another takes back a job at a time."""
+
+    def calls_per_eviction(nodes):
+        held = [job(f"a{n}", n % 997, DAY, 1, "a", min_runtime=0) for n in range(nodes * 8)]
+        late = [job(f"b{n}", 2000 + n, DAY, 1, "b") for n in range(100)]
+        keys = {"assume": {"checkpoint_interval": "30m"}, "until": "3000s"}
+        keys["accounts"] = write("tree.yaml", "a: 1\nb: 1")
+        few, all_of_them = (
+            calls_per_job(jobs, "fair_share", nodes, **keys) * len(jobs)
+            for jobs in (held + late[:10], held + late)
+        )
+        return (all_of_them - few) / 90
+
+    assert calls_per_eviction(512) < 1.2 * calls_per_eviction(32)

@@ -158,3 +158,13 @@ def test_the_view_cannot_be_changed():
     policy = Rogue(lambda job, view: setattr(view, "free_gpus", 99))
     with pytest.raises(sim.PolicyError, match="AttributeError"):
         replay(JOBS, policy)
+
+
+def test_protection_beyond_any_time_is_unlimited():
+    class Generous(Policy):
+        def schedule(self, view):
+            for one in view.queue:
+                yield Start(one, view.place(one), protect_s=10**30)
+
+    attempts = replay([job("a", 0, 50, 1)], Generous()).attempts
+    assert attempts.loc[0, ["unlimited", "protected_until"]].tolist() == [True, 50]

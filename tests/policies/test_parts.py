@@ -39,6 +39,14 @@ def test_protection_is_charged_at_once_and_not_twice():
     assert usage.of("other", 150) == 0
 
 
+def test_an_earlier_attempts_protection_does_not_end_a_later_ones():
+    usage, first = Usage("1000s"), an_attempt(0, 0, 1, protect_s=100)
+    usage.start(first, "key")
+    usage.stop(first, 10)
+    usage.start(an_attempt(0, 50, 1, protect_s=100), "key")
+    assert [usage.of("key", time) for time in (120, 150, 160)] == [110, 110, 120]
+
+
 def test_unlimited_protection_counts_as_one_window():
     usage, attempt = Usage("1000s"), an_attempt(0, 0, 2, protect_s=FOREVER)
     usage.start(attempt, "key")
@@ -49,7 +57,7 @@ def test_unlimited_protection_counts_as_one_window():
 
 @settings(max_examples=150)
 @given(
-    st.lists(st.tuples(st.sampled_from([1, 64, 4097, 2**25]), st.integers(0, 9), st.integers(0, 9)))
+    st.lists(st.tuples(st.sampled_from([1, 64, 200, 2**25]), st.integers(0, 9), st.integers(0, 9)))
 )
 def test_a_shortlist_agrees_with_a_scan(steps):
     shortlist, lengths = Shortlist(1), {}

@@ -1,0 +1,87 @@
+"""The short cuts in choosing victims, against the plain way."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sim
+from sim.model.cluster import Cluster
+from sim.model.grid import Grid
+from sim.model.job import Attempt, Placement, Shape
+from sim.policies.parts import at_risk
+from sim.policies.parts.victims import choose_victims
+from tests.support import DAY, HOUR, causes, job, replay, starts, victims
+
+
+def one_at_a_time(free, candidates, fits):
+    taken = []
+    for candidate in candidates:
+        if not fits(free):
+            taken.append(candidate)
+            free += candidate.footprint
+    if not fits(free):
+        return None
+    for candidate in taken[::-1]:
+        if fits(free - candidate.footprint):
+            taken.remove(candidate)
+            free -= candidate.footprint
+    return taken, free
+
+
+@settings(max_examples=200)
+@given(
+    st.randoms(use_true_random=True),
+    st.sampled_from([(1, None), (3, None), (8, None), (12, None), (24, None), (6, 3), (7, 2)]),
+)
+def test_steps_that_grow_find_the_same_victims(rng, size):
+    grid, shape = Grid(Cluster(12, 8)), Shape.of(size[0], 8, size[1])
+    free, candidates = grid.all_gpus, []
+    for number in range(150):
+        nodes, gpus = rng.sample(range(12), rng.choice([1, 1, 1, 2])), rng.choice([1, 1, 2, 4])
+        placement = Placement(tuple(nodes), (gpus,) * len(nodes))
+        if grid.covers(free, footprint := grid.pack(placement)):
+            free -= footprint
+            if rng.random() < 0.9:
+                candidates.append(Attempt(number, 0, placement, True, 0, footprint))
+
+    def fits(gpus):
+        return grid.fits(gpus, shape)
+
+    found = choose_victims(free, candidates, fits, lambda gpus: grid.of_use(gpus, shape))
+    assert found == one_at_a_time(free, candidates, fits)
+
+
+@pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
+@pytest.mark.parametrize(
+    "assume",
+    [
+        {"checkpoint_interval": "10m", "checkpoint_save": "5m", "non_resumable": 0.2},
+        {"grace": "2m", "checkpoint_save": "1m"},  # nothing is at risk, so all are tied
+    ],
+)
+def test_ranking_with_numpy_gives_the_schedule_that_sorting_does(monkeypatch, assume):
+    def attempts(few):
+        monkeypatch.setattr(at_risk, "FEW", few)
+        policy = {"window": "6h", "max_protection": "20m"}
+        return sim.simulate({"gpus": 512, "span": "1d", "load": 2}, policy, assume=assume).attempts
+
+    monkeypatch.setattr(at_risk, "_FIRST_BATCH", 2)
+    ranked = attempts(0)
+    assert (ranked.outcome == "preempted").sum() > 100
+    assert ranked.equals(attempts(10**6))
+
+
+def test_a_job_over_budget_does_not_evict_for_the_rack_that_it_waits_for(write):
+    """Nodes 1 and 2 come free, one in each rack. Team b is even further over its budget."""
+    owners = [("b", DAY), ("a", HOUR), ("a", HOUR), ("b", DAY)]
+    jobs = [job(f"n{n}", n, s, 8, team, min_runtime=0) for n, (team, s) in enumerate(owners)]
+    run = replay(
+        [*jobs, job("pair", HOUR + 600, 9, 16, "a")],
+        {"window": "1h"},
+        4,
+        racks=2,
+        accounts=write("tree.yaml", "a: 1\nb: 1\nidle: 8"),
+        placement={"name": "pack", "max_wait": "10m"},
+    )
+    assert (starts(run)["pair"], victims(run)) == (HOUR + 1200, [])
+    assert causes(run, "pair") == {"policy": 600}
