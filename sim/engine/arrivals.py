@@ -41,6 +41,7 @@ class Arrivals:
         return self.next_time < _NEVER
 
     def due(self, now: int) -> list[Job]:
+        """In order."""
         jobs = [next(self._to_come)]
         while (time := next(self._times)) == now:
             jobs.append(next(self._to_come))

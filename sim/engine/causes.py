@@ -1,6 +1,6 @@
 """Gives each queued second its cause, from the outlooks that the judge noted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,9 +31,11 @@ def attribute(groups: Iterable[Peers], job_count: int) -> Attribution:
         stays = stays[np.argsort(stays[:, 1], kind="stable")].T
         times, bounds = _bounds(unpacked(peers.outlooks, OUTLOOK))
         sizes, firsts = np.unique(stays[1], return_index=True)
-        for gpus, (rows, _, starts, ends) in zip(sizes, np.hsplit(stays, firsts[1:]), strict=False):
+        classes = np.hsplit(stays, firsts[1:])
+        for gpus, (rows, _, starts, ends) in zip(sizes.tolist(), classes, strict=False):
             spells = _spells(times, bounds, gpus, starts, ends)
-            np.add.at(seconds, rows, _seconds_by_cause(spells, starts, ends))
+            for code, spent in _seconds_by_cause(spells, starts, ends):
+                np.add.at(seconds[:, code], rows, spent)
             job_class = len(waits) - 1
             waits.append(np.array([rows, starts, ends, np.full(len(rows), job_class)]))
             causes.append(np.array([np.full(len(spells[0]), job_class), *spells]))
@@ -83,15 +85,13 @@ def _union(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     return starts[np.append(True, gap)], ends[np.append(gap, True)]
 
 
-def _seconds_by_cause(spells: list[Ints], starts: Ints, ends: Ints) -> Ints:
+def _seconds_by_cause(spells: list[Ints], starts: Ints, ends: Ints) -> Iterator[tuple[int, Ints]]:
     """Each cause has a clock that runs during its spells; a wait reads them at both ends."""
     begin, end, cause, _ = spells
-    clocks = np.zeros((len(CAUSES), len(begin) + 1), np.int64)
-    clocks[cause, np.arange(1, len(begin) + 1)] = end - begin
-    clocks.cumsum(axis=1, out=clocks)
-
     times = np.concatenate([starts, ends])
     spell = begin.searchsorted(times, "right") - 1
-    readings = clocks[:, spell]
-    readings[cause[spell], np.arange(len(times))] += times - begin[spell]
-    return (readings[:, len(starts) :] - readings[:, : len(starts)]).T
+    lengths, to_go = end - begin, end[spell] - times
+    for code in np.bincount(cause).nonzero()[0].tolist():
+        runs = cause == code
+        readings = (lengths * runs).cumsum()[spell] - to_go * runs[spell]
+        yield code, readings[len(starts) :] - readings[: len(starts)]

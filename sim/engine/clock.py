@@ -15,6 +15,7 @@ _new = object.__new__
 class Instant(simpy.Event):
     """What is due at one time. The engine, not SimPy, decides the order within it."""
 
+    __slots__ = ("callbacks", "ends", "exposures", "rejoins", "time", "wake")
     _ok, _value = True, None  # like a Timeout, it has succeeded before it is scheduled
     time: int
     ends: list[Attempt]
@@ -38,8 +39,7 @@ class Clock:
         instant = self._due.get(time)
         if instant is None:
             instant = self._due[time] = _new(Instant)
-            instant.env, instant.callbacks = self._env, self._callbacks
-            instant.time, instant.wake = time, False
+            instant.callbacks, instant.time, instant.wake = self._callbacks, time, False
             instant.ends, instant.exposures, instant.rejoins = [], [], []
             self._env.schedule(instant, NORMAL, time - self._now)
         return instant

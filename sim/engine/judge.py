@@ -74,10 +74,9 @@ class Judge:
         """Judge the newcomers that are left waiting, or everyone; `sample` adds to the supply."""
         state = self._state
         judged = self._active if everyone else {}
-        if state.joined:
-            for order, job in state.joined.items():
-                if order in state.queue:
-                    judged[self._enter(job, order)] = None
+        for order in state.joined:
+            if order in state.queue:
+                judged[self._enter(state.queue[order], order)] = None
         while self._regrouped:
             job = self._regrouped.pop(0)
             if job.order in state.queue:
@@ -153,7 +152,9 @@ class Judge:
         outlook = (placeable, all_open, enough, unprotected, over_budget)
         if outlook != peers.latest:
             peers.latest = outlook
-            peers.outlooks += OUTLOOK.pack(state.now, *outlook)
+            peers.outlooks += OUTLOOK.pack(
+                state.now, placeable, all_open, enough, unprotected, over_budget
+            )
 
     def _placeable(self, job: Job, gpus: int) -> int:
         """The largest of the job's peers that has a placement on these GPUs."""

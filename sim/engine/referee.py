@@ -6,9 +6,11 @@ from typing import NoReturn
 
 from sim.model.errors import PolicyError
 from sim.model.grid import Gpus
-from sim.model.job import Attempt, Job, Placement
+from sim.model.job import Attempt, Job, Placement, Shape
 from sim.policies.base import Policy, Reserve
 from sim.policies.view import State, View
+
+_REMEMBERED = 20_000
 
 
 class Referee:
@@ -20,16 +22,23 @@ class Referee:
         self._grid = state.placer.grid
         self._has_limits = state.caps.any
         self._nodes = state.placer.cluster.nodes
+        self._passed: dict[int, tuple[Placement, Shape, Gpus]] = {}
+        """Most placements are the same few objects, so each is checked once. By `id`."""
 
     def stop(self, what: str) -> NoReturn:
         raise PolicyError(f"Policy {self._name}, at time {self._state.now} s, {what}.")
 
     def check_start(
         self, job: Job, placement: Placement, victims: Sequence[Attempt], protect_s: int
-    ) -> Gpus:
-        """Returns the footprint of a legal start."""
+    ) -> tuple[Placement, Shape, Gpus]:
+        """Returns the placement of a legal start, made of tuples; its shape; and its footprint."""
         state = self._state
-        footprint = self._check_placement(job, placement, "started")
+        if type(job) is not Job or state.queue.get(job.order) is not job:
+            self._check_waiting(job, "started")
+        passed = self._passed.get(id(placement))
+        if passed is None or passed[1] is not job.shape:
+            passed = self._pass(job, placement)
+        footprint = passed[2]
         if self._has_limits and (limit := state.caps.exceeded_by(job)):
             self.stop(f"started job {job.job_id} beyond {limit}")
         if not (type(protect_s) is int or isinstance(protect_s, Integral)) or protect_s < 0:
@@ -47,7 +56,19 @@ class Referee:
         for victim in victims:
             if self._grid.covers(free - victim.footprint, footprint):
                 self.stop(f"preempted job {victim.job.job_id} for job {job.job_id} needlessly")
-        return footprint
+        return passed
+
+    def _pass(self, job: Job, placement: Placement) -> tuple[Placement, Shape, Gpus]:
+        self._check_placement(job, placement, "started")
+        nodes, gpus = placement
+        if type(nodes) is not tuple or type(gpus) is not tuple:  # it could change later
+            placement = Placement(tuple(nodes), tuple(gpus))
+        passed = (placement, job.shape, self._grid.pack(placement))
+        if len(nodes) == 1:
+            if len(self._passed) == _REMEMBERED:
+                self._passed.clear()
+            self._passed[id(placement)] = passed
+        return passed
 
     def check_evict(self, job: Job, victims: Sequence[Attempt]) -> None:
         """Only the policy knows which victims its quotas need, but the job must then fit."""
@@ -57,6 +78,7 @@ class Referee:
             self.stop(f"evicted jobs for job {job.job_id}, which does not fit without them either")
 
     def check_reserve(self, reserve: Reserve) -> None:
+        self._check_waiting(reserve.job, "reserved GPUs for")
         self._check_placement(reserve.job, reserve.placement, "reserved GPUs for")
         if reserve.time != self._state.now:
             self.check_wake(reserve.time)
@@ -71,16 +93,11 @@ class Referee:
         if self._state.queue.get(job.order) is not job:
             self.stop(f"{verb} job {job.job_id}, which is not waiting")
 
-    def _check_placement(self, job: Job, placement: Placement, verb: str) -> Gpus:
-        self._check_waiting(job, verb)
+    def _check_placement(self, job: Job, placement: Placement, verb: str) -> None:
         if type(placement) is not Placement:
             self.stop(f"{verb} job {job.job_id} on {placement!r}, which is not a Placement")
         nodes, gpus = placement
         shape = job.shape
-        if len(nodes) == len(gpus) == shape.nodes == 1 and not shape.pools:  # the usual case
-            node, count = nodes[0], gpus[0]
-            if type(node) is type(count) is int and count == job.gpus and 0 <= node < self._nodes:
-                return self._grid.pack(placement)
         parts = gpus if shape.elastic else shape.parts
         if gpus != parts and sorted(gpus) != sorted(parts):
             self.stop(f"{verb} job {job.job_id} with {list(gpus)} GPUs by node, not {list(parts)}")
@@ -93,7 +110,6 @@ class Referee:
                 self.stop(f"{verb} job {job.job_id} on node {node}, which does not exist")
         if shape.pools:
             self._check_on_mixed_nodes(job, placement, verb)
-        return self._grid.pack(placement)
 
     def _check_on_mixed_nodes(self, job: Job, placement: Placement, verb: str) -> None:
         nodes, gpus = placement

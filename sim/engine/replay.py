@@ -19,7 +19,7 @@ from sim.engine.referee import Referee
 from sim.engine.stays import DRAINED, PREEMPTED
 from sim.model import keys
 from sim.model.accounts import Accounts
-from sim.model.job import Attempt, Job, Placement
+from sim.model.job import Attempt, Job
 from sim.model.rules import Limits, Pacing, Recovery, Repairs
 from sim.model.shapes import NOWHERE, shapes_of
 from sim.model.units import FOREVER, counted
@@ -189,7 +189,7 @@ class _Engine:
         now = self._clock.reach(due)
         if not self._live:
             return
-        state, policy = self._state, self._policy
+        state = self._state
         state.now, queue, changed = now, state.queue, due.wake
         for attempt in due.ends:
             if state.running.get(attempt.job.order) is attempt:  # else it was cut short
@@ -197,15 +197,13 @@ class _Engine:
                 changed = True
         if due.exposures or self._has_outages or self._life.leaving:
             changed |= self._disturb(now, due.exposures)
-        joining = due.rejoins
-        if now >= self._arrivals.next_time:
-            joining += self._arrivals.due(now)
-        if joining:
-            joining.sort()
-            for job in joining:
-                order = job.order
-                queue[order] = state.joined[order] = job
-                policy.on_queued(job)
+        joining = self._arrivals.due(now) if now >= self._arrivals.next_time else ()
+        if due.rejoins:
+            joining = sorted([*joining, *due.rejoins])
+        for job in joining:
+            order = job.order
+            queue[order] = state.joined[order] = job
+            self._policy.on_queued(job)
         if now == self._until:
             return
 
@@ -215,7 +213,7 @@ class _Engine:
         if queue and (changed or joining):
             state.all_look = True if due.exposures else not into_interval
             started = False
-            for decision in policy.schedule(self._view) or ():
+            for decision in self._policy.schedule(self._view) or ():
                 if type(decision) is Start:
                     self._start(decision)
                     started = True
@@ -270,9 +268,7 @@ class _Engine:
         job, placement, victims, protect_s, funded = start
         if type(victims) is not tuple:  # a generator could be read only once
             victims = tuple(victims or ())
-        footprint = self._referee.check_start(job, placement, victims, protect_s)
-        if type(placement.nodes) is not tuple or type(placement.gpus) is not tuple:
-            placement = Placement(tuple(placement.nodes), tuple(placement.gpus))
+        placement, _, footprint = self._referee.check_start(job, placement, victims, protect_s)
         for victim in victims:
             self._life.dismiss(victim, PREEMPTED, job)
         if not (self._preempts or job.preemptible):

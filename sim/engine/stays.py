@@ -39,7 +39,8 @@ class Stay(NamedTuple):
 
 
 _STAY = layout(len(Stay._fields))
-_PLAN = layout(Stay._fields.index("outcome"), zeros=4)
+PLAN = layout(Stay._fields.index("outcome"), zeros=4)
+"""The fields of a Stay that are known when it starts."""
 
 
 class Stays:
@@ -50,9 +51,9 @@ class Stays:
         self._placements: list[Placement] = []
         self.paces: list[Pace] = []
 
-    def add(self, plan: tuple[int, ...], placement: Placement, pace: Pace) -> int:
-        """Takes the fields of a Stay that come before `outcome`, and returns its turn."""
-        self._packed += _PLAN.pack(*plan)
+    def add(self, plan: bytes, placement: Placement, pace: Pace) -> int:
+        """Takes a packed PLAN, and returns its turn."""
+        self._packed += plan
         self._placements.append(placement)
         self.paces.append(pace)
         return len(self.paces) - 1

@@ -5,7 +5,7 @@ from array import array
 import numpy as np
 
 from sim.engine.packing import Ints
-from sim.engine.stays import NEVER_BEGAN, Stays
+from sim.engine.stays import NEVER_BEGAN, PLAN, Stays
 from sim.model.job import Job, Placement
 from sim.model.rules import AS_RECORDED, Pacing
 from sim.policies.view import State
@@ -31,7 +31,7 @@ class Work:
         restart_s = recovery.restart_s if row in state.ran_s else 0
         save_s = recovery.save_s and recovery.with_saves(length) - length
         end, handover_s = start + restart_s + length + save_s, start - state.now
-        stay = (row, start, end, work_s, restart_s, save_s, handover_s, until, funded)
+        stay = PLAN.pack(row, start, end, work_s, restart_s, save_s, handover_s, until, funded)
         self._turns[row] = self._stays.add(stay, placement, pace)
         return end
 

@@ -117,6 +117,37 @@ def test_a_job_cannot_be_preempted_as_it_starts():
         replay([job("first", 0, 9, 6), job("second", 0, 9, 4)], Fickle(evict))
 
 
+class Stubborn(Policy):
+    def schedule(self, view):
+        return [Start(one, HERE) for one in view.queue]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "words"),
+    [([4, 2], r"job 1 with \[4\] GPUs by node, not \[2\]"), ([4, 4, 4], "over-allocated node 0")],
+)
+def test_a_placement_that_has_passed_is_not_legal_for_good(sizes, words):
+    jobs = [job(str(row), row, 100, gpus) for row, gpus in enumerate(sizes)]
+    with pytest.raises(sim.PolicyError, match=words):
+        replay(jobs, Stubborn)
+
+
+def test_a_placement_made_of_lists_is_read_afresh_at_each_start():
+    class Thrifty(Policy):
+        def begin(self, view):
+            self.placement = Placement([0], [8])
+
+        def schedule(self, view):
+            for one in view.queue:
+                self.placement.nodes[0] = one.order
+                yield Start(one, self.placement)
+
+    jobs = [job(str(row), row, 100, 8) for row in range(3)]
+    assert replay(jobs, Thrifty, nodes=3).attempts.nodes.explode().tolist() == [0, 1, 2]
+    with pytest.raises(sim.PolicyError, match="job 2 on node 2, which does not exist"):
+        replay(jobs, Thrifty, nodes=2)
+
+
 def test_a_limit_binds_a_policy_that_ignores_it():
     policy = Rogue(lambda job, view: Start(job, Placement((1,), (4,))))
     with pytest.raises(sim.PolicyError, match="job second beyond the limit per account"):

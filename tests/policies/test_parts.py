@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from sim.model.job import Attempt, Job, Shape
 from sim.model.units import FOREVER
 from sim.policies import Usage
+from sim.policies.parts.queue import SubmitOrder
 from sim.policies.parts.shortlist import Shortlist
 
 
@@ -73,3 +75,20 @@ def test_a_shortlist_agrees_with_a_scan(steps):
             expected = min((one for one in lengths if lengths[one] <= most), default=None)
             assert (found and found.order) == expected
         assert not lengths or shortlist.first().order == min(lengths)
+
+
+@settings(max_examples=150)
+@given(st.lists(st.integers(0, 7), max_size=40), st.booleans())
+def test_submit_order_agrees_with_a_scan_as_jobs_leave_and_rejoin(orders, has_limits):
+    view = SimpleNamespace(
+        has_limits=has_limits,
+        lane_of=lambda job: job.order % 3,
+        within_limits=lambda job: not has_limits or job.order % 3 > 0,
+    )
+    queue, waiting = SubmitOrder(view), {}
+    for order in orders:
+        if order in waiting:
+            queue.remove(waiting.pop(order))
+        else:
+            queue.add(waiting.setdefault(order, a_job(order)))
+        assert queue.head() is min(filter(view.within_limits, waiting.values()), default=None)

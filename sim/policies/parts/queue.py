@@ -123,32 +123,30 @@ class SubmitOrder:
 
     def __init__(self, view: View) -> None:
         self._view = view
-        self._all: list[Job] = []
-        self._lanes: dict[Hashable, list[Job]] = defaultdict(list)  # in its place, under limits
-        self._gone: set[int] = set()  # removed, but not yet at the front
+        self._jobs: dict[int, Job] = {}
+        # Heaps of orders. That of a job which has gone stays until it comes to the front.
+        self._all: list[int] = []
+        self._lanes: dict[Hashable, list[int]] = defaultdict(list)  # in its place, under limits
 
     def add(self, job: Job) -> None:
-        if job.order in self._gone:
-            self._gone.remove(job.order)
-        elif self._view.has_limits:
-            heappush(self._lanes[self._view.lane_of(job)], job)
-        else:
-            heappush(self._all, job)
+        order, view = job.order, self._view
+        self._jobs[order] = job
+        heappush(self._lanes[view.lane_of(job)] if view.has_limits else self._all, order)
 
     def head(self) -> Job | None:
         """The first job that no limit holds back."""
-        if not self._lanes:
-            return self._all[0] if self._all else None
-        heads = (lane[0] for lane in self._lanes.values())
+        if self._all:
+            return self._jobs[self._all[0]]
+        return self._first_within_limits() if self._lanes else None
+
+    def _first_within_limits(self) -> Job | None:
+        heads = (self._jobs[lane[0]] for lane in self._lanes.values())
         return min(filter(self._view.within_limits, heads), default=None)
 
     def remove(self, job: Job) -> None:
+        del self._jobs[job.order]
         lane = self._all or self._lanes[self._view.lane_of(job)]
-        if lane[0].order != job.order:
-            self._gone.add(job.order)
-            return
-        heappop(lane)
-        while lane and lane[0].order in self._gone:
-            self._gone.remove(heappop(lane).order)
+        while lane and lane[0] not in self._jobs:
+            heappop(lane)
         if not lane and lane is not self._all:
             del self._lanes[self._view.lane_of(job)]
