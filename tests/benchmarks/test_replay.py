@@ -40,6 +40,13 @@ def tell(benchmark, capsys):
     return tell
 
 
+@pytest.fixture
+def bytecode(monkeypatch, tmp_path_factory):
+    """A command that has run before finds its modules compiled, as in an ordinary install."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.mktemp("bytecode")))
+
+
 def cost_s(jobs, policy, **keys):
     run = sim.simulate(jobs, policy, **keys)
     assert run.metrics["jobs_unfinished"] == 0
@@ -59,8 +66,9 @@ def in_floors(benchmark, measure, jobs):
     """The two are measured by turns, so that both meet the machine's good and bad moments."""
     costs, floors = [], []
     benchmark.pedantic(
-        lambda: costs.append(measure()), setup=lambda: floors.append(floor_s(jobs)), rounds=3
+        lambda: costs.append(measure()), setup=lambda: floors.append(floor_s(jobs)), rounds=5
     )
+    benchmark.extra_info["floor_us"] = 1e6 * min(floors) / len(jobs)
     return min(costs) / min(floors)
 
 
@@ -71,10 +79,11 @@ def test_replay(benchmark, tell, case):
     tell(f"{case}, floors", in_floors(benchmark, lambda: cost_s(jobs, policy, **keys), jobs), aim)
 
 
-def test_a_whole_process(benchmark, tell, tmp_path):
+def test_a_whole_process(benchmark, tell, tmp_path, bytecode):
     path = outside_data(KTH_EASY)
     keys = ["policy=easy", "cluster.nodes=1", "cluster.gpus_per_node=100", "assume=nothing"]
     command = ["run", path, *keys, "report=false", f"out={tmp_path}"]
+    as_process(*command)
     floors = in_floors(benchmark, lambda: as_process(*command)[0], sim.load_trace(path))
     tell("kth easy as a process, floors", floors, 15)
 
