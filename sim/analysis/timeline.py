@@ -105,14 +105,21 @@ def uses(stays: pd.DataFrame) -> Iterator[tuple[str, Steps]]:
     per_second = (stays.gpus / (losing - running)).where(losing > running, 0)
 
     def while_running(seconds: pd.Series) -> Steps:
-        return Steps(running, losing, per_second * seconds)
+        return _nonzero(running, losing, per_second * seconds)
 
     yield "work", while_running(stays.work_s * stays.busy)
     yield "idle_holding", while_running(stays.work_s * (1 - stays.busy))
-    yield "restart", Steps(stays.start, running, stays.gpus)
+    yield "restart", _nonzero(stays.start, running, stays.gpus)
     yield "checkpoint", while_running(stays.save_s)
-    yield "lost", Steps(losing, stays.end, stays.gpus)
+    yield "lost", _nonzero(losing, stays.end, stays.gpus)
     yield "placement", while_running(losing - running - stays.work_s - stays.save_s)
+
+
+def _nonzero(*columns: pd.Series) -> Steps:
+    """Most attempts lose nothing, for example, and so need not be sorted."""
+    starts, ends, amounts = (np.asarray(column, float) for column in columns)
+    counts = (amounts != 0) & (starts != ends)
+    return Steps(starts[counts], ends[counts], amounts[counts])
 
 
 def stranded(run: Run) -> Steps:

@@ -5,10 +5,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from sim.model import keys
 from sim.model.errors import InputError
+from sim.model.packaged import read_yaml
 
 Catalog = Mapping[str, Any]
 FITTED_FILE = Path(__file__).with_name("fitted.yaml")
@@ -18,16 +17,16 @@ _OPEN_TABLES = ("gpus", "nodes", "generations", "networks")
 
 @cache
 def unfitted() -> Catalog:
-    tables = yaml.safe_load(Path(__file__).with_name("hardware.yaml").read_text(encoding="utf-8"))
+    tables = read_yaml(Path(__file__).with_name("hardware.yaml"))
     for name in _OPEN_TABLES:
         for key, entry in tables[name].items():
             tables[name][key] = tables[name].get(entry.pop("like", None), {}) | entry
-    return dict(tables)
+    return tables
 
 
 @cache
 def built_in() -> Catalog:
-    return with_values(unfitted(), yaml.safe_load(FITTED_FILE.read_text(encoding="utf-8")))
+    return with_values(unfitted(), read_yaml(FITTED_FILE))
 
 
 def value_at(catalog: Catalog, path: str) -> Any:

@@ -6,9 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from sim.model import keys
+from sim.model.packaged import read_yaml
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has the presets inside the package; a checkout has them beside it.
@@ -58,4 +57,4 @@ def _read(path: Path) -> dict[str, Any]:
 
 @cache
 def _parsed(path: Path) -> dict[str, Any]:
-    return dict(yaml.safe_load(path.read_text(encoding="utf-8")))
+    return read_yaml(path)
