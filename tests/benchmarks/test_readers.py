@@ -8,21 +8,18 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.support import ROOT, python
+from tests.benchmarks.process import MAXRSS_BYTES, as_process
 
 BEGAN = 1_772_442_000
 MEASURE = """
 import json, resource, sys, time, warnings
 import sim
 
-def peak():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-
 warnings.simplefilter("ignore")
-load_trace, idle, began = sim.load_trace, peak(), time.process_time()
+load_trace, idle = sim.load_trace, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+began = time.process_time()
 jobs = len(load_trace(sys.argv[1]))
-print(json.dumps(dict(jobs=jobs, cpu_s=time.process_time() - began, peak=peak(), idle=idle)))
+print(json.dumps(dict(jobs=jobs, cpu_s=time.process_time() - began, idle=idle)))
 """
 
 
@@ -111,7 +108,9 @@ def reading(folder, form, count):
     path = folder / "trace"
     with path.open("w", encoding="utf-8") as file:
         file.writelines(FORMS[form](count))
-    cost = json.loads(python("-c", MEASURE, path, cwd=ROOT)) | {"bytes": path.stat().st_size}
+    process = as_process("-c", MEASURE, path)
+    cost = json.loads(process.printed) | {"peak": process.peak_bytes, "bytes": path.stat().st_size}
+    cost["idle"] *= MAXRSS_BYTES
     path.unlink()
     assert cost["jobs"] == (count * 0.95 if form.startswith("sacct") else count)
     return cost

@@ -1,14 +1,13 @@
 """The cost of a replay, in floors, and how it grows. docs/speed.md has the results."""
 
 import json
-import resource
-import subprocess
-import sys
+from statistics import mean, median
 
 import pytest
 
 import sim
 from tests.benchmarks.floor import floor_s
+from tests.benchmarks.process import as_process
 from tests.support import outside_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
@@ -53,23 +52,18 @@ def cost_s(jobs, policy, **keys):
     return run.info["replay_cpu_s"]
 
 
-def as_process(*args):
-    """Its CPU seconds, and the most memory, in GB, that any child process has used."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([sys.executable, "-m", "sim", *args], check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    peak_bytes = after.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, peak_bytes / 1e9
+def schedsim(*args):
+    return as_process("-m", "sim", *args)
 
 
 def in_floors(benchmark, measure, jobs):
-    """The two are measured by turns, so that both meet the machine's good and bad moments."""
+    """The machine's speed drifts, so each cost is set against the floor just before it."""
     costs, floors = [], []
     benchmark.pedantic(
-        lambda: costs.append(measure()), setup=lambda: floors.append(floor_s(jobs)), rounds=5
+        lambda: costs.append(measure()), setup=lambda: floors.append(floor_s(jobs)), rounds=9
     )
-    benchmark.extra_info["floor_us"] = 1e6 * min(floors) / len(jobs)
-    return min(costs) / min(floors)
+    benchmark.extra_info["floor_us"] = 1e6 * median(floors) / len(jobs)
+    return median(cost / floor for cost, floor in zip(costs, floors, strict=True))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -83,13 +77,13 @@ def test_a_whole_process(benchmark, tell, tmp_path, bytecode):
     path = outside_data(KTH_EASY)
     keys = ["policy=easy", "cluster.nodes=1", "cluster.gpus_per_node=100", "assume=nothing"]
     command = ["run", path, *keys, "report=false", f"out={tmp_path}"]
-    as_process(*command)
-    floors = in_floors(benchmark, lambda: as_process(*command)[0], sim.load_trace(path))
+    schedsim(*command)
+    floors = in_floors(benchmark, lambda: schedsim(*command).cpu_s, sim.load_trace(path))
     tell("kth easy as a process, floors", floors, 15)
 
 
 def test_help(benchmark, tell):
-    tell("--help, CPU seconds", benchmark.pedantic(lambda: as_process("--help")[0]), 1)
+    tell("--help, CPU seconds", benchmark.pedantic(schedsim, ["--help"]).cpu_s, 1)
 
 
 @pytest.mark.parametrize("case", GROWTH)
@@ -114,7 +108,9 @@ def test_growth_at_one_load(benchmark, tell):
         run = sim.simulate({"gpus": gpus, "span": span, "load": 0.9}, "fair_share")
         return run.info["replay_cpu_s"] / len(run.jobs)
 
-    base = benchmark.pedantic(per_job, (512, "3w"))
+    shorts = []
+    benchmark.pedantic(lambda: shorts.append(per_job(512, "3w")), rounds=10)
+    base = mean(shorts)  # over about as long as the others take
     tell("lab, time for 10 times the jobs", 10 * per_job(512, "30w") / base, 12)
     tell("lab, time a job for 10 times the nodes and jobs", per_job(5120, "3w") / base, 2)
 
@@ -122,9 +118,11 @@ def test_growth_at_one_load(benchmark, tell):
 def test_a_million_jobs(benchmark, tell, tmp_path):
     keys = [f"trace.{key}={value}" for key, value in MILLION.items()]
     command = ["run", *keys, "trace.load=0.9", "report=false", f"out={tmp_path}"]
-    _, peak_gb = benchmark.pedantic(as_process, command)
+    peak_gb = benchmark.pedantic(schedsim, command).peak_bytes / 1e9
     jobs = sim.load_trace(**MILLION)
     assert len(jobs) >= 10**6
     replay_s = json.loads((tmp_path / "run.json").read_text())["replay_cpu_s"]
-    tell("a million jobs, floors", replay_s / floor_s(jobs), 25)
+    floor = floor_s(jobs)
+    benchmark.extra_info.update(replay_cpu_s=replay_s, floor_us=1e6 * floor / len(jobs))
+    tell("a million jobs, floors", replay_s / floor, 25)
     tell("a million jobs, GB", peak_gb, 2)
