@@ -82,9 +82,10 @@ def measured_span(run: Run) -> tuple[int, int]:
 
 def stays(run: Run) -> pd.DataFrame:
     """The attempts, with their jobs' sizes and accounts."""
-    rows = pc.index_in(pa.array(run.attempts.job_id), pa.array(run.jobs.job_id)).to_numpy()
-    about = ("gpus", "account", "kind", "busy", "measured")
-    columns = dict(run.attempts.items()) | {name: run.jobs[name].array.take(rows) for name in about}
+    found = pc.index_in(pa.array(run.attempts.job_id), pa.array(run.jobs.job_id))
+    rows, columns = found.fill_null(-1).to_numpy(), dict(run.attempts.items())
+    for name in ("gpus", "account", "kind", "busy", "measured"):
+        columns[name] = run.jobs[name].array.take(rows, allow_fill=True)
     return pd.DataFrame(columns, copy=False)
 
 

@@ -14,7 +14,7 @@ _BATCH = 2048
 
 
 class Jobs:
-    """A million of them would take 400 MB, so only those that are in the replay exist."""
+    """A million of them would take 400 MB, so they are made a batch at a time."""
 
     def __init__(self, table: pd.DataFrame, shapes: list[Shape]) -> None:
         self._ids = table.job_id.array

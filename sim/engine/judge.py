@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sim.engine.packing import layout
 from sim.model.job import Job
-from sim.policies.base import Policy
+from sim.policies.base import Policy, overrides
 from sim.policies.view import State, View
 
 OUTLOOK = layout(6)
@@ -61,9 +61,9 @@ class Judge:
         self._regrouped: list[Job] = []
         self._largest_on = lru_cache(_REMEMBERED)(self._grid.largest)
         self._preempts = policy.preempts
-        self._has_budgets = type(policy).over_budget is not Policy.over_budget
+        self._has_budgets = overrides(policy, "over_budget")
         self._has_more_causes = self._has_budgets or has_outages
-        self._has_groups = self._preempts or type(policy).peer_group is not Policy.peer_group
+        self._has_groups = self._preempts or self._has_budgets or overrides(policy, "peer_group")
         self._peers: dict[Hashable, Peers] = {}
         self._supply = bytearray()
         self.notes = Notes(self._peers, self._supply)

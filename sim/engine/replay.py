@@ -23,7 +23,7 @@ from sim.model.job import Attempt, Job
 from sim.model.rules import Limits, Pacing, Recovery, Repairs
 from sim.model.shapes import NOWHERE, shapes_of
 from sim.model.units import FOREVER, counted
-from sim.policies.base import Decision, Evict, Policy, Reserve, Start, Wake
+from sim.policies.base import Decision, Evict, Policy, Reserve, Start, Wake, overrides
 from sim.policies.loading import blamed_on
 from sim.policies.parts.limits import Caps
 from sim.policies.parts.placement import BestFit
@@ -163,7 +163,7 @@ class _Engine:
             for shape in set(self._shapes)
             if shape.pools == NOWHERE or not grid.fits(grid.all_gpus, shape)
         }
-        picky = impossible or caps.any or type(self._policy).refuses is not Policy.refuses
+        picky = impossible or caps.any or overrides(self._policy, "refuses")
         for job in self._jobs.each() if picky else ():
             if job.shape in impossible:
                 reason: str | None = "too large for the cluster or its nodes"

@@ -14,7 +14,7 @@ from sim.model import keys
 from sim.model.errors import InputError, some_of
 from sim.model.units import HOUR, counted, human_time
 from sim.model.workload import Workload
-from sim.policies.base import Policy
+from sim.policies.base import overrides
 from sim.scenario import load
 from sim.scenario.build import Scenario, build
 from sim.scenario.workloads import TraceSettings, describe_rows, load_workload
@@ -141,7 +141,7 @@ def _replay(scenario: Scenario, cell: Cell, workload: Workload) -> Iterator[str]
 def _assumptions(scenario: Scenario, cell: Cell, workload: Workload) -> list[tuple[str, str]]:
     policy = cell.new_policy()
     notes = [*scenario.source.assumed, *scenario.notes.assumptions]
-    if type(policy).assumptions is not Policy.assumptions:  # it knows them once it has begun
+    if overrides(policy, "assumptions"):  # it knows them once it has begun
         begun = replace(cell, config={**cell.config, "until": "1s", "warmup": 0})
         stated = replay_cell(begun, workload).info["assumptions"]
         notes += [note for note in stated if note["key"] == "policy"]

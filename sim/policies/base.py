@@ -141,3 +141,8 @@ class Policy(ABC):
     def assumptions(self) -> list[str]:
         """What `begin` had to assume, as sentences for the report."""
         return []
+
+
+def overrides(policy: Policy, method: str) -> bool:
+    """In its class, or on the instance, as a wrapper might."""
+    return getattr(getattr(policy, method), "__func__", None) is not getattr(Policy, method)

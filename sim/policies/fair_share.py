@@ -17,7 +17,7 @@ from sim.policies.parts.reservation import Reservation
 from sim.policies.parts.usage import Usage
 from sim.policies.parts.victims import NO_REACH, Reach
 from sim.policies.priority import by_priority
-from sim.policies.view import Plan, View
+from sim.policies.view import Plan, View, plan_eviction
 
 
 @dataclass(kw_only=True, eq=False)
@@ -107,7 +107,8 @@ class FairShare(Policy):
             return quickly(Plan, (placement, ()))
         reach = self.reach(job, view) if view.may_look(job) else NO_REACH
         if reach.reclaimable and view.within_reach(job, reach):
-            return view.plan(job, self._preferred_victims(job, view.free + reach.footprint, view))
+            preferred = self._preferred_victims(job, view.free + reach.footprint, view)
+            return plan_eviction(view, job, preferred)
         return None
 
     def _preferred_victims(self, job: Job, most: Gpus, view: View) -> Iterator[Attempt]:

@@ -46,7 +46,8 @@ def locate(target: str) -> Maker:
     except Exception as error:  # whatever the user's module raises
         raise InputError(f"policy={target} cannot be loaded: {_describe(error)}") from error
     if not hasattr(module, name):
-        offered = [key for key in dir(module) if is_maker(getattr(module, key, None))]
+        public = (key for key in dir(module) if not key.startswith("_"))
+        offered = [key for key in public if is_maker(getattr(module, key, None))]
         own = [key for key in offered if getattr(module, key).__module__ == module.__name__]
         raise InputError(f"policy={target}: {home} has no {name}. {suggest(name, own or offered)}")
     maker: Maker = getattr(module, name)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sim.model.accounts import Accounts
 from sim.model.cluster import Cluster
-from sim.model.grid import Gpus, Grid
+from sim.model.grid import Gpus, Grid, Nodes
 from sim.model.job import Attempt, Job, Placement, Shape
 from sim.model.rules import Recovery
 from sim.policies.parts.limits import Caps
@@ -190,16 +190,43 @@ class View:
         Candidates that are protected or have only just started are passed over. No victim in the
         plan could be spared. With `at`, protection is judged as of that later time.
         """
-        if not self.within_limits(job):
-            return None
-        now = self._state.now
-        at = now if at is None else at
-        exposed = (one for one in candidates if one.protected_until <= at and one.start < at)
-        found = choose_victims(
-            self._state.free,
-            exposed,
-            lambda free: self.fits(job, free, now),
-            lambda free: self.grid.of_use(free, job.shape),
-        )
-        placement = self.place(job, found[1]) if found else None
-        return Plan(placement, found[0]) if found and placement else None
+        # A plug-in's generator may do something at each item, such as draw a random number.
+        read_ahead = isinstance(candidates, Collection)
+        return plan_eviction(self, job, candidates, at=at, read_ahead=read_ahead)
+
+
+def plan_eviction(
+    view: View,
+    job: Job,
+    candidates: Iterable[Attempt],
+    *,
+    at: int | None = None,
+    nodes: Nodes | None = None,
+    read_ahead: bool = True,
+) -> Plan | None:
+    """`View.plan`, on only some nodes if they are given."""
+    if not view.within_limits(job):
+        return None
+    grid, now = view.grid, view.now
+    at = now if at is None else at
+
+    def there(free: Gpus) -> Gpus:
+        return free if nodes is None else grid.within(free, nodes)
+
+    # Given more GPUs, a job that holds out for a rack may be offered other nodes, and refuse them.
+    holds_out = now < view.settles_at(job)
+    found = choose_victims(
+        view.free,
+        (one for one in candidates if one.protected_until <= at and one.start < at),
+        lambda free: view.fits(job, there(free), now),
+        lambda free: grid.of_use(free, job.shape),
+        read_ahead and not holds_out,
+    )
+    if not found or not (placement := view.place(job, there(found[1]))):
+        return None
+    victims, free = found
+    for victim in victims[::-1] if holds_out else ():
+        if grid.covers(free - victim.footprint, grid.pack(placement)):
+            victims.remove(victim)
+            free -= victim.footprint
+    return Plan(placement, victims)

@@ -49,6 +49,14 @@ def test_an_earlier_attempts_protection_does_not_end_a_later_ones():
     assert [usage.of("key", time) for time in (120, 150, 160)] == [110, 110, 120]
 
 
+def test_attempts_may_be_charged_after_the_fact():
+    usage = Usage("100s")
+    for order, (key, start, end) in enumerate([("x", 900, 950), ("y", 0, 960), ("x", 10, 970)]):
+        usage.start(attempt := an_attempt(order, start, 1), key)
+        usage.stop(attempt, end)
+    assert [usage.of(key, time) for time in (970, 1020) for key in "xy"] == [150, 90, 80, 40]
+
+
 def test_unlimited_protection_counts_as_one_window():
     usage, attempt = Usage("1000s"), an_attempt(0, 0, 2, protect_s=FOREVER)
     usage.start(attempt, "key")

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import sim
-from sim.policies import FairShare, Policy, Start
+from sim.policies import FairShare, Fifo, Policy, Start
 from sim.scenario import presets
 from sim.testing import check_policy
 from tests.support import (
@@ -98,6 +98,7 @@ def test_every_way_of_naming_a_class(write, schedsim, naming):
         ("policy=gone.py:X", "FileNotFoundError"),
         ("policy=las.py", "Write FILE.py:Name"),
         ("policy=las.py:LeastAtained", "Did you mean LeastAttained?"),
+        ("policy=sim.policies.Kueu", "Did you mean Kueue?"),
         ("policy=broken.py:X", "ZeroDivisionError: division by zero (broken.py, line 2)"),
         ("policy=no_such.module.X", "No module named 'no_such'"),
         ("policy=json.JSONDecoder", "neither a subclass of Policy nor a function"),
@@ -230,3 +231,30 @@ def test_a_policy_sees_each_nodes_free_gpus_and_the_date():
 
     replay([job("a", "1970-01-02T00:00:00Z", 9, 3)], Watcher(), 2)
     assert seen == [(86_400, 5, 8)]
+
+
+def test_a_hook_may_be_set_on_the_instance():
+    class Wrapper(Fifo):
+        def begin(self, view):
+            super().begin(view)
+            self.refuses = lambda job: "too large" if job.gpus > 4 else None
+
+    run = replay([job("small", 0, 9, 4), job("large", 0, 9, 8)], Wrapper)
+    assert run.jobs.state.tolist() == ["finished", "rejected"]
+
+
+def test_a_job_that_a_subclass_never_exposes_is_still_charged(write):
+    """Team a has used 2 GPUs for 10 hours, though protected for one; b has used 6 for one."""
+
+    class Sparing(FairShare):
+        def on_exposed(self, attempt):
+            pass
+
+    jobs = [
+        job("a1", 0, 20 * HOUR, 2, "a", min_runtime=HOUR),
+        job("b1", 9 * HOUR, HOUR, 6, "b", min_runtime=0),
+        job("a2", 9 * HOUR + 1, 9, 6, "a"),
+        job("b2", 9 * HOUR + 1, 9, 6, "b"),
+    ]
+    began = starts(replay(jobs, Sparing, accounts=write("tree.yaml", "a: 1\nb: 1")))
+    assert (began["b2"], began["a2"]) == (10 * HOUR, 10 * HOUR + 9)

@@ -1,5 +1,8 @@
 """The short cuts in choosing victims, against the plain way."""
 
+import random
+
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,9 +11,10 @@ import sim
 from sim.model.cluster import Cluster
 from sim.model.grid import Grid
 from sim.model.job import Attempt, Placement, Shape
+from sim.policies import Priority
 from sim.policies.parts import at_risk
 from sim.policies.parts.victims import choose_victims
-from tests.support import DAY, HOUR, causes, job, replay, starts, victims
+from tests.support import DAY, HOUR, causes, job, many, replay, starts, victims
 
 
 def one_at_a_time(free, candidates, fits):
@@ -47,7 +51,7 @@ def test_steps_that_grow_find_the_same_victims(rng, size):
     def fits(gpus):
         return grid.fits(gpus, shape)
 
-    found = choose_victims(free, candidates, fits, lambda gpus: grid.of_use(gpus, shape))
+    found = choose_victims(free, candidates, fits, lambda gpus: grid.of_use(gpus, shape), True)
     assert found == one_at_a_time(free, candidates, fits)
 
 
@@ -85,3 +89,61 @@ def test_a_job_over_budget_does_not_evict_for_the_rack_that_it_waits_for(write):
     )
     assert (starts(run)["pair"], victims(run)) == (HOUR + 1200, [])
     assert causes(run, "pair") == {"policy": 600}
+
+
+def on_mixed_nodes(jobs, policy, *racks):
+    """Each rack is a list of its nodes' sizes."""
+    groups = [
+        {"nodes": 1, "gpus_per_node": size, "rack": f"r{rack}"}
+        for rack, sizes in enumerate(racks)
+        for size in sizes
+    ]
+    keys = {"cluster": {"node_groups": groups}, "placement": {"name": "pack", "max_wait": "2h"}}
+    return sim.simulate(pd.DataFrame(jobs), policy, warmup=0, assume="nothing", **keys)
+
+
+@pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
+def test_a_job_that_waits_for_a_rack_stops_at_the_victims_that_clear_one():
+    """With `far` gone too, it would be offered the two nodes of 8, in different racks."""
+    sizes = {"s": 2, "t": 2, "near": 8, "far": 8}
+    held = [job(name, n, DAY, gpus, priority=n) for n, (name, gpus) in enumerate(sizes.items())]
+    run = on_mixed_nodes([*held, job("top", 100, 9, 12, priority=9)], "priority", [8, 4], [8])
+    assert (starts(run)["top"], victims(run)) == (100, ["near", "s", "t"])
+
+
+@pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
+@pytest.mark.parametrize("policy", ["priority", "fair_share"])
+def test_a_job_that_waits_for_a_rack_on_mixed_nodes_takes_no_needless_victim(policy):
+    """The referee would stop the replay."""
+    for seed in range(12):
+        rng = random.Random(seed)
+        jobs = [
+            job(
+                str(n),
+                n * 250,
+                rng.choice([60, 900, 4000, 9000, 20000]),
+                rng.choice([1, 1, 1, 2, 2, 4, 12, 16]),
+                rng.choice("abcd"),
+                priority=rng.randrange(3),
+                min_runtime=0,
+            )
+            for n in range(120)
+        ]
+        run = on_mixed_nodes(jobs, policy, [8, 4, 4], [8, 8, 4])
+        assert run.metrics["preemptions"] > 0
+        assert run.metrics["jobs_finished"] == 120
+
+
+def test_a_plan_reads_no_more_of_a_generator_than_it_needs():
+    unread = []
+
+    class Lazy(Priority):
+        def _plan(self, job, view):
+            candidates = iter(view.running)
+            plan = view.plan(job, candidates) if job.priority else view.plan(job)
+            if job.priority:
+                unread.append(len(list(candidates)))
+            return plan
+
+    replay([*many("low", 8, 0, 99, 1, priority=0), job("top", 5, 9, 5, priority=1)], Lazy)
+    assert unread == [3]

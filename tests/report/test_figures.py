@@ -1,5 +1,7 @@
 """Figures as files and as functions, and the numbers behind them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -39,6 +41,13 @@ def test_every_function_draws_and_is_documented(scattered):
     for name in sim.figures.__all__:
         assert f"`{name}`" in documented
         assert getattr(sim.figures, name)(scattered).axes
+
+
+def test_the_load_can_be_drawn_for_a_run_with_some_jobs_taken_out(scattered):
+    kept = scattered.jobs.iloc[1:]
+    stays = timeline.stays(replace(scattered, jobs=kept))
+    assert stays.gpus.notna().tolist() == stays.job_id.isin(kept.job_id).tolist()
+    assert sim.figures.load(replace(scattered, jobs=kept)).axes
 
 
 def test_the_curve_of_waits_is_the_share_of_jobs_that_wait_longer(scattered):

@@ -10,8 +10,8 @@ from sim.model.job import Attempt, Job
 from sim.model.units import DAY
 from sim.policies.fair_tree.classes import JobClass, JobClasses
 from sim.policies.fair_tree.settings import Settings
-from sim.policies.parts.victims import NO_REACH, Holding, Reach, choose_victims
-from sim.policies.view import Plan, View
+from sim.policies.parts.victims import NO_REACH, Holding, Reach
+from sim.policies.view import Plan, View, plan_eviction
 
 UNLIMITED_S = 365 * DAY
 """What Slurm plans with for a job that has no time limit."""
@@ -142,22 +142,12 @@ class Running:
         view, within = self._view, self._view.grid.within
         if placement := view.place(job, within(view.free, nodes)):
             return Plan(placement, ())
-
-        def fits(free: Gpus) -> bool:
-            return view.fits(job, within(free, nodes), view.now)
-
         reach = self.reach(kind)
-        if not (reach.reclaimable and fits(view.free + reach.footprint)):
+        most = within(view.free + reach.footprint, nodes) if reach.reclaimable else 0
+        if not (most and view.fits(job, most, view.now)):
             return None
-        candidates = (one for one in self._exposed(kind) if one.start < view.now)
-        found = choose_victims(
-            view.free,
-            sorted(candidates, key=self._preference),
-            fits,
-            lambda free: view.grid.of_use(free, job.shape),
-        )
-        placement = view.place(job, within(found[1], nodes)) if found else None
-        return Plan(placement, found[0]) if found and placement else None
+        candidates = sorted(self._exposed(kind), key=self._preference)
+        return plan_eviction(view, job, candidates, nodes=nodes)
 
     def _preference(self, victim: Attempt) -> tuple[int, ...]:
         """The lowest QOS or tier, then the fewest nodes, then the oldest."""

@@ -140,9 +140,8 @@ class BudgetTree:
             self._forget(leaf)
 
     def expose(self, attempt: Attempt) -> None:
-        leaf, order = self.leaf(attempt.job), attempt.job.order
-        self._usage.end_protection(order)
-        self._exposed.add(order)
+        leaf = self.leaf(attempt.job)
+        self._exposed.add(attempt.job.order)
         leaf.at_risk.add(attempt)
         leaf.account.at_risk.add(attempt)
         self._reclaim(leaf, attempt.job.gpus, attempt.footprint)

@@ -1,10 +1,12 @@
 """Recent GPU time, by any key: a sliding window, a decaying sum or a tumbling window."""
 
 import math
+from bisect import insort
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
 from heapq import heappop, heappush
+from operator import itemgetter
 from typing import Any
 
 from sim.model import keys
@@ -80,6 +82,7 @@ METERS: dict[str, type[Meter]] = {"sliding": Meter, "decay": _Decaying, "tumblin
 
 _Charge = tuple[Sequence[Meter], int, int, int]
 """An attempt's meters and rate, and the offset and slope of its protection not yet used."""
+_NO_CHARGE: _Charge = ((), 0, 0, 0)
 
 
 class Usage:
@@ -108,29 +111,19 @@ class Usage:
     def start(self, attempt: Attempt, *charged_to: Hashable) -> None:
         self.advance(attempt.start)  # even if nobody reads it, nothing must pile up
         self.start_on(attempt, [self._meters[key] for key in charged_to])
-        if attempt.start < attempt.protected_until < FOREVER:
-            heappush(self._promise_ends, (attempt.protected_until, attempt.job.order))
 
     def start_on(self, attempt: Attempt, meters: Sequence[Meter]) -> None:
-        """Its caller must also say when the protection ends."""
         job, now, _, funded, until, _ = attempt
         rate = job.gpus * (self.unit if funded else self._borrowed_rate)
         if until <= now:
             offset = slope = 0
         elif until < FOREVER:
             offset, slope = rate * until, -rate
+            heappush(self._promise_ends, (until, job.order))
         else:
             offset, slope = rate * self.window_s, 0
         self._running[job.order] = (meters, rate, offset, slope)
         self._change(meters, now, rate, offset, slope)
-
-    def end_protection(self, order: int) -> None:
-        meters, rate, offset, slope = self._running[order]
-        if offset:
-            self._running[order] = (meters, rate, 0, 0)
-            for meter in meters:
-                meter.offset -= offset
-                meter.slope -= slope
 
     def stop(self, attempt: Attempt, now: int) -> None:
         meters, rate, offset, slope = self._running.pop(attempt.job.order)
@@ -161,14 +154,21 @@ class Usage:
                 meter.slope -= rate
         while ends and ends[0][0] <= now:
             until, order = heappop(ends)
-            charge = self._running.get(order)
-            if charge and charge[2] + charge[3] * until == 0:  # and not a later attempt's
-                self.end_protection(order)
+            meters, rate, offset, slope = self._running.get(order, _NO_CHARGE)
+            if offset and offset + slope * until == 0:  # and not a later attempt's
+                self._running[order] = (meters, rate, 0, 0)
+                for meter in meters:
+                    meter.offset -= offset
+                    meter.slope -= slope
 
     def _change(self, meters: Sequence[Any], now: int, rate: int, offset: int, slope: int) -> None:
         """Changes the rate of use, and adds a line for protection that is not yet used."""
         if self._slides:
-            self._unbends.append((now + self.window_s, rate, meters))
+            unbends, leaves = self._unbends, now + self.window_s
+            if unbends and leaves < unbends[-1][0]:  # a plug-in may charge after the fact
+                insort(unbends, (leaves, rate, meters), key=itemgetter(0))
+            else:
+                unbends.append((leaves, rate, meters))
             offset, slope = offset - rate * now, slope + rate
         else:
             for meter in meters:

@@ -95,15 +95,17 @@ def choose_victims(
     candidates: Iterable[Attempt],
     fits: Callable[[Gpus], bool],
     of_use: Callable[[Gpus], Gpus],
+    in_steps: bool,
 ) -> tuple[list[Attempt], Gpus] | None:
     """Victims of which none could be spared, and what is free without them; None if none help.
 
     Candidates go in order until the job fits. Then each that the job can do without is put
     back, the least preferred first. `of_use` masks the nodes on which the job could have a part.
+    `in_steps` reads ahead, which is quicker, but right only if more GPUs never fit worse.
     """
     if fits(free):
         return [], free
-    if not (found := _first_few(free, iter(candidates), fits)):
+    if not (found := _first_few(free, iter(candidates), fits, in_steps)):
         return None
     taken, most = found
     if len(taken) == 1:
@@ -121,11 +123,11 @@ def choose_victims(
 
 
 def _first_few(
-    free: Gpus, candidates: Iterator[Attempt], fits: Callable[[Gpus], bool]
+    free: Gpus, candidates: Iterator[Attempt], fits: Callable[[Gpus], bool], in_steps: bool
 ) -> tuple[list[Attempt], Gpus] | None:
-    """As few as make room. More GPUs never fit worse, so it tries ever larger steps."""
+    """As few as make room."""
     taken: list[Attempt] = []
-    while step := list(islice(candidates, len(taken) // 2 + 1)):
+    while step := list(islice(candidates, len(taken) // 2 + 1 if in_steps else 1)):
         totals = list(accumulate(map(_FOOTPRINT, step), initial=free))
         free = totals[-1]
         if fits(free):
