@@ -1,7 +1,5 @@
 """The short cuts in choosing victims, against the plain way."""
 
-import random
-
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -112,26 +110,28 @@ def test_a_job_that_waits_for_a_rack_stops_at_the_victims_that_clear_one():
 
 
 @pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
-@pytest.mark.parametrize("policy", ["priority", "fair_share"])
-def test_a_job_that_waits_for_a_rack_on_mixed_nodes_takes_no_needless_victim(policy):
-    """The referee would stop the replay."""
-    for seed in range(12):
-        rng = random.Random(seed)
-        jobs = [
-            job(
-                str(n),
-                n * 250,
-                rng.choice([60, 900, 4000, 9000, 20000]),
-                rng.choice([1, 1, 1, 2, 2, 4, 12, 16]),
-                rng.choice("abcd"),
-                priority=rng.randrange(3),
-                min_runtime=0,
-            )
-            for n in range(120)
-        ]
-        run = on_mixed_nodes(jobs, policy, [8, 4, 4], [8, 8, 4])
-        assert run.metrics["preemptions"] > 0
-        assert run.metrics["jobs_finished"] == 120
+def test_a_job_that_waits_for_a_rack_on_mixed_nodes_takes_no_needless_victim():
+    """Found at random. The referee stopped it, as the placement did not need one of the victims."""
+    rows = [
+        *[(30, 900, 12, 2), (330, 4000, 4, 1), (1230, 4000, 2, 0), (3330, 4000, 2, 0)],
+        *[(5130, 4000, 4, 2), (6420, 20000, 2, 2), (6720, 4000, 12, 1), (6720, 4000, 16, 2)],
+        *[(7620, 4000, 4, 2), (8520, 4000, 1, 0), (8550, 9000, 1, 1), (8850, 9000, 1, 1)],
+        *[(9150, 20000, 1, 0), (10050, 900, 1, 0), (10350, 900, 4, 1), (10380, 20000, 2, 2)],
+    ]
+    jobs = [job(str(n), *row[:3], priority=row[3]) for n, row in enumerate(rows)]
+    run = on_mixed_nodes(jobs, "priority", [8, 8, 4], [8, 4, 4])
+    assert (run.jobs.state == "finished").all()
+    assert "9" not in victims(run)
+
+
+@pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
+def test_backfill_plans_for_a_job_that_has_a_rack_only_until_another_comes_free():
+    ends = [(1000, 4), (1100, 2), (1200, 2), (1300, 2), (2 * DAY, 8)]  # the last beyond bf_window
+    held = [job(f"n{n}", n, s, gpus, time_limit=s) for n, (s, gpus) in enumerate(ends)]
+    late = [job("top", 100, 9, 12, time_limit=60), job("long", 101, DAY, 1, time_limit=DAY)]
+    began = starts(on_mixed_nodes(held + late, "fair_tree", [8, 4], [8]))
+    assert began["top"] == 1303
+    assert began["long"] > 1303
 
 
 def test_a_plan_reads_no_more_of_a_generator_than_it_needs():

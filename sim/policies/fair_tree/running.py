@@ -50,7 +50,13 @@ class Releases:
         """
         view, held, now = self._view, self._held, self._view.now
         mask = view.grid.within(-1, nodes)
-        needed = bisect_left(self._free, True, key=lambda free: view.fits(job, free & mask, now))
+
+        def fits(free: Gpus) -> bool:
+            return view.fits(job, free & mask, now)
+
+        needed = bisect_left(self._free, True, key=fits)
+        if needed == len(self._free):  # holding out for a rack, it may fit only on fewer GPUs
+            needed = list(map(fits, self._free)).index(True)
         if not needed:
             return now, self._free[0] & mask
         first = next(index for index, gpus in enumerate(held) if gpus & mask)
