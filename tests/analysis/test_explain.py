@@ -386,7 +386,7 @@ def test_bad_requests_are_refused(schedsim, write):
 
 
 def test_a_folder_without_the_newer_columns_is_explained():
-    folder = ROOT / "tests/store/released/format-1/runs/fair_share/0"
+    folder = ROOT / "tests/released/folders/format-1/runs/fair_share/0"
     assert "It was funded" in told(folder, sim.load_run(folder).jobs.job_id[0])
 
 

@@ -7,7 +7,7 @@ import yaml
 
 import sim
 from sim.analysis import directions, groups
-from tests.support import EXAMPLE, EXAMPLE_ACCOUNTS, replay
+from tests.support import EXAMPLE, EXAMPLE_ACCOUNTS, ROOT, replay
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 FILE = Path("site/ci/base.yaml")
@@ -146,7 +146,7 @@ def test_neither_a_closed_pipe_nor_an_error_leaves_an_old_pass(schedsim, monkeyp
     assert not list(Path("o").iterdir())
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("released/*.yaml")))
+@pytest.mark.parametrize("path", sorted(ROOT.glob("tests/released/baseline-*.yaml")))
 def test_baselines_of_released_formats_open_whole(path):
     (stored,) = yaml.safe_load(path.read_text())["scenarios"].values()
     checks = sim.check(path).set_index("check")

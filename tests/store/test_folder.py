@@ -1,5 +1,4 @@
 import json
-import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -10,8 +9,6 @@ from sim.analysis import metrics
 from sim.store.staging import staged
 from sim.store.tables import SCHEMAS
 from tests.support import EXAMPLE, job, replay
-
-STORED = sorted((Path(__file__).parent / "released").iterdir())
 
 
 def files(folder):
@@ -28,18 +25,6 @@ def test_a_stored_run_is_the_run_and_its_metrics_follow_from_its_tables(tmp_path
         pd.testing.assert_frame_equal(getattr(stored, name), getattr(run, name))
     assert (stored.info, stored.config) == (run.info, run.config)
     assert metrics.compute(stored) == pytest.approx(stored.metrics, nan_ok=True)
-
-
-@pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
-def test_folders_of_released_formats_open_whole(schedsim, tmp_path, folder):
-    shutil.copytree(folder, tmp_path / "old")
-    assert schedsim("report", "old").status == 0
-    for marker in folder.rglob("run.json"):
-        run = sim.load_run(marker.parent)
-        again = metrics.compute(run)
-        assert {name: again[name] for name in run.metrics} == pytest.approx(
-            run.metrics, nan_ok=True
-        )
 
 
 def test_a_newer_format_or_a_damaged_folder_is_refused(tmp_path):

@@ -4,7 +4,7 @@
 format_version: 1
 scenarios:
   fair_share:
-    trace: ../../../traces/example.csv
+    trace: ../../traces/example.csv
     overrides:
       cluster.nodes: 3
       policy: fair_share

@@ -1,0 +1,112 @@
+"""Replays that cover every policy and rule of the engine, and a digest of each one's tables."""
+
+import hashlib
+import random
+from dataclasses import fields
+
+import pandas as pd
+
+import sim
+from tests.support import HOUR, outside_data
+
+POLICIES = {
+    "fifo": "fifo",
+    "easy": "easy",
+    "partition": "partition",
+    "priority": "priority",
+    "fair_share": {"name": "fair_share", "window": "6h", "max_protection": "1h"},
+    "fair_share reserve": {"name": "fair_share", "window": "6h", "usage": "decay", "reserve": True},
+    "fair_tree": {"name": "fair_tree", "priority_weight_age": 1000},
+    "fair_tree qos": {"name": "fair_tree", "preempt_type": "qos", "preempt_exempt_time": "10m"},
+    "kueue": {"name": "kueue", "reclaim_within_cohort": "Any"},
+    "kueue fair": {
+        "name": "kueue",
+        "fair_sharing": True,
+        "reclaim_within_cohort": "Any",
+        "within_cluster_queue": "LowerOrNewerEqualPriority",
+    },
+}
+_OUTAGES = {"failures_per_node_day": 1, "drains_per_node_day": 2, "repair": "30m"}
+_GAMING = {"inflate": 0.3, "split": 0.5, "split_length": "1h", "squat": 0.3}
+_MIXED = [
+    {"nodes": 4, "gpu": "h100", "rack": "a"},
+    {"nodes": 2, "gpu": "a100", "gpus_per_node": 4, "rack": "b"},
+    {"nodes": 3, "gpu": "a100", "rack": "b"},
+]
+SETTINGS = {
+    "plain": {"cluster": {"nodes": 8}, "assume": "nothing", "exact_causes": True},
+    "racks": {
+        "cluster": {"nodes": 9, "nodes_per_rack": 3, "uplink_contention": True},
+        "placement": {"name": "pack", "max_wait": "30m"},
+        "limits": {"gpus_per_user": 24, "jobs_per_account": 9},
+    },
+    "outages": {
+        "cluster": {"nodes": 8},
+        "assume": {"outages": _OUTAGES, "grace": "2m", "checkpoint_save": "40s", "backlog": 2},
+        "placement": "spread",
+        "until": "20h",
+    },
+    "mixed": {
+        "cluster": {"node_groups": _MIXED},
+        "assume": {"gaming": _GAMING, "closed_loop": True, "interactive": {"share": 0.3}},
+        "placement": "first_fit",
+    },
+}
+CASES = [f"{policy}, {setting}" for policy in POLICIES for setting in SETTINGS]
+CASES.append("recorded, plain")
+VENUS_POLICIES = ("fifo", "easy", "partition", "priority", "fair_share", "fair_tree", "kueue")
+
+
+def overloaded_day():
+    """Only `random()` is drawn, whose sequence Python promises to keep."""
+    chance = random.Random(1).random
+
+    def pick(*options):
+        return options[int(chance() * len(options))]
+
+    rows = []
+    for number in range(220):
+        gpus, submit = pick(1, 1, 1, 2, 3, 4, 4, 8, 8, 12, 16), int(chance() * 288) * 300
+        duration = int(chance() ** 2 * 5 * HOUR) * (chance() > 0.03)
+        rows.append(
+            {
+                "job_id": f"j{number}",
+                "submit": submit,
+                "eligible": submit + pick(0, 0, 0, 0, 0, 700),
+                "start": submit + 700 + int(chance() * HOUR),
+                "duration": duration,
+                "gpus": gpus,
+                "nodes": 2 if gpus > 1 and chance() < 0.15 else None,
+                "gpu_type": pick(None, None, "h100", "a100"),
+                "account": pick("a/x", "a/x", "a/y", "b", "c"),
+                "user": pick("u", "v", "w"),
+                "min_runtime": pick(0, 600, 2 * HOUR, None),
+                "preemptible": chance() < 0.9,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def replay(case):
+    policy, setting = case.split(", ")
+    return sim.simulate(overloaded_day(), POLICIES.get(policy, policy), **SETTINGS[setting])
+
+
+def replay_venus(policy):
+    trace = outside_data("traces/helios_venus_2020-09.csv.gz")
+    accounts = outside_data("traces/helios_venus_accounts.yaml")
+    nodes = 135 if policy == "partition" else 120
+    return sim.simulate(trace, policy, accounts=accounts, cluster={"nodes": nodes})
+
+
+def digests(run, columns):
+    """Of each table and of the metrics, as far as `columns` names them."""
+    tables = {field.name: getattr(run, field.name) for field in fields(run)}
+    tables = {name: table for name, table in tables.items() if isinstance(table, pd.DataFrame)}
+    tables["metrics"] = pd.DataFrame([run.metrics], dtype=float).round(9) + 0.0
+    found = {}
+    for name in (name for name in tables if name in columns and len(tables[name])):
+        table = tables[name][[column.partition(":")[0] for column in columns[name]]]
+        text = table.to_csv(index=False, float_format="%.7g", lineterminator="\n")
+        found[name] = hashlib.sha256(text.encode()).hexdigest()[:10]
+    return found
