@@ -19,12 +19,12 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from sim.config.presets import preset
 from sim.network import catalog, fitting, training
 from sim.network.algorithms import ring_copies
 from sim.network.fitting import LARGE_BYTES, Measurement
 from sim.network.hardware import Hardware, Spread, hardware_from
 from sim.network.step import step_time
-from sim.scenario.presets import preset
 
 PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
 HARDWARE = ["gpu", "intra_link", "nvlink_nodes", "network", "nics_per_node", "nic_gbps"]

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 
 from sim.model import keys
 from sim.model.errors import InputError
-from sim.report import bars, series, spreads, style
-from sim.report.evidence import MOST_RUNS_DRAWN, Evidence
+from sim.report.figures import bars, series, style
+from sim.report.figures import waits as wait_figures
+from sim.report.report_data import MOST_RUNS_DRAWN, ReportData
 from sim.store.run import Run
 
 __all__ = [
@@ -33,27 +34,27 @@ _Runs = Run | Sequence[Run] | Mapping[str, Run]
 
 def waits(runs: _Runs) -> Figure:
     """The share of jobs that wait longer than any given time."""
-    return _draw(runs, spreads.overall)
+    return _draw(runs, wait_figures.overall)
 
 
 def waits_by_size(runs: _Runs) -> Figure:
     """The median, p90, p99 and mean wait of each size of job."""
-    return _draw(runs, spreads.by_group, "size")
+    return _draw(runs, wait_figures.by_group, "size")
 
 
 def waits_by_team(runs: _Runs) -> Figure:
     """The same for the 20 teams that asked for the most GPU time."""
-    return _draw(runs, spreads.by_group, "team")
+    return _draw(runs, wait_figures.by_group, "team")
 
 
 def waits_by_kind(runs: _Runs) -> Figure:
     """The same for batch and interactive jobs."""
-    return _draw(runs, spreads.by_group, "kind")
+    return _draw(runs, wait_figures.by_group, "kind")
 
 
 def waits_by_cause(runs: _Runs) -> Figure:
     """The same for the time that each cause cost the jobs that met it."""
-    return _draw(runs, spreads.by_group, "cause", simulated=True)
+    return _draw(runs, wait_figures.by_group, "cause", simulated=True)
 
 
 def causes(runs: _Runs, by: str = "size") -> Figure:
@@ -92,7 +93,7 @@ def nodes(runs: _Runs) -> Figure:
 
 
 def _draw(runs: _Runs, draw: Callable[..., Figure], *more: str, simulated: bool = False) -> Figure:
-    evidence = Evidence(_labelled(runs))
+    evidence = ReportData(_labelled(runs))
     if simulated and not evidence.simulated:
         raise InputError(
             "Recorded history does not say why jobs waited, where they ran or what they lost."

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sim.analysis.audit import broken_rules
 from sim.api import simulate
-from sim.experiments.policy_choice import PolicyChoice, cell_for
+from sim.config.policy_choice import PolicyChoice, cell_for
 from sim.model.errors import PolicyError, ReplayWarning
 from sim.model.units import HOUR
 from sim.policies.base import Policy

@@ -12,8 +12,8 @@ import pytest
 
 import sim
 from sim.analysis.audit import broken_rules
+from sim.config import presets
 from sim.network.hardware import Spread, hardware_from
-from sim.scenario import presets
 
 MIN, HOUR, DAY = 60, 3600, 86_400
 ROOT = Path(__file__).parents[1]

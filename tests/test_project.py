@@ -10,7 +10,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from sim.scenario import presets
+from sim.config import presets
 from sim.store.tables import SCHEMAS
 from tests.support import EXAMPLE, ROOT, code_blocks, pip_install, python, replay
 
@@ -36,7 +36,7 @@ def test_installed_elsewhere_it_runs_with_its_configs_and_templates(tmp_path, so
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"sim", "schedsim", "bin"}
     where = python(
         "-c",
-        "from sim.scenario.presets import *; print(CONFIG_DIR)",
+        "from sim.config.presets import *; print(CONFIG_DIR)",
         cwd=tmp_path,
         PYTHONPATH=str(site),
     )

@@ -13,7 +13,7 @@ from reports.study.experiments import experiments
 from reports.study.figures import FIGURES
 from reports.study.tables import TABLES
 from sim import InputError
-from sim.report import style
+from sim.report.figures import style
 
 REPORTS = Path(__file__).parents[1]
 

@@ -9,7 +9,8 @@ from matplotlib.ticker import NullLocator
 from reports.study.experiments import PROTECTIONS, SITES, WINDOWS
 from reports.study.results import level, results
 from sim.model.units import DAY, HOUR, MINUTE, human_time
-from sim.report import numbers, style
+from sim.report import numbers
+from sim.report.figures import style
 
 _SIZES = {"wait_small_s": "1–7 GPUs", "wait_medium_s": "8 GPUs", "wait_large_s": "9+ GPUs"}
 _COLOUR_ORDER = ("priority", "fair_share", "fair_tree", "kueue", "partition")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sim.analysis import directions, intervals
-from sim.analysis.goals import EVERY, Limit, Objective
+from sim.analysis.objectives import EVERY, Limit, Objective
 from sim.store.study import Recommendation, Study, Tables
 
 NO_VALUE = "a value for the objective"

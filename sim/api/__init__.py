@@ -2,7 +2,7 @@
 
 from sim.analysis.explain import explain
 from sim.analysis.intervals import differences
-from sim.api.gate import check
+from sim.api.checks import check
 from sim.api.replays import compare, load_run, simulate, sweep
 from sim.api.traces import load_trace
 

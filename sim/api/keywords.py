@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sim.api.traces import Trace, trace_keys
-from sim.experiments.cell import Cell
-from sim.experiments.grid import Grid
-from sim.experiments.policy_choice import Picked, PolicyChoice, pick
-from sim.experiments.scenario_file import dotted
+from sim.config import presets
+from sim.config.cell import Cell
+from sim.config.grid import Grid
+from sim.config.policy_choice import Picked, PolicyChoice, pick
+from sim.config.scenario_file import dotted
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.model.workload import Workload
-from sim.scenario import presets
 
 Policies = Sequence[PolicyChoice] | Mapping[str, PolicyChoice]
 

@@ -12,9 +12,9 @@ from sim.analysis import choice
 from sim.analysis.groups import GROUPINGS
 from sim.api.keywords import Policies, Request, out_of, picks, read_keywords
 from sim.api.traces import FilePath, Trace, warn
-from sim.experiments import conduct
-from sim.experiments.bench import Means
-from sim.experiments.policy_choice import PolicyChoice, pick
+from sim.config.policy_choice import PolicyChoice, pick
+from sim.experiments import studies
+from sim.experiments.runner import Execution
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.report import summary
@@ -34,7 +34,7 @@ def simulate(trace: Trace = None, policy: PolicyChoice | None = None, **settings
     cell, *others = request.cells({} if policy is None else {"policy": [pick(policy)]})
     if others:
         raise InputError("simulate takes one scenario. Use compare.")
-    study = conduct.run(cell, out_of(cell), request.workload)
+    study = studies.run(cell, out_of(cell), request.workload)
     warn(summary.warnings(study))
     return study.first
 
@@ -99,8 +99,8 @@ def _conduct(kind: str, request: Request, varied: dict[str, list[Any]], by: str 
         keys.choice("by", by, GROUPINGS)
     cells = request.cells(varied, sweep=kind == "sweep")
     out = out_of(cells[0])
-    return conduct.conduct(
-        kind, cells, out, request.workload, Means(conduct.cache_of(cells[0], out))
+    return studies.run_study(
+        kind, cells, out, request.workload, Execution(studies.cache_of(cells[0], out))
     )
 
 

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from sim.config import presets
 from sim.model import keys
 from sim.model.errors import InputError, ReplayWarning
 from sim.model.workload import Source, Workload
-from sim.scenario import presets
 from sim.scenario.workloads import describe_rows, load_workload, trace_settings
 from sim.traces.options import Selection
 from sim.traces.reader import digest_of, read_frame

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from sim.cli import cases
-from sim.experiments import calibrate
 from sim.model.errors import InputError
 from sim.model.units import counted
+from sim.network import calibration
 from sim.network.fitting import LARGE_BYTES
 from sim.store.staging import write_whole
 
@@ -13,12 +13,12 @@ _DEFAULT_OUT = Path("cluster.yaml")
 
 
 def main(args: list[str]) -> None:
-    request = cases.read_request(args, calibrate.KEYS)
+    request = cases.read_request(args, calibration.KEYS)
     if not request.paths or request.plot:
         raise InputError("calibrate takes one or more logs of nccl-tests, and draws no plot.")
     if request.out is None and _DEFAULT_OUT.exists():
         raise InputError(f"{_DEFAULT_OUT} exists. Say where to write with out=FILE.yaml.")
-    found = calibrate.calibrate(request.paths, request.case, request.cluster, request.stated)
+    found = calibration.calibrate(request.paths, request.case, request.cluster, request.stated)
     out = request.out or _DEFAULT_OUT
     write_whole(out, found.as_yaml())
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from sim.cli.arguments import parse_arguments
 from sim.cli.configure import nested, plain_value
-from sim.experiments.predict import HARDWARE_KEYS, Predictor, predict_table
+from sim.config import clusters, presets
 from sim.model import keys
 from sim.model.errors import InputError, suggest
-from sim.scenario import clusters, presets
+from sim.network.predictions import HARDWARE_KEYS, Predictor, predict_table
 from sim.scenario.node_groups import one_kind
 from sim.store.staging import write_whole
 

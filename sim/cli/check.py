@@ -6,12 +6,12 @@ from pathlib import Path
 from sim.cli import launcher, terminal
 from sim.cli.arguments import SHOW_KEYS, parse_arguments, replay_overrides
 from sim.cli.configure import plain_overrides, with_hydra
-from sim.experiments import gate
-from sim.experiments.bench import Means
-from sim.experiments.grid import Grid
+from sim.config.grid import Grid
+from sim.experiments import checks
+from sim.experiments.runner import Execution
 from sim.model import keys
 from sim.model.errors import InputError
-from sim.report import gate as wording
+from sim.report import checks as wording
 from sim.report import summary
 
 
@@ -29,16 +29,16 @@ def main(args: list[str]) -> int:
     for name in (wording.SUMMARY_FILE, wording.JUNIT_FILE):  # an error must not leave an old pass
         (out / name).unlink(missing_ok=True)
     with terminal.progress_bar() as progress:
-        means = Means(gate.cache_of(overrides), progress)
+        means = Execution(checks.cache_of(overrides), progress)
         with launcher.launching(for_hydra, means, out):
-            outcome = gate.check(path, overrides, Grid(with_hydra), means, update=update)
+            outcome = checks.check(path, overrides, Grid(with_hydra), means, update=update)
     wording.write(outcome.verdicts, out)
     with suppress(BrokenPipeError):  # the verdict stands, even if nobody reads it
         _show(outcome, f"Recorded {path}." if update else "", out)
     return 0 if all(one.passed for one in outcome.verdicts) else 1
 
 
-def _show(outcome: gate.Outcome, recorded: str, out: Path) -> None:
+def _show(outcome: checks.Outcome, recorded: str, out: Path) -> None:
     verdicts = outcome.verdicts
     for name, own in wording.by_scenario(verdicts).items():
         terminal.show(wording.table(own).rename_axis(name))

@@ -1,22 +1,24 @@
 """`schedsim collective [TABLE.csv out=FILE.csv] [key=value ...]`"""
 
 from sim.cli import cases
-from sim.experiments import predict
 from sim.model.errors import InputError
 from sim.model.units import counted, human_bytes, human_micros
+from sim.network import predictions
 from sim.network.algorithms import ring_copies
 
 
 def main(args: list[str]) -> None:
-    request = cases.read_request(args, predict.COLLECTIVE_KEYS)
+    request = cases.read_request(args, predictions.COLLECTIVE_KEYS)
     if request.paths:
-        cases.answer_table(request, predict.COLLECTIVE_KEYS, predict.collective_us, "predicted_us")
+        cases.answer_table(
+            request, predictions.COLLECTIVE_KEYS, predictions.collective_us, "predicted_us"
+        )
         return
     cases.refuse_out(request)
-    case = predict.CollectiveCase.of(request.case, request.cluster)
+    case = predictions.CollectiveCase.of(request.case, request.cluster)
     if any(int(node) >= len(case.spread.seats) for node in request.cluster["degraded_links"]):
         cases.warn(["A degraded link is on a node outside this group, which starts at node 0."])
-    size, ranks = predict.size_in_bytes(request.case.get("bytes", "1GiB")), case.spread.ranks
+    size, ranks = predictions.size_in_bytes(request.case.get("bytes", "1GiB")), case.spread.ranks
     cost = case.by(case.algorithm, case.protocol).cost(size)
     where = f"on {counted(ranks, 'GPU')} in {counted(len(case.spread.seats), 'node')}"
     if request.plot and ranks == 1:
@@ -54,7 +56,7 @@ def main(args: list[str]) -> None:
     if "sharp" in algorithms and not case.hardware.sharp:
         print("sharp is chosen automatically only with cluster.sharp=true.")
     if request.plot:
-        from sim.report import curves  # matplotlib is slow to import
+        from sim.report.figures import curves  # matplotlib is slow to import
 
         curves.by_size(algorithms, size, f"{case.name} {where}: {case.hardware}", request.plot)
         print(f"\nPlot: {request.plot}")

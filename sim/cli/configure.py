@@ -7,9 +7,9 @@ from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.types import QuotedString
 from omegaconf import OmegaConf
 
-from sim.experiments.cell import Cell
-from sim.experiments.grid import Grid, Overrides, nested
-from sim.scenario import presets
+from sim.config import presets
+from sim.config.cell import Cell
+from sim.config.grid import Grid, Overrides, nested
 
 __all__ = ["cells_for", "nested", "plain_overrides", "plain_value", "with_hydra"]
 

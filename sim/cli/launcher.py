@@ -29,9 +29,9 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+from sim.config.cell import Progress
 from sim.experiments import workers
-from sim.experiments.bench import Means
-from sim.experiments.cell import Progress
+from sim.experiments.runner import Execution
 from sim.model.errors import InputError, PolicyError
 
 _MOST_JOBS = 1000
@@ -48,7 +48,7 @@ def split(args: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 @contextmanager
-def launching(overrides: list[str], means: Means, out: Path) -> Iterator[None]:
+def launching(overrides: list[str], means: Execution, out: Path) -> Iterator[None]:
     """Gives `means` the launcher that the overrides name, if they name one."""
     if not overrides:
         yield

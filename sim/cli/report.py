@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sim.cli.arguments import parse_arguments
-from sim.experiments import conduct
+from sim.experiments import studies
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.store.folder import FIGURES_FILE, REPORT_FILE
@@ -18,7 +18,7 @@ def main(args: list[str]) -> None:
         raise InputError(f"{key} does not apply to report, which takes only figures=true.")
     figures = keys.flag("figures", overrides.get("figures", [False])[-1])
     folder = Path(paths[0]).expanduser()
-    conduct.write_report(conduct.reopen(folder), folder, figures=figures)
+    studies.write_report(studies.reopen(folder), folder, figures=figures)
     print(f"Report:  {folder / REPORT_FILE}")
     if figures:
         print(f"Figures: {folder / FIGURES_FILE.parent}")

@@ -3,7 +3,7 @@
 from sim.cli import terminal
 from sim.cli.arguments import SHOW_KEYS, one_value_each
 from sim.cli.configure import cells_for
-from sim.experiments import conduct
+from sim.experiments import studies
 
 
 def main(args: list[str]) -> None:
@@ -12,4 +12,4 @@ def main(args: list[str]) -> None:
     if SHOW_KEYS in args:
         terminal.show_keys([cell])
     else:
-        terminal.carry_out("run", cell, lambda out, bar: conduct.run(cell, out, progress=bar))
+        terminal.carry_out("run", cell, lambda out, bar: studies.run(cell, out, progress=bar))

@@ -3,9 +3,9 @@
 from dataclasses import asdict
 
 from sim.cli import cases
-from sim.experiments import predict
 from sim.model.errors import InputError
 from sim.model.units import counted, human_micros
+from sim.network import predictions
 from sim.network.training import memory_problem
 
 _PARTS = {
@@ -21,12 +21,12 @@ _PARTS = {
 
 
 def main(args: list[str]) -> None:
-    request = cases.read_request(args, predict.STEP_KEYS)
+    request = cases.read_request(args, predictions.STEP_KEYS)
     if request.paths:
-        cases.answer_table(request, predict.STEP_KEYS, predict.step_s, "predicted_s")
+        cases.answer_table(request, predictions.STEP_KEYS, predictions.step_s, "predicted_s")
         return
     cases.refuse_out(request)
-    case = predict.StepCase.of(request.case, request.cluster)
+    case = predictions.StepCase.of(request.case, request.cluster)
     layout, hardware = case.training, case.hardware
     if problem := memory_problem(layout, hardware):
         raise InputError(f"The model does not fit in memory. {problem}")
@@ -53,7 +53,7 @@ def main(args: list[str]) -> None:
         ]
     )
     if request.plot:
-        from sim.report import curves  # matplotlib is slow to import
+        from sim.report.figures import curves  # matplotlib is slow to import
 
         curves.scaling(case.scaling(), layout.gpus, f"{what}: {hardware}", request.plot)
         print(f"\nPlot: {request.plot}")

@@ -5,9 +5,9 @@ from pathlib import Path
 from sim.cli import launcher, terminal
 from sim.cli.arguments import SHOW_KEYS, replay_overrides
 from sim.cli.configure import cells_for
-from sim.experiments import conduct
-from sim.experiments.bench import Means
-from sim.experiments.cell import Progress
+from sim.config.cell import Progress
+from sim.experiments import studies
+from sim.experiments.runner import Execution
 from sim.model.errors import InputError
 from sim.model.units import counted
 from sim.store.study import Study
@@ -30,9 +30,9 @@ def main(verb: str, args: list[str]) -> int:
     def work(out: Path, progress: Progress) -> Study:
         # Without out=, each command has a new folder, so the cache is beside them all.
         home = out if cells[0].config["out"] else terminal.DEFAULT_HOME
-        means = Means(conduct.cache_of(cells[0], home), progress)
+        means = Execution(studies.cache_of(cells[0], home), progress)
         with launcher.launching(for_hydra, means, out):
-            study = conduct.conduct(verb, cells, out, None, means)
+            study = studies.run_study(verb, cells, out, None, means)
         if means.reused:
             done = f"Reused {counted(means.reused, 'finished replay')}, and ran {means.replayed:,}."
             terminal.tell("", [done])

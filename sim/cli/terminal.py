@@ -15,7 +15,7 @@ from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from sim.experiments.cell import Cell, Progress
+from sim.config.cell import Cell, Progress
 from sim.model.text import printable
 from sim.report import gains, summary, sweeps, topics
 from sim.store.folder import FIGURES_FILE, REPORT_FILE, own_files

@@ -7,9 +7,9 @@ from sim.analysis.agreement import Agreement
 from sim.cli import terminal
 from sim.cli.arguments import SHOW_KEYS, one_value_each
 from sim.cli.configure import cells_for
-from sim.experiments import conduct
-from sim.experiments.bench import Means
-from sim.experiments.cell import Progress
+from sim.config.cell import Progress
+from sim.experiments import studies
+from sim.experiments.runner import Execution
 from sim.report import validation
 from sim.store.study import Study
 
@@ -30,7 +30,7 @@ def main(args: list[str]) -> int:
 
     def work(out: Path, progress: Progress) -> Study:
         home = out if cell.config["out"] else terminal.DEFAULT_HOME
-        return conduct.validate(cell, out, Means(conduct.cache_of(cell, home), progress))
+        return studies.validate(cell, out, Execution(studies.cache_of(cell, home), progress))
 
     def summarise(study: Study) -> None:
         found = Agreement(*study.runs.values())

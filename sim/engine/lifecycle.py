@@ -9,12 +9,12 @@ from sim.engine.record import Record
 from sim.engine.stays import FAILED, UNFINISHED
 from sim.engine.work import Work
 from sim.model import keys
-from sim.model.grid import Gpus
 from sim.model.job import Attempt, Job, Placement, quickly
 from sim.model.rules import Pacing
 from sim.model.units import FOREVER
 from sim.policies.base import Policy
 from sim.policies.view import State
+from sim.resources.grid import Gpus
 
 
 class _Leaving(NamedTuple):

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from sim.engine.clock import Clock
-from sim.model.grid import Gpus
 from sim.model.rules import Outage, Repairs
 from sim.model.units import FOREVER
 from sim.policies.view import State
+from sim.resources.grid import Gpus
 
 
 @dataclass(slots=True, eq=False)

@@ -5,10 +5,10 @@ from numbers import Integral
 from typing import NoReturn
 
 from sim.model.errors import PolicyError
-from sim.model.grid import Gpus
 from sim.model.job import Attempt, Job, Placement, Shape
 from sim.policies.base import Policy, Reserve
 from sim.policies.view import State, View
+from sim.resources.grid import Gpus
 
 _REMEMBERED = 20_000
 

@@ -21,13 +21,13 @@ from sim.model import keys
 from sim.model.accounts import Accounts
 from sim.model.job import Attempt, Job
 from sim.model.rules import Limits, Pacing, Recovery, Repairs
-from sim.model.shapes import NOWHERE, shapes_of
 from sim.model.units import FOREVER, counted
 from sim.policies.base import Decision, Evict, Policy, Reserve, Start, Wake, overrides
 from sim.policies.loading import blamed_on
-from sim.policies.parts.limits import Caps
-from sim.policies.parts.placement import BestFit
 from sim.policies.view import State, View
+from sim.resources.limits import Caps
+from sim.resources.placement import BestFit
+from sim.resources.shapes import NOWHERE, shapes_of
 
 MAX_IDLE_PASSES = 2500
 """Passes in a row with jobs waiting, none running and none to come: over a week at 5 minutes.

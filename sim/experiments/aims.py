@@ -4,26 +4,26 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from sim.analysis import goals
-from sim.experiments.cell import Cell
-from sim.experiments.grid import Grid
+from sim.analysis import objectives
+from sim.config.cell import Cell
+from sim.config.grid import Grid
 from sim.experiments.replaying import replay_cell
 from sim.model.errors import InputError
 from sim.scenario.workloads import load_workload
 
 
 class Aim(NamedTuple):
-    objective: goals.Objective
-    limits: list[goals.Limit]
+    objective: objectives.Objective
+    limits: list[objectives.Limit]
 
 
 def aim_of(cell: Cell) -> Aim | None:
-    limits = goals.parse_limits("require", cell.config["require"])
+    limits = objectives.parse_limits("require", cell.config["require"])
     if cell.config["objective"] is None:
         if limits:
             raise InputError("require needs an objective, like objective=wait_p90_s.")
         return None
-    objective = goals.parse_objective(cell.config["objective"])
+    objective = objectives.parse_objective(cell.config["objective"])
     check_names("objective", [objective.measure], cell)
     check_names("require", [limit.measure for limit in limits], cell)
     if not objective.worse:
@@ -32,7 +32,7 @@ def aim_of(cell: Cell) -> Aim | None:
     return Aim(objective, limits)
 
 
-def check_names(key: str, measures: Iterable[goals.Measure], cell: Cell) -> None:
+def check_names(key: str, measures: Iterable[objectives.Measure], cell: Cell) -> None:
     for measure in measures:
         measure.check(key, _metric_names(), priced=cell.config["price"] is not None)
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import yaml
 
-from sim.analysis import directions, goals
-from sim.experiments import paths
-from sim.experiments.cell import as_plain
-from sim.experiments.scenario_file import dotted
+from sim.analysis import directions, objectives
+from sim.config import paths
+from sim.config.cell import as_plain
+from sim.config.scenario_file import dotted
+from sim.io.yaml_file import YamlFile, is_null
 from sim.model import keys
 from sim.model.errors import InputError, suggest
 from sim.store.staging import write_whole
-from sim.traces.yaml_file import YamlFile, is_null
 
 FORMAT_VERSION = 1
 _HEADER = """\
@@ -40,7 +40,7 @@ class Recorded:
             return usual_tolerance(metric, self.value, self.spread, replicates)
         if (text := str(self.tolerance).strip()).endswith("%"):
             return keys.number("tolerance", text[:-1], 0) / 100 * abs(self.value)
-        if (amount := goals.amount("tolerance", metric, text)) < 0:
+        if (amount := objectives.amount("tolerance", metric, text)) < 0:
             raise InputError(f"tolerance={text} is negative.")
         return amount
 
@@ -51,8 +51,8 @@ class Scenario:
     """Dotted, with paths that hold in the working directory."""
     trace_sha256: str | None = None
     warmup_s: int | None = None
-    metrics: dict[goals.Measure, Recorded] = field(default_factory=dict)
-    limits: list[goals.Limit] = field(default_factory=list)
+    metrics: dict[objectives.Measure, Recorded] = field(default_factory=dict)
+    limits: list[objectives.Limit] = field(default_factory=list)
 
 
 def rounded(value: float, figures: int = 6) -> float:
@@ -107,12 +107,12 @@ def _scenario(file: YamlFile, node: yaml.Node) -> Scenario:
         file.text(nodes["trace_sha256"], "trace_sha256") if "trace_sha256" in nodes else None,
         keys.integer(f"{file.where(warmup)}: warmup_s", file.value(warmup), 0) if warmup else None,
         dict(_metric(file, name, item) for name, item in metrics.items()),
-        goals.parse_limits(file.where(limits), file.value(limits)) if limits else [],
+        objectives.parse_limits(file.where(limits), file.value(limits)) if limits else [],
     )
 
 
-def _metric(file: YamlFile, name: str, node: yaml.Node) -> tuple[goals.Measure, Recorded]:
-    measure = goals.parse_measure(file.where(node), name)
+def _metric(file: YamlFile, name: str, node: yaml.Node) -> tuple[objectives.Measure, Recorded]:
+    measure = objectives.parse_measure(file.where(node), name)
     texts = {k: file.text(v, k) for k, v in _fields(file, node, name, _METRIC_KEYS).items()}
     try:
         value, spread = (

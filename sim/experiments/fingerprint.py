@@ -14,14 +14,14 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-from sim.experiments.cell import Cell
-from sim.experiments.grid import OF_THE_STUDY
-from sim.experiments.paths import map_paths
+from sim.config import presets
+from sim.config.cell import Cell
+from sim.config.grid import OF_THE_STUDY
+from sim.config.paths import map_paths
 from sim.model.errors import InputError
 from sim.model.workload import Source
 from sim.policies import loading
-from sim.scenario import presets
-from sim.traces.slurm_conf import SlurmConf
+from sim.sites.slurm.conf import SlurmConf
 
 _NO_PART_IN_A_REPLAY = (*OF_THE_STUDY, "scenario", "price")
 _LIBRARIES = ("numpy", "pandas", "simpy")

@@ -8,14 +8,14 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 
-from sim.experiments.cell import Cell
+from sim.config.cell import Cell
 from sim.experiments.replaying import replay_cell
 from sim.model import keys
 from sim.model.errors import InputError, some_of
 from sim.model.units import HOUR, counted, human_time
 from sim.model.workload import Workload
 from sim.policies.base import overrides
-from sim.scenario import load
+from sim.resources import shapes
 from sim.scenario.build import Scenario, build
 from sim.scenario.workloads import TraceSettings, describe_rows, load_workload
 from sim.traces.reader import survey, why_empty
@@ -119,7 +119,7 @@ def _spread(seconds: pd.Series) -> str:
 
 def _replay(scenario: Scenario, cell: Cell, workload: Workload) -> Iterator[str]:
     jobs, cluster = scenario.jobs, scenario.cluster
-    fitting = jobs[load.fitting(jobs, cluster)]
+    fitting = jobs[shapes.fitting(jobs, cluster)]
     work, span_s = (fitting.gpus.astype(float) * fitting.duration).sum(), jobs.submit.max()
     offered = f"{work / cluster.gpus / span_s:.2f}" if span_s else "n/a: all jobs arrive at once"
     yield ""

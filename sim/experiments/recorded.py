@@ -5,16 +5,16 @@ from dataclasses import replace
 import pandas as pd
 
 from sim.analysis import timeline
+from sim.config import presets
+from sim.config.cell import Cell
+from sim.config.settings import Settings, parse
 from sim.engine.replay import Outcome
-from sim.experiments.cell import Cell
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError
 from sim.model.units import FOREVER, counted
 from sim.model.workload import Workload, recorded_stays
-from sim.scenario import presets
 from sim.scenario.build import Scenario, build
 from sim.scenario.notes import Notes
-from sim.scenario.settings import Settings, parse
 from sim.store.tables import SCHEMAS, empty, padded
 
 _STILL_ASSUMED = ("trace", "cluster", "accounts", "assume.interactive.share")

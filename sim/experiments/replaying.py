@@ -1,25 +1,25 @@
 """From a cell and a workload to a Run."""
 
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import pandas as pd
 
-from sim.analysis import cautions, gaming, metrics
+from sim.analysis import gaming, metrics, run_warnings
+from sim.config.cell import Cell, Progress
+from sim.config.settings import Settings
 from sim.engine.replay import Outcome, Setup, replay
 from sim.experiments import recorded
-from sim.experiments.cell import Cell, Progress
 from sim.model.accounts import Accounts
 from sim.model.units import counted, human_time
 from sim.model.workload import Workload
 from sim.policies import loading
 from sim.policies.base import Policy
-from sim.policies.parts.placement import PLACERS
 from sim.policies.recorded import Recorded
+from sim.resources.placement import PLACERS
 from sim.scenario.build import Scenario, build
 from sim.scenario.checkpoints import recoveries
-from sim.scenario.settings import Settings
 from sim.store.run import Run
 from sim.store.tables import SCHEMAS, conform, empty
 from sim.version import __version__
@@ -56,7 +56,7 @@ def replay_cell(
 
 def _measured(run: Run, scenario: Scenario, shaken: int | None) -> Run:
     run = replace(run, metrics=metrics.compute(run))
-    warnings = [*cautions.find(run), *scenario.notes.warnings]
+    warnings = [*run_warnings.find(run), *scenario.notes.warnings]
     return replace(run, info=run.info | {"shaken": shaken, "warnings": warnings})
 
 
@@ -93,7 +93,14 @@ def _replay(cell: Cell, workload: Workload, scenario: Scenario, progress: Progre
             f"The replay outlasts the random outages, which end after "
             f"{human_time(scenario.repairs.horizon_s)}."
         )
-    return _as_run(cell, scenario, outcome, replay_cpu_s=replay_cpu_s, recorded=False)
+    return _as_run(
+        cell,
+        scenario,
+        outcome,
+        replay_cpu_s=replay_cpu_s,
+        recorded=False,
+        policy_rules=asdict(policy.rules_to_explain()),
+    )
 
 
 def _as_run(cell: Cell, scenario: Scenario, outcome: Outcome, **info: object) -> Run:

@@ -5,9 +5,9 @@ import traceback
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sim.analysis import cautions, groups, metrics
+from sim.analysis import groups, metrics, run_warnings
+from sim.config.cell import Cell, Progress
 from sim.experiments import fingerprint
-from sim.experiments.cell import Cell, Progress
 from sim.experiments.replaying import replay_cell
 from sim.model.errors import InputError, PolicyError
 from sim.model.workload import Workload
@@ -73,10 +73,10 @@ class Task:
         counted = (run.jobs.state != "rejected") & (run.jobs.submit <= run.info["end_s"])
         if not (run.jobs.measured == (before & counted)).all():
             return None
-        stale = {*cautions.find(run), *was.notes.warnings}
+        stale = {*run_warnings.find(run), *was.notes.warnings}
         rest = [text for text in run.info["warnings"] if text not in stale]
         jobs = run.jobs.assign(measured=(after & counted).astype(bool))
         run = replace(run, jobs=jobs, info=run.info | {"warmup_s": now.warmup_s})
         run = replace(run, metrics=metrics.compute(run))
-        warnings = [*cautions.find(run), *now.notes.warnings, *rest]
+        warnings = [*run_warnings.find(run), *now.notes.warnings, *rest]
         return replace(run, info=run.info | {"warnings": warnings})

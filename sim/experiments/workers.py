@@ -10,7 +10,7 @@ from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from typing import Any
 
-from sim.experiments.cell import Progress
+from sim.config.cell import Progress
 from sim.model.errors import PolicyError
 
 Work = Callable[[Progress], Exception | None]

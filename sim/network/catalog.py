@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from sim.io.packaged import read_yaml
 from sim.model import keys
 from sim.model.errors import InputError
-from sim.model.packaged import read_yaml
 
 Catalog = Mapping[str, Any]
 FITTED_FILE = Path(__file__).with_name("fitted.yaml")

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 from sim.model.job import Attempt, Job, Placement
 from sim.model.keys import Duration
+from sim.model.policy_rules import PolicyRules
 from sim.policies.parts.victims import NO_REACH, Reach
 from sim.policies.view import View
 
@@ -142,7 +143,11 @@ class Policy(ABC):
         """What `begin` had to assume, as sentences for the report."""
         return []
 
+    def rules_to_explain(self) -> PolicyRules:
+        """What `explain` may say about the policy. It is stored with the run."""
+        return PolicyRules()
 
-def overrides(policy: Policy, method: str) -> bool:
-    """In its class, or on the instance, as a wrapper might."""
-    return getattr(getattr(policy, method), "__func__", None) is not getattr(Policy, method)
+
+def overrides(policy: Policy, method: str, base: type[Policy] = Policy) -> bool:
+    """Whether the policy replaces `base`'s method, in a subclass or on the instance."""
+    return getattr(getattr(policy, method), "__func__", None) is not getattr(base, method)

@@ -5,13 +5,14 @@ from collections.abc import Hashable, Iterable, Iterator
 from heapq import merge
 from operator import attrgetter
 
-from sim.model.grid import Gpus
 from sim.model.job import Attempt, Job, Placement
+from sim.model.policy_rules import PolicyRules
 from sim.model.units import FOREVER
-from sim.policies.base import Decision, Policy, Start
+from sim.policies.base import Decision, Policy, Start, overrides
 from sim.policies.parts.queue import SubmitOrder
 from sim.policies.parts.shortlist import Shortlist
 from sim.policies.view import View
+from sim.resources.grid import Gpus
 
 _SIZE = attrgetter("gpus")
 _End = tuple[int, int, Gpus, int]
@@ -54,6 +55,10 @@ class Easy(Policy):
                 shadow = end
             free, count = free + footprint, count + gpus
         return shadow, free
+
+    def rules_to_explain(self) -> PolicyRules:
+        unchanged = not overrides(self, "schedule", Easy)
+        return PolicyRules(ignores_shares=unchanged, ignores_priority=unchanged)
 
     # Bookkeeping.
 

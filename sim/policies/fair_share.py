@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from sim.model import keys
 from sim.model.accounts import lineage
 from sim.model.errors import InputError
-from sim.model.grid import Gpus
 from sim.model.job import Attempt, Job, Placement, quickly
+from sim.model.policy_rules import BudgetRules, PolicyRules
 from sim.model.units import FOREVER
-from sim.policies.base import Decision, Policy, Reserve, Start
+from sim.policies.base import Decision, Policy, Reserve, Start, overrides
 from sim.policies.parts.at_risk import by_least_lost
 from sim.policies.parts.budgets import Branch, BudgetTree
 from sim.policies.parts.queue import QueueSet
@@ -18,6 +18,7 @@ from sim.policies.parts.usage import Usage
 from sim.policies.parts.victims import NO_REACH, Reach
 from sim.policies.priority import by_priority
 from sim.policies.view import Plan, View, plan_eviction
+from sim.resources.grid import Gpus
 
 
 @dataclass(kw_only=True, eq=False)
@@ -256,6 +257,17 @@ class FairShare(Policy):
         if job is self._holder:
             return Reservation
         return self._tree.leaf(job) if self.preempt else None
+
+    def rules_to_explain(self) -> PolicyRules:
+        by_ratio = self.preempt and not overrides(self, "may_preempt", FairShare)
+        budgets = BudgetRules(
+            window_s=self._window_s,
+            usage=self.usage,
+            borrowed_charge=float(self.borrowed_charge),
+            margin=self.margin if by_ratio else None,
+            rebalance_surplus=self.rebalance_surplus,
+        )
+        return PolicyRules(budgets=budgets)
 
     def assumptions(self) -> list[str]:
         if not self._inherits_usage:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from sim.model.job import Job
-from sim.policies.base import Decision, Policy, Start
+from sim.model.policy_rules import PolicyRules
+from sim.policies.base import Decision, Policy, Start, overrides
 from sim.policies.parts.queue import SubmitOrder
 from sim.policies.view import View
 
@@ -23,3 +24,7 @@ class Fifo(Policy):
         while (head := self._queue.head()) and (placement := view.place(head)):
             self._queue.remove(head)
             yield Start(head, placement)
+
+    def rules_to_explain(self) -> PolicyRules:
+        unchanged = not overrides(self, "schedule", Fifo)
+        return PolicyRules(ignores_shares=unchanged, ignores_priority=unchanged)

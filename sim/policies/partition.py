@@ -6,11 +6,12 @@ from itertools import accumulate
 
 from sim.model.accounts import ROOT, lineage
 from sim.model.errors import InputError, some_of
-from sim.model.grid import Nodes
 from sim.model.job import Job
+from sim.model.policy_rules import PolicyRules
 from sim.policies.base import Decision, Policy, Start
 from sim.policies.parts.queue import SubmitOrder
 from sim.policies.view import View
+from sim.resources.grid import Nodes
 
 
 @dataclass(eq=False)
@@ -61,6 +62,9 @@ class Partition(Policy):
 
     def on_queued(self, job: Job) -> None:
         self._part_of[job.account].queue.add(job)
+
+    def rules_to_explain(self) -> PolicyRules:
+        return PolicyRules(ignores_priority=True, uses_account_quotas=True, queues_by_account=True)
 
     def assumptions(self) -> list[str]:
         return self._assumed

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from sim.model.job import Attempt, Job
+from sim.model.policy_rules import PolicyRules
 from sim.model.units import FOREVER
-from sim.policies.base import Decision, Policy, Start
+from sim.policies.base import Decision, Policy, Start, overrides
 from sim.policies.parts.queue import JobQueue
 from sim.policies.parts.victims import Holding, Ladder, Reach
 from sim.policies.view import Plan, View
@@ -52,6 +53,12 @@ class Priority(Policy):
 
     def may_preempt(self, job: Job, victim: Attempt, view: View) -> bool:
         return victim.job.priority < job.priority
+
+    def rules_to_explain(self) -> PolicyRules:
+        return PolicyRules(
+            ignores_shares=not overrides(self, "schedule", Priority),
+            preempts_by_priority=not overrides(self, "may_preempt", Priority),
+        )
 
     # Bookkeeping.
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from sim.model.accounts import Accounts
 from sim.model.cluster import Cluster
-from sim.model.grid import Gpus, Grid, Nodes
 from sim.model.job import Attempt, Job, Placement, Shape
 from sim.model.rules import Recovery
-from sim.policies.parts.limits import Caps
-from sim.policies.parts.placement import BestFit
 from sim.policies.parts.victims import Reach, choose_victims
+from sim.resources.grid import Gpus, Grid, Nodes
+from sim.resources.limits import Caps
+from sim.resources.placement import BestFit
 
 
 class Plan(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from sim.analysis import intervals, waits
-from sim.analysis.goals import Measure
+from sim.analysis.objectives import Measure
 from sim.model.errors import some_of
 from sim.model.units import counted, human_time
 from sim.report import numbers

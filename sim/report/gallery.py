@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from matplotlib.figure import Figure
 
 from sim.analysis.agreement import Agreement
-from sim.report import bars, forest, gains, series, spreads, style, sweep_page, validation_page
-from sim.report.evidence import Evidence
+from sim.report import gains, sweep_page, validation_page
+from sim.report.figures import bars, forest, series, style, waits
+from sim.report.report_data import ReportData
 from sim.store.study import Study
 
 _FORMS = ("svg", "png")
 
 
-def of_runs(study: Study, evidence: Evidence) -> Iterator[tuple[str, Figure]]:
+def of_runs(study: Study, evidence: ReportData) -> Iterator[tuple[str, Figure]]:
     """A figure with nothing to show is left out. Iterate within the house style."""
     shifts = gains.shifts(study) if study.replicates > 1 else {}
     for by in gains.NOUNS:
@@ -20,15 +21,15 @@ def of_runs(study: Study, evidence: Evidence) -> Iterator[tuple[str, Figure]]:
         if drawn := [shift for shift in drawn if shift.cell in evidence.colours]:
             yield f"gains_by_{by}", forest.changes(drawn, evidence.colours)
     if any(one.jobs.wait.any() for one in evidence.drawn.values()):
-        yield "waits", spreads.overall(evidence)
+        yield "waits", waits.overall(evidence)
         for by in gains.NOUNS:
             if len(evidence.rows(by)) > 1:
-                yield f"waits_by_{by}", spreads.by_group(evidence, by)
+                yield f"waits_by_{by}", waits.by_group(evidence, by)
     if len(evidence.rows("cause")) > 1:
         yield "causes_by_size", bars.causes(evidence, "size")
         if len(evidence.rows("team")) > 1:
             yield "causes_by_team", bars.causes(evidence, "team")
-        yield "waits_by_cause", spreads.by_group(evidence, "cause")
+        yield "waits_by_cause", waits.by_group(evidence, "cause")
     if not any(len(one.run.attempts) for one in evidence.drawn.values()):
         return
     yield "load", series.load(evidence)
@@ -45,7 +46,7 @@ def files(study: Study) -> dict[str, bytes]:
         figures = (
             validation_page.figures(Agreement(*study.runs.values()))
             if study.kind == "validate"
-            else dict(of_runs(study, Evidence.of(study)))
+            else dict(of_runs(study, ReportData.of(study)))
         )
         for section, _, figure in sweep_page.pictures(study) if study.kind == "sweep" else ():
             figures[f"{section}_{1 + sum(name.startswith(section) for name in figures)}"] = figure

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from sim.analysis import directions
-from sim.analysis.goals import Measure
+from sim.analysis.objectives import Measure
 from sim.model.units import DAY, HOUR, MINUTE, human_time, time_unit
 from sim.report import topics
 

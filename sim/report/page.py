@@ -7,8 +7,8 @@ from functools import cache
 import jinja2
 import yaml
 
-from sim.report import opening, replay_page, summary, sweep_page, validation_page
-from sim.report.evidence import Evidence
+from sim.report import replay_page, summary, summary_text, sweep_page, validation_page
+from sim.report.report_data import ReportData
 from sim.store.run import Run
 from sim.store.study import NO_PART_IN_A_PAGE, Study
 
@@ -21,12 +21,12 @@ _BETWEEN = re.compile(r"(?<=\d) (?=(s|min|h|d|pt|GPUs?)\b)|(?<=[±→]) ")
 def render(study: Study) -> str:
     if study.kind == "validate":
         return _framed(study, "validation.html", **validation_page.content(study))
-    is_sweep, evidence = study.kind == "sweep", Evidence.of(study)
+    is_sweep, evidence = study.kind == "sweep", ReportData.of(study)
     return _framed(
         study,
         "sweep.html" if is_sweep else "replay.html",
         colours=evidence.colours,
-        paragraphs=opening.paragraphs(study, evidence),
+        paragraphs=summary_text.paragraphs(study, evidence),
         **replay_page.content(study, evidence),
         **(sweep_page.content(study) if is_sweep else {}),
     )
@@ -42,7 +42,7 @@ def _framed(study: Study, name: str, **content: object) -> str:
             version=study.first.info["version"],
             subject=summary.subject(study),
             replicates=study.replicates,
-            warnings=opening.doubts(study),
+            warnings=summary_text.doubts(study),
             assumptions=_assumptions(study.runs),
             command=study.command and shlex.join(["schedsim", *study.command]),
             digests=study.first.info["digests"],

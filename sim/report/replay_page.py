@@ -4,12 +4,13 @@ from typing import Any
 
 from sim.analysis import timeline
 from sim.model.units import human_time
-from sim.report import bars, gains, gallery, style, summary, tables, topics
-from sim.report.evidence import MOST_RUNS_DRAWN, MOST_TEAMS_DRAWN, Evidence
+from sim.report import gains, gallery, summary, tables, topics
+from sim.report.figures import bars, style
+from sim.report.report_data import MOST_RUNS_DRAWN, MOST_TEAMS_DRAWN, ReportData
 from sim.store.study import Study
 
 
-def content(study: Study, evidence: Evidence) -> dict[str, Any]:
+def content(study: Study, evidence: ReportData) -> dict[str, Any]:
     with style.house_style():
         figures = {name: style.as_data_uri(one) for name, one in gallery.of_runs(study, evidence)}
     results = study.results[study.results.cell.isin(list(study.runs))]

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from sim.analysis import choice
-from sim.analysis.goals import Measure
-from sim.report import maps, numbers, slices, style, sweeps
+from sim.analysis.objectives import Measure
+from sim.report import numbers, slices, sweeps
+from sim.report.figures import maps, style
 from sim.store.study import Study
 
 _MOST_SLICES = 6

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from sim.analysis import choice, directions, goals
-from sim.analysis.goals import Measure
+from sim.analysis import choice, directions, objectives
+from sim.analysis.objectives import Measure
 from sim.model.errors import some_of
 from sim.model.units import counted
 from sim.report import numbers, topics
@@ -19,7 +19,7 @@ def tables_of(study: Study) -> Tables:
 def measures(study: Study) -> list[Measure]:
     """The objective, then the three of the Pareto front, then one more wait if there is room."""
     advice = study.recommendation
-    first = [goals.parse_objective(advice.objective).measure] if advice else []
+    first = [objectives.parse_objective(advice.objective).measure] if advice else []
     found = dict.fromkeys([*first, *map(Measure, choice.front_metrics(study))])
     if len(found) < 4:
         other = "wait_p90_s" if Measure("wait_mean_s") in found else "wait_mean_s"
@@ -32,7 +32,7 @@ def ranked(study: Study) -> list[str]:
     cells, advice = list(study.results.cell.unique()), study.recommendation
     if advice is None:
         return cells
-    measure, worse = goals.parse_objective(advice.objective)
+    measure, worse = objectives.parse_objective(advice.objective)
     costs = measure.estimates(tables_of(study))["mean"] * directions.worsening(worse, 1)
     return sorted(costs.sort_values(kind="stable").index, key=advice.misses.__contains__)
 
@@ -94,7 +94,7 @@ def advice(study: Study) -> list[str]:
 
 
 def _for_a_choice(study: Study, chosen: Recommendation, cell: str) -> Iterator[str]:
-    measure, worse = goals.parse_objective(chosen.objective)
+    measure, worse = objectives.parse_objective(chosen.objective)
     count = study.results.cell.nunique()
     among = counted(count, "setting")
     if chosen.require:
@@ -141,7 +141,7 @@ def _estimate(measure: Measure, tables: Tables, cell: str) -> str:
 def _with_value(study: Study, cell: str, missed: str) -> str:
     if missed == choice.NO_VALUE:
         return missed
-    measure = goals.parse_limits("require", missed)[0].measure
+    measure = objectives.parse_limits("require", missed)[0].measure
     value = measure.estimates(tables_of(study))["mean"][cell]
     if pd.isna(value):
         return f"{missed} (there is no such value)"

@@ -10,8 +10,8 @@ from sim.analysis.episodes import Episode
 from sim.analysis.waits import share
 from sim.model.units import counted, human_time
 from sim.report import numbers
-from sim.report.evidence import Evidence, Tables
 from sim.report.numbers import percent, whole
+from sim.report.report_data import ReportData, Tables
 
 MOST_ROWS = 3000
 _MOST_IN_THE_WAY = 6
@@ -64,16 +64,16 @@ def _by_row(tables: Tables, rows: Sequence[str], columns: _Columns, name: str) -
     return table
 
 
-def waits(evidence: Evidence, by: str) -> pd.DataFrame:
+def waits(evidence: ReportData, by: str) -> pd.DataFrame:
     return _by_row(evidence.waits(by), evidence.rows(by), _WAITS, by.capitalize())
 
 
-def budgets(evidence: Evidence) -> pd.DataFrame:
+def budgets(evidence: ReportData) -> pd.DataFrame:
     tables = {label: one.budgets for label, one in evidence.drawn.items()}
     return _by_row(tables, evidence.tree, _BUDGETS, "Account")
 
 
-def bursts(evidence: Evidence) -> pd.DataFrame:
+def bursts(evidence: ReportData) -> pd.DataFrame:
     tables = {
         label: pd.DataFrame(
             [
@@ -89,7 +89,7 @@ def bursts(evidence: Evidence) -> pd.DataFrame:
     return _by_row(tables, teams, _BURSTS, "Team")
 
 
-def tactics(evidence: Evidence) -> pd.DataFrame:
+def tactics(evidence: ReportData) -> pd.DataFrame:
     tables = {}
     for label, one in evidence.drawn.items():
         groups = one.run.gaming.groupby(one.run.gaming.tactics.replace("", "(honest)"))
@@ -98,7 +98,7 @@ def tactics(evidence: Evidence) -> pd.DataFrame:
     return _by_row(tables, rows, _TACTICS, "Tactics")
 
 
-def gpu_hours(evidence: Evidence) -> pd.DataFrame:
+def gpu_hours(evidence: ReportData) -> pd.DataFrame:
     """Uses that no run has are left out."""
     hours = pd.DataFrame({label: one.gpu_hours for label, one in evidence.simulated.items()})
     uses = [use for use in spending.USES if any(own[use] for _, own in hours.items())]

@@ -10,7 +10,8 @@ from matplotlib.lines import Line2D
 from sim.analysis import agreement, timeline
 from sim.analysis.agreement import SIDES, Agreement
 from sim.model.units import DAY, HOUR, MINUTE, WEEK, human_time, time_unit
-from sim.report import style, validation
+from sim.report import validation
+from sim.report.figures import style
 from sim.store.study import Study
 
 _MOST_ACCOUNTS_DRAWN = 12

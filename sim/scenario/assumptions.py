@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from sim.config.assume import Assume
 from sim.model.errors import InputError
 from sim.model.units import DAY, FOREVER, HOUR, MINUTE, counted, human_time
-from sim.scenario.assume import Assume
 from sim.scenario.checkpoints import with_recovery
 from sim.scenario.draws import draws
 from sim.scenario.notes import Notes

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from sim.config.settings import Settings
 from sim.model.accounts import Accounts
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of
@@ -18,7 +19,6 @@ from sim.scenario.node_groups import held_types, note_listing
 from sim.scenario.notes import Notes
 from sim.scenario.pace import Pacer, make_pacer
 from sim.scenario.replicates import vary
-from sim.scenario.settings import Settings
 from sim.scenario.workloads import describe_rows
 
 _LEAST_MEASURED = 100

@@ -9,17 +9,17 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 
+from sim.config.settings import Settings
 from sim.model.accounts import Account, Accounts, lineage, parent_of
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of, suggest
 from sim.model.units import counted
 from sim.model.workload import Workload
-from sim.scenario.load import fitting
+from sim.resources.shapes import fitting
 from sim.scenario.notes import Notes
-from sim.scenario.settings import Settings
-from sim.traces.accounts_file import AccountsFile
+from sim.sites.accounts_file import AccountsFile
+from sim.sites.slurm.associations import SLURM_ROOT
 from sim.traces.lab import lab_accounts
-from sim.traces.slurm_associations import SLURM_ROOT
 
 NO_ACCOUNT = "default"
 

@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from sim.config.assume import Assume, Checkpoints
 from sim.model.rules import Recovery
 from sim.model.units import FOREVER, counted, human_time
-from sim.scenario import profiles
-from sim.scenario.assume import Assume, Checkpoints
+from sim.network import profiles
 from sim.scenario.draws import draws
 from sim.scenario.notes import Notes
 

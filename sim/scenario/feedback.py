@@ -8,7 +8,7 @@ in the trace, unless it is `in_backlog`.
 import numpy as np
 import pandas as pd
 
-from sim.scenario.assume import Assume
+from sim.config.assume import Assume
 from sim.scenario.notes import Notes
 
 _LINKS = ("submit_releases", "end_releases")

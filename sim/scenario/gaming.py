@@ -5,10 +5,10 @@ from heapq import heappop, heappush
 import numpy as np
 import pandas as pd
 
+from sim.config.assume import Assume, Gaming
 from sim.model.errors import InputError
 from sim.model.units import FOREVER, counted, human_time
 from sim.scenario import checkpoints, feedback
-from sim.scenario.assume import Assume, Gaming
 from sim.scenario.draws import ranks
 from sim.scenario.notes import Notes
 

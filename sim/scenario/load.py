@@ -1,18 +1,16 @@
 """Offered load: sizing a cluster for it, and rescaling it."""
 
 import math
-from functools import cache
 
 import numpy as np
 import pandas as pd
 
+from sim.config.clusters import ClusterSettings
 from sim.model.cluster import MAX_GPUS_PER_NODE, MAX_NODES, Cluster
 from sim.model.errors import InputError
-from sim.model.grid import Grid
-from sim.model.shapes import shapes_of
 from sim.model.units import LONGEST, counted
 from sim.model.workload import Workload, recorded_stays
-from sim.scenario.clusters import ClusterSettings
+from sim.resources.shapes import fitting
 from sim.scenario.notes import Notes
 
 _INFERRED_LOAD = 0.9
@@ -89,13 +87,6 @@ def _peak_gpus(jobs: pd.DataFrame) -> float:
     times = np.concatenate([stays.start, stays.end])
     changes = pd.Series(np.concatenate([stays.gpus, -stays.gpus]))
     return float(changes.groupby(times).sum().cumsum().max())
-
-
-def fitting(jobs: pd.DataFrame, cluster: Cluster) -> pd.Series:
-    """Which jobs the empty cluster could hold. The others offer no load and earn no budget."""
-    grid = Grid(cluster)
-    fits = cache(lambda shape: grid.fits(grid.all_gpus, shape))
-    return pd.Series(list(map(fits, shapes_of(jobs, cluster, grid))), jobs.index, bool)
 
 
 def rescale(jobs: pd.DataFrame, cluster: Cluster, load: float, notes: Notes) -> pd.DataFrame:

@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
+from sim.io.table import plain
 from sim.model import keys
 from sim.model.cluster import MAX_GPUS_PER_NODE, MAX_NODES, Cluster, Node
 from sim.model.errors import InputError, some_of
 from sim.model.units import counted
 from sim.network.hardware import Hardware, hardware_from
 from sim.scenario.notes import Notes
-from sim.traces.slurm_conf import expand_hosts
-from sim.traces.table import plain
+from sim.sites.slurm.conf import expand_hosts
 
 HOLDS = ("gpu_type", "partition")
 _OF_THE_NODE = ("gpu", "gpus_per_node", "intra_link", "nvlink_nodes", "nics_per_node", "nic_gbps")

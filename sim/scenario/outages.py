@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from sim.config.assume import OutageRates
+from sim.config.settings import Settings
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError
 from sim.model.rules import Outage, Repairs
 from sim.model.units import DAY, FOREVER, WEEK, counted, human_time
 from sim.model.workload import Source
-from sim.scenario.assume import OutageRates
 from sim.scenario.notes import Notes
-from sim.scenario.settings import Settings
-from sim.traces.maintenance import read_maintenance
+from sim.sites.maintenance import read_maintenance
 
 _MOST_OUTAGES = 2 * 10**6
 _MARGIN = 3

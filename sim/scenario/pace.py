@@ -6,18 +6,18 @@ from functools import cache, lru_cache
 
 import pandas as pd
 
+from sim.config.settings import Settings
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of
 from sim.model.job import Job, Placement, Shape
 from sim.model.rules import Pace
 from sim.model.units import counted
+from sim.network import profiles
 from sim.network.hardware import Hardware, Seat, Spread
+from sim.network.profiles import Profile
 from sim.network.step import Step, step_time
 from sim.network.training import memory_problem
-from sim.scenario import profiles
 from sim.scenario.notes import Notes
-from sim.scenario.profiles import Profile
-from sim.scenario.settings import Settings
 
 _SHAPES_REMEMBERED = 100_000
 

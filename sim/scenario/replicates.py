@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from sim.config.settings import Settings
 from sim.model.errors import InputError
 from sim.model.units import DAY, WEEK, counted, human_time
 from sim.scenario.load import resubmit
 from sim.scenario.notes import Notes
-from sim.scenario.settings import Settings
 
 
 def vary(jobs: pd.DataFrame, settings: Settings, number: int, notes: Notes) -> pd.DataFrame:

@@ -11,11 +11,11 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 
+from sim.config import presets
 from sim.model import keys
 from sim.model.errors import InputError, suggest
 from sim.model.units import HOUR, counted, seconds_in
 from sim.model.workload import COLUMNS, Source, Workload
-from sim.scenario import presets
 from sim.traces.lab import Lab, generate
 from sim.traces.options import Selection, Spelling
 from sim.traces.reader import read_trace

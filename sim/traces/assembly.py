@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
+from sim.io.table import TEXT
 from sim.model.errors import InputError
 from sim.model.units import HOUR, LONGEST
 from sim.model.workload import COLUMNS, Source, Workload
@@ -14,7 +15,6 @@ from sim.traces.columns import DURATIONS, TIMES
 from sim.traces.joining import Marks, one_row_each
 from sim.traces.options import Selection, Spelling
 from sim.traces.records import NO_GPU, Records
-from sim.traces.table import TEXT
 
 _EXAMPLES = 3
 _EARLY = (

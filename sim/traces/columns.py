@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from sim.io import cells as parse
+from sim.io import times
+from sim.io.table import Table
 from sim.model.errors import InputError, some_of, suggest
 from sim.model.units import LONGEST
 from sim.model.workload import KINDS
-from sim.traces import cells as parse
-from sim.traces import times
 from sim.traces.options import Spelling
 from sim.traces.records import NEVER_STARTED, Content, Records
-from sim.traces.table import Table
 
 DURATIONS = ("duration", "time_limit", "min_runtime")
 TIMES = ("submit", "eligible", "start")

@@ -6,8 +6,8 @@ from operator import itemgetter
 import numpy as np
 import pandas as pd
 
+from sim.io.table import TEXT
 from sim.model.units import DAY
-from sim.traces.table import TEXT
 
 REPEATED = "listed more than once, and counted once"
 REQUEUED = "that ran more than once, replayed as one job with the attempts' total run time"

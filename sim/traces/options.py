@@ -9,6 +9,7 @@ from datetime import datetime
 class Spelling:
     """Settles what a file leaves ambiguous. None asks the reader to work it out."""
 
+    encoding: str | None = None
     day_first: bool | None = None
     decimal: str | None = None
     timezone: str | None = None

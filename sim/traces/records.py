@@ -6,10 +6,10 @@ from functools import cached_property
 
 import pandas as pd
 
-from sim.traces import json_records
+from sim.io import json_records
+from sim.io.table import TEXT, Table, first_lines, from_bytes, plain
+from sim.io.times import Clock
 from sim.traces.options import Spelling
-from sim.traces.table import TEXT, Table, first_lines, from_bytes, plain
-from sim.traces.times import Clock
 
 NO_GPU = "with no GPU"
 NEVER_STARTED = "that never started"

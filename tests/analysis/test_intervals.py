@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import sim
-from sim.analysis import choice, goals
+from sim.analysis import choice, objectives
 from sim.scenario.replicates import shake
 from sim.store.study import Tables
 from tests.support import HOUR, job
@@ -89,7 +89,7 @@ def tables(lost, **cells):
     return Tables(results.assign(lost_share=results.cell.map(lost).fillna(0)), None)
 
 
-AIM = goals.parse_objective("wait_mean_s"), goals.parse_limits("require", "lost_share<2%")
+AIM = objectives.parse_objective("wait_mean_s"), objectives.parse_limits("require", "lost_share<2%")
 WAITS = {"wasteful": [1, 2, 3], "best": [10, 20, 30], "near": [13, 18, 31], "far": [20, 30, 41]}
 
 

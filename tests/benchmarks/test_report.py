@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import sim
-from sim.experiments import conduct
+from sim.experiments import studies
 from sim.report import page
 from sim.store.folder import write_run
 
@@ -56,7 +56,7 @@ def lab():
 def test_page(benchmark, capsys, tmp_path, lab, teams):
     write_run(repeated(lab, teams), tmp_path)
     began = time.process_time()
-    study = conduct.reopen(tmp_path)
+    study = studies.reopen(tmp_path)
     opened = time.process_time()
     size = len(benchmark.pedantic(page.render, [study], rounds=1).encode())
     opening_s, drawing_s = opened - began, time.process_time() - opened

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from sim.config import presets
 from sim.engine import clock
-from sim.scenario import presets
 from tests.support import DAY, job, replay
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sim.scenario import presets
+from sim.config import presets
 from tests.strategies import accounts_yaml, traces, weights
 from tests.support import replay
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import sim
+from sim.config.grid import Grid
 from sim.experiments import fingerprint
-from sim.experiments.grid import Grid
 from sim.model.workload import Source
 from tests.support import EXAMPLE, ROOT
 

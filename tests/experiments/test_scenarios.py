@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 import sim
-from sim.experiments import paths
+from sim.config import paths
 from tests.support import EXAMPLE
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")

@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sim.model.cluster import Cluster
-from sim.model.grid import Grid
 from sim.model.job import Placement, Shape
+from sim.resources.grid import Grid
 from tests.reference import place
 
 

@@ -8,7 +8,7 @@ import yaml
 
 import sim
 from sim.model.cohorts import QueueRules, Quota
-from sim.traces.kueue_manifests import Manifests
+from sim.sites.kueue.manifests import Manifests
 from tests.policies.kueue_support import as_manifests, site_yaml
 from tests.support import job, many, replay, victims
 

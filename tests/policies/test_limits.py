@@ -1,7 +1,7 @@
 import pytest
 
 import sim
-from sim.scenario import presets
+from sim.config import presets
 from tests.support import causes, job, replay, row, starts, warned
 
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sim.config import presets
 from sim.model.cluster import Cluster
 from sim.model.job import Job, Placement, Shape
-from sim.policies.parts.placement import PLACERS
-from sim.scenario import presets
+from sim.resources.placement import PLACERS
 from tests.support import causes, job, replay, starts, stays, warned
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import sim
+from sim.config import presets
 from sim.policies import FairShare, Fifo, Policy, Start
-from sim.scenario import presets
 from sim.testing import check_policy
 from tests.support import (
     DAY,

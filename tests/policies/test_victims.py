@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 import sim
 from sim.model.cluster import Cluster
-from sim.model.grid import Grid
 from sim.model.job import Attempt, Placement, Shape
 from sim.policies import Priority
 from sim.policies.parts import at_risk
 from sim.policies.parts.victims import choose_victims
+from sim.resources.grid import Grid
 from tests.support import DAY, HOUR, causes, job, many, replay, starts, victims
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import sim
-from sim.report import style
+from sim.report.figures import style
 from tests.report.pages import HOSTILE, figure_texts, page_in, svg_texts, text_in
 from tests.support import job, replay
 

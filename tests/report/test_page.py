@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import sim
-from sim.experiments import conduct
-from sim.report import numbers, opening
+from sim.experiments import studies
+from sim.report import numbers, summary_text
 from tests.report.pages import SCATTERED, figure_texts, page_in, recorded_jobs, text_in
 from tests.support import EXAMPLE, HOUR, job, many, replay
 
@@ -79,7 +79,7 @@ def test_what_was_given_is_not_called_assumed(write):
     jobs = pd.DataFrame(SCATTERED)
     for settings, assumed in (({}, True), ({"cluster": cluster, "accounts": accounts}, False)):
         sim.simulate(jobs, out=cluster.parent / "o", report=False, **settings)
-        said = opening.doubts(conduct.reopen(cluster.parent / "o"))[-1]
+        said = summary_text.doubts(studies.reopen(cluster.parent / "o"))[-1]
         assert ("cluster's size" in said, "budgets" in said) == (assumed, assumed)
 
 

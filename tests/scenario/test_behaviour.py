@@ -6,7 +6,7 @@ import pytest
 
 import sim
 from sim.analysis import groups, timeline
-from sim.experiments.scenario_file import read_scenario
+from sim.config.scenario_file import read_scenario
 from tests.support import DAY, HOUR, gpus_at, job, many, replay, row, starts, stays, warned
 
 SESSION = [job("shell", 0, 1000, 8, kind="interactive"), job("high", 600, 100, 8, priority=1)]

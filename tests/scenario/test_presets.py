@@ -1,8 +1,8 @@
 import pytest
 
 from sim.cli.configure import cells_for
+from sim.config import presets
 from sim.policies import loading
-from sim.scenario import presets
 
 PRESETS = [(group, name) for group in presets.GROUPS for name in presets.names(group)]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sim.scenario import presets
+from sim.config import presets
 from sim.scenario.workloads import load_workload, trace_settings
 
 

@@ -4,7 +4,7 @@ from fractions import Fraction
 import pytest
 
 from sim import InputError
-from sim.traces.accounts_file import AccountsFile
+from sim.sites.accounts_file import AccountsFile
 from tests.support import EXAMPLE_ACCOUNTS
 
 

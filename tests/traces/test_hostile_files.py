@@ -10,13 +10,13 @@ from datetime import UTC, datetime
 import pytest
 
 from sim import InputError
+from sim.config.grid import Grid
 from sim.experiments.baseline import read_baseline
-from sim.experiments.grid import Grid
+from sim.io import files, yaml_file
 from sim.model.cluster import Cluster
 from sim.model.workload import Source
-from sim.traces import files, yaml_file
-from sim.traces.accounts_file import AccountsFile
-from sim.traces.maintenance import read_maintenance
+from sim.sites.accounts_file import AccountsFile
+from sim.sites.maintenance import read_maintenance
 from sim.traces.options import Spelling
 from tests.support import EXAMPLE_ACCOUNTS
 from tests.traces import samples

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim import InputError
-from sim.traces.nccl_log import read_log
+from sim.network.nccl_log import read_log
 from tests.support import DATA, nccl_log, outside_data
 
 LOG = nccl_log(2, 4, lambda size: 30 + size / 1e4, [2**10, 2**20, 2**30])

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sim import InputError
-from sim.scenario import presets
-from sim.traces.accounts_file import AccountsFile
+from sim.config import presets
+from sim.sites.accounts_file import AccountsFile
 from tests.support import job, many, outside_data, replay, starts
 
 DUMP = """\

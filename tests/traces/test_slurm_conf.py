@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sim.model.errors import InputError
-from sim.traces.slurm_conf import SlurmConf, expand_hosts
+from sim.sites.slurm.conf import SlurmConf, expand_hosts
 
 TEXT = """\
 # Café cluster

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from sim.model.grid import Nodes
 from sim.model.job import Job
 from sim.model.units import FOREVER
 from sim.policies.fair_tree.classes import JobClass
@@ -14,6 +13,7 @@ from sim.policies.fair_tree.reservations import Reservations
 from sim.policies.fair_tree.running import UNLIMITED_S, Releases, Running
 from sim.policies.fair_tree.settings import Settings
 from sim.policies.view import Plan, View
+from sim.resources.grid import Nodes
 
 _Needs = tuple[Lane, bool]
 """A job's lane, and whether it still holds out for a compact placement."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sim.model.job import Job
 from sim.policies.fair_tree.settings import Partition, Settings
-from sim.traces.slurm_qos import Qos
+from sim.sites.slurm.qos import Qos
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -8,7 +8,7 @@ from sim.policies.fair_tree.settings import Settings
 from sim.policies.fair_tree.site import Site
 from sim.policies.fair_tree.tree import Tree
 from sim.policies.view import View
-from sim.traces.slurm_qos import QosFile
+from sim.sites.slurm.qos import QosFile
 
 
 def on_files(settings: Settings, site: Site | None, qos: QosFile | None) -> Iterator[str]:

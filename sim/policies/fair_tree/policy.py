@@ -23,7 +23,7 @@ from sim.policies.fair_tree.tree import Tree
 from sim.policies.fair_tree.usage import DecayedUsage
 from sim.policies.parts.victims import Reach
 from sim.policies.view import Plan, View
-from sim.traces.slurm_qos import read_qos
+from sim.sites.slurm.qos import read_qos
 
 _WITHOUT_SLURM_CONF = {"priority_weight_fairshare": 100_000}
 

@@ -4,7 +4,7 @@ from bisect import bisect_right, insort
 from functools import reduce
 from operator import and_
 
-from sim.model.grid import Nodes
+from sim.resources.grid import Nodes
 
 
 class Reservations:

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import accumulate
 
-from sim.model.grid import Gpus, Nodes
 from sim.model.job import Attempt, Job
 from sim.model.units import DAY
 from sim.policies.fair_tree.classes import JobClass, JobClasses
 from sim.policies.fair_tree.settings import Settings
 from sim.policies.parts.victims import NO_REACH, Holding, Reach
 from sim.policies.view import Plan, View, plan_eviction
+from sim.resources.grid import Gpus, Nodes
 
 UNLIMITED_S = 365 * DAY
 """What Slurm plans with for a job that has no time limit."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.model.units import DAY, MINUTE, WEEK
-from sim.traces.slurm_qos import Qos
+from sim.sites.slurm.qos import Qos
 
 Check = Callable[[str, Any], Any]
 

@@ -8,7 +8,7 @@ from sim.model import keys
 from sim.model.errors import InputError, some_of
 from sim.model.units import MINUTE
 from sim.policies.fair_tree.settings import CHECKS, WEIGHTS, Partition
-from sim.traces.slurm_conf import Line, SlurmConf, options_in, slurm_seconds
+from sim.sites.slurm.conf import Line, SlurmConf, options_in, slurm_seconds
 
 _GPU = "gres/gpu"
 _TIMES = (

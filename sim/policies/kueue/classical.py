@@ -1,12 +1,12 @@
 """Classical preemption: by quota and priority."""
 
 from sim.model.cohorts import NEVER
-from sim.model.grid import Gpus
 from sim.model.job import Job
 from sim.policies.kueue.candidates import highest_while_borrowing
 from sim.policies.kueue.quota import ClusterQueue
 from sim.policies.kueue.trial import Trial, Victim
 from sim.policies.view import View
+from sim.resources.grid import Gpus
 
 
 def search(

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from sim.model.cohorts import ANY
-from sim.model.grid import Gpus
 from sim.model.job import Job, Placement
 from sim.policies.base import Evict, Start
 from sim.policies.kueue.backlog import Backlog, rank
@@ -14,6 +13,7 @@ from sim.policies.kueue.preemption import Preemption
 from sim.policies.kueue.quota import ClusterQueue, supposing
 from sim.policies.kueue.trial import Victim
 from sim.policies.view import View
+from sim.resources.grid import Gpus
 
 Promises = dict[ClusterQueue, tuple[Job, Gpus]]
 """Preemptors, each with the GPUs on nodes that it has cleared."""

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from sim.model.cohorts import FINAL_SHARE
-from sim.model.grid import Gpus
 from sim.model.job import Job
 from sim.policies.kueue.backlog import Rank, rank
 from sim.policies.kueue.quota import ClusterQueue, Node, supposing
 from sim.policies.kueue.trial import Trial, Victim
 from sim.policies.view import View
+from sim.resources.grid import Gpus
 
 
 def tournament(heads: Mapping[ClusterQueue, Job]) -> ClusterQueue:

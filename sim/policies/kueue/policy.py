@@ -9,6 +9,7 @@ from sim.model import keys
 from sim.model.cohorts import CHOICES, NEVER, NEWER_EQUAL, STRATEGY_LISTS, Layout, QueueRules
 from sim.model.errors import InputError
 from sim.model.job import Attempt, Job
+from sim.model.policy_rules import PolicyRules
 from sim.policies.base import Decision, Policy
 from sim.policies.kueue import sources
 from sim.policies.kueue.candidates import Candidates
@@ -16,7 +17,7 @@ from sim.policies.kueue.quota import Level, grow
 from sim.policies.kueue.scheduler import Scheduler
 from sim.policies.parts.victims import NO_REACH, Reach
 from sim.policies.view import View
-from sim.traces.kueue_manifests import Manifests
+from sim.sites.kueue.manifests import Manifests
 
 
 @dataclass(kw_only=True, eq=False)
@@ -180,6 +181,11 @@ class Kueue(Policy):
     @property
     def preempts(self) -> bool:
         return self._preempts
+
+    def rules_to_explain(self) -> PolicyRules:
+        return PolicyRules(
+            uses_account_quotas=not self._manifests, borrows_beyond="its queue's nominal quota"
+        )
 
     def assumptions(self) -> list[str]:
         return self._assumed

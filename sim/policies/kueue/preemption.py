@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 
 from sim.model.cohorts import NEWER_EQUAL
-from sim.model.grid import Gpus
 from sim.model.job import Job
 from sim.policies.kueue import classical, fair_sharing
 from sim.policies.kueue.candidates import Borrowers, Candidates, Claim
 from sim.policies.kueue.quota import ClusterQueue
 from sim.policies.kueue.trial import Victim
 from sim.policies.view import View
+from sim.resources.grid import Gpus
 
 
 class Preemption:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sim.model.accounts import ROOT, Account, Accounts, lineage, parent_of
 from sim.model.cohorts import Layout, QueueRules, Quota
 from sim.model.errors import InputError, some_of
-from sim.traces.kueue_manifests import Manifests
+from sim.sites.kueue.manifests import Manifests
 
 
 class Site(NamedTuple):

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from sim.model.grid import Gpus
 from sim.model.job import Attempt, Job
 from sim.policies.kueue.quota import ClusterQueue, Node
 from sim.policies.view import View
+from sim.resources.grid import Gpus
 
 
 class Victim(NamedTuple):

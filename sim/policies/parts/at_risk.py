@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.model.grid import Gpus
 from sim.model.job import Attempt
 from sim.policies.view import View
+from sim.resources.grid import Gpus
 
 FEW = 24
 """Up to this many are simply sorted."""

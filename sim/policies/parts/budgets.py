@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterator
 from fractions import Fraction
 
 from sim.model.accounts import ROOT, parent_of
-from sim.model.grid import Gpus
 from sim.model.job import Attempt, Job
 from sim.model.units import WEEK
 from sim.policies.parts.at_risk import AtRisk
 from sim.policies.parts.usage import Meter, Usage
 from sim.policies.parts.victims import NO_REACH, Ladder, Reach, Totals
 from sim.policies.view import View
+from sim.resources.grid import Gpus
 
 SLURM_MEMORY_S = WEEK / math.log(2)
 """The usage that Slurm, with its default half-life, shows for one GPU held for ever."""

@@ -6,8 +6,8 @@ from itertools import accumulate, islice
 from operator import attrgetter, itemgetter
 from typing import Generic, NamedTuple, TypeVar
 
-from sim.model.grid import Gpus
 from sim.model.job import Attempt, quickly
+from sim.resources.grid import Gpus
 
 
 class Reach(NamedTuple):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sim.traces import cells as parse
+from sim.io import cells as parse
 from sim.traces.columns import MAX_GPUS, read_columns, require
 from sim.traces.records import Content, Records
 

@@ -1,8 +1,8 @@
 """schedsim's own columns; and any other table, through `trace.columns`."""
 
+from sim.io import times
+from sim.io.cells import is_blank
 from sim.model.workload import COLUMNS
-from sim.traces import times
-from sim.traces.cells import is_blank
 from sim.traces.columns import TIMES, read_columns
 from sim.traces.records import Content, Records
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from sim.io import json_records
+from sim.io.json_records import Record, text
+from sim.io.table import Table, text_cells
 from sim.model.errors import InputError
-from sim.traces import json_records
 from sim.traces.columns import refuse_blanks, values_of
-from sim.traces.json_records import Record, text
 from sim.traces.records import NEVER_STARTED, Content, Records
-from sim.traces.table import Table, text_cells
 
 HEADERS = ()
 _COLUMNS = {

@@ -5,13 +5,13 @@ import re
 import pandas as pd
 import pyarrow.compute as pc
 
+from sim.io import cells as parse
+from sim.io.lines import as_cells, numbered_lines
+from sim.io.table import Table
 from sim.model.errors import InputError
 from sim.model.units import LONGEST
-from sim.traces import cells as parse
 from sim.traces.columns import MAX_GPUS, check_ids
-from sim.traces.lines import as_cells, numbered_lines
 from sim.traces.records import NEVER_STARTED, Content, Records
-from sim.traces.table import Table
 
 HEADERS = ()
 _WIDTH = 18

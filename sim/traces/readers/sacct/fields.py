@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from sim.io.table import plain
 from sim.model.errors import InputError
-from sim.traces.table import plain
 
 COMMAND = (
     "SLURM_TIME_FORMAT=%s sacct --allusers --allocations --duplicates --parsable2 "

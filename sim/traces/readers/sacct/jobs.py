@@ -3,16 +3,16 @@
 import numpy as np
 import pandas as pd
 
+from sim.io import cells as parse
+from sim.io import times
+from sim.io.table import TEXT, Table
 from sim.model.errors import InputError, some_of
 from sim.model.units import FOREVER, HOUR, MINUTE, counted
-from sim.traces import cells as parse
-from sim.traces import times
 from sim.traces.columns import TIMES, chosen_cells, refuse_blanks, value_of
 from sim.traces.options import Spelling
 from sim.traces.readers.sacct import fields, tres
 from sim.traces.readers.sacct.fields import UnusableExport
 from sim.traces.records import Records
-from sim.traces.table import TEXT, Table
 
 _NO_TIME = ["0", "4294967294", "4294967295"]
 _NO_LIMIT = ["partition_limit", "invalid", "4294967294"]

@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
+from sim.io import json_records
+from sim.io.json_records import Record, text
+from sim.io.table import Table, text_cells
 from sim.model.errors import InputError
-from sim.traces import json_records
-from sim.traces.json_records import Record, text
 from sim.traces.readers.sacct.fields import UnusableExport
 from sim.traces.records import Content
-from sim.traces.table import Table, text_cells
 
 _PATHS = {
     "Cluster": ("cluster",),

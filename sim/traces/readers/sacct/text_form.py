@@ -9,13 +9,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sim.io.lines import as_cells, numbered_lines
+from sim.io.table import MAX_COLUMNS, Table, plain
 from sim.model.errors import InputError
-from sim.traces.lines import as_cells, numbered_lines
 from sim.traces.readers.sacct import fields
 from sim.traces.readers.sacct.delimited import Splitter
 from sim.traces.readers.sacct.fields import UnusableExport
 from sim.traces.records import Content
-from sim.traces.table import MAX_COLUMNS, Table, plain
 
 _RULE = re.compile(r" *-+(?: -+)+ *")
 _GAP = re.compile(r"[^A-Za-z0-9]+")

@@ -5,8 +5,8 @@ import re
 
 import pandas as pd
 
+from sim.io.table import TEXT, Table
 from sim.traces.columns import MAX_GPUS
-from sim.traces.table import TEXT, Table
 
 _ITEM = r"[^=,]+=[^=,]*"
 _COUNT = re.compile(r"(\d{1,9}(?:\.\d+)?)(K?)")

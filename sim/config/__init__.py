@@ -1,0 +1,1 @@
+"""Every key, and how presets, scenarios and overrides become one configuration."""

@@ -1,0 +1,1 @@
+"""Opening, decoding and parsing files, whatever they hold."""

@@ -1,0 +1,113 @@
+"""Numbers, durations and flags, as people and spreadsheets write them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from sim.io.table import Table
+from sim.model.units import DAY, FOREVER, HOUR, LONGEST, MINUTE, seconds_in
+
+BLANKS = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "<na>", "\\n", "unknown"]
+_FLAGS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False),
+}
+_CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
+_ISO_DURATION = re.compile(r"p(\d+d)?(?:t(.+))?")
+_GAPS = " '’\u00a0\u202f"  # noqa: RUF001
+
+
+def _number(decimal: str, grouping: str) -> str:
+    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:[{grouping}{_GAPS}][0-9]{{3}})+"
+    return f"[+-]?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?"
+
+
+_NUMBER = {"point": _number(".", ","), "comma": _number(",", ".")}
+
+
+def is_blank(cells: pd.Series) -> pd.Series:
+    return cells.str.lower().isin(BLANKS)
+
+
+def find_decimal(table: Table, columns: Iterable[pd.Series]) -> str:
+    """`point` or `comma`. Stops if values such as 1,234 are all there is to go by."""
+    if table.delimiter is None:
+        return "point"
+    undecided, marks = None, set()
+    for cells in columns:
+        marked = cells[cells.str.contains("[.,]")]
+        point, comma = (marked.str.fullmatch(_NUMBER[mark]) for mark in ("point", "comma"))
+        marks |= {"point"} if (point & ~comma).any() else set()
+        marks |= {"comma"} if (comma & ~point).any() else set()
+        # Outside semicolon files, 1.234 is not in doubt.
+        doubt = point & comma & (marked.str.contains(",") | (table.delimiter == ";"))
+        if undecided is None and doubt.any():
+            undecided = (marked, doubt)
+    if not marks and undecided is not None:
+        table.refuse(*undecided, "could be read two ways. Set trace.decimal=point or comma.")
+    return "comma" if marks == {"comma"} else "point"
+
+
+def numbers(cells: pd.Series, decimal: str) -> pd.Series:
+    """Floats, and NaN for whatever is not a number."""
+    whole = cells.str.fullmatch("-?[0-9]{1,15}")
+    if (whole | (cells == "")).all():  # a fast path for what programs write
+        return cells.where(whole).astype("int64[pyarrow]").astype(float)
+    cells = cells.str.replace("−", "-")
+    valid = cells.where(cells.str.fullmatch(_NUMBER[decimal]))
+    bare = valid.str.replace(f"[{',' if decimal == 'point' else '.'}{_GAPS}]", "", regex=True)
+    return pd.Series(
+        bare.str.replace(",", ".").to_numpy(object, na_value=np.nan).astype(float), cells.index
+    )
+
+
+def whole_numbers(table: Table, cells: pd.Series, decimal: str) -> pd.Series:
+    values = numbers(cells, decimal)
+    table.refuse(cells, values.isna() & ~is_blank(cells), "is not a number.")
+    table.refuse(cells, values.abs() > 2**53, "is too large.")
+    table.refuse(cells, values % 1 > 0, "is not a whole number.")
+    return values
+
+
+def durations(table: Table, cells: pd.Series, decimal: str, *, unlimited: bool) -> pd.Series:
+    """Seconds, from a bare number, `[D-]HH:MM:SS`, `2 days 03:00:00`, `1h30m` or `PT90M`."""
+    codes, distinct = cells.factorize()
+    texts = pd.Series(distinct)
+    lengths = numbers(texts, decimal)
+    lengths = lengths.fillna(texts[lengths.isna()].str.lower().map(_spelled).astype(float))
+    values = lengths.take(codes).set_axis(cells.index)
+    table.refuse(cells, (values < 0) | cells.str.match(r"-\d+\D"), "is negative.")
+    table.refuse(cells, values > LONGEST, "is over 100 years. A bare number is seconds.")
+    if unlimited:
+        values[cells.str.lower().isin(["unlimited", "infinite", "inf"])] = FOREVER
+    why = "is not a duration. Write seconds, HH:MM:SS, or a number with a unit such as 90m."
+    table.refuse(cells, values.isna() & ~is_blank(cells), why)
+    return values
+
+
+def _spelled(text: str) -> float:
+    if clock := _CLOCK.fullmatch(text):
+        parts = (float(part.replace(",", ".")) for part in clock.groups("0"))
+        return sum(part * unit for part, unit in zip(parts, (DAY, HOUR, MINUTE, 1), strict=True))
+    if iso := _ISO_DURATION.fullmatch(text):
+        text = "".join(iso.groups(""))
+    seconds = seconds_in(text)
+    return np.nan if seconds is None else seconds
+
+
+def names(cells: pd.Series) -> pd.Series:
+    """An accent typed as one character or as two is the same name."""
+    accented = cells[cells.str.contains("[^ -~]")]
+    forms = {name: unicodedata.normalize("NFC", name) for name in accented.unique()}
+    return (cells.mask(cells.isin(forms), accented.map(forms)) if forms else cells).mask(
+        cells == ""
+    )
+
+
+def flags(table: Table, cells: pd.Series) -> pd.Series:
+    values = cells.str.lower().map(_FLAGS).astype("boolean")
+    table.refuse(cells, values.isna() & ~is_blank(cells), "is not true or false.")
+    return values

@@ -1,0 +1,32 @@
+"""What a policy records about its own rules, so that an explanation need not know it by name."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class BudgetRules:
+    """How GPU time is charged against the accounts' budgets, and who may preempt whom."""
+
+    window_s: int
+    usage: str
+    """`sliding`, `decay` or `tumbling`."""
+    borrowed_charge: float
+    margin: float | None
+    """How many times the preemptor's ratio a victim's must exceed. None if that is not the rule."""
+    rebalance_surplus: bool
+    """Whether jobs that are over budget may preempt too."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyRules:
+    """Stored in run.json. The defaults claim nothing, which is right for an unknown policy."""
+
+    ignores_shares: bool = False
+    ignores_priority: bool = False
+    preempts_by_priority: bool = False
+    uses_account_quotas: bool = False
+    queues_by_account: bool = False
+    """Whether a job waits only behind the jobs of its own account."""
+    borrows_beyond: str = ""
+    """What an unfunded job exceeds, such as `its queue's nominal quota`."""
+    budgets: BudgetRules | None = None

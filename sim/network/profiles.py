@@ -1,0 +1,77 @@
+"""What jobs train: the profile of each job, and its layout on the job's GPUs."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sim.io.table import plain
+from sim.model import keys
+from sim.model.errors import InputError
+from sim.network import training
+from sim.network.hardware import Hardware
+from sim.network.training import Training
+
+_BY_JOB = ("gpus", "dp", "global_batch")
+"""These follow from the job's size."""
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    name: str
+    min_gpus: int | None
+    """The smallest job that it is assumed for; None if a job must name it."""
+    fields: Mapping[str, Any]
+
+    def on(self, gpus: int, hardware: Hardware) -> Training:
+        try:
+            return training.plan(self.cut_to(gpus), hardware)
+        except InputError as error:
+            raise InputError(f"assume.profiles.{self.name}: {error}") from error
+
+    def cut_to(self, gpus: int) -> dict[str, Any]:
+        """Each degree of parallelism is cut to what divides the GPUs; the rest are replicas."""
+        fields, left = dict(self.fields), gpus
+        if fields.get("ep", 1) > 1:
+            fields.setdefault("experts", math.lcm(fields["ep"], 8))
+        for degree in ("tp", "pp", "cp"):
+            fields[degree] = math.gcd(fields.get(degree, 1), left)
+            left //= fields[degree]
+        fields["ep"] = math.gcd(fields.get("ep", 1), left)
+        return fields | {"gpus": gpus}
+
+
+def parse_profiles(key: str, value: object) -> tuple[Profile, ...]:
+    known = ["min_gpus", *(name for name in training.FIELDS if name not in _BY_JOB)]
+    profiles = []
+    for name, entry in keys.section(key, value).items():
+        given = dict(keys.section(f"{key}.{name}", entry, known))
+        least = keys.optional_integer(f"{key}.{name}.min_gpus", given.pop("min_gpus", None), 1)
+        profiles.append(Profile(str(name), least, training.checked(given, f"{key}.{name}.")))
+    if not any(profile.min_gpus == 1 for profile in profiles):
+        raise InputError(f"{key} needs a profile with min_gpus=1.")
+    return tuple(profiles)
+
+
+def by_size(profiles: tuple[Profile, ...]) -> list[Profile]:
+    """Of two with the same `min_gpus`, the later one is used."""
+    sized = {profile.min_gpus: profile for profile in profiles if profile.min_gpus}
+    return [sized[least] for least in sorted(sized)]
+
+
+def find(profiles: tuple[Profile, ...], model: str) -> Profile | None:
+    """`Llama3-70B` names `llama3_70b`."""
+    return next((profile for profile in profiles if plain(profile.name) == plain(model)), None)
+
+
+def assign(jobs: pd.DataFrame, profiles: tuple[Profile, ...]) -> list[Profile]:
+    sized = by_size(profiles)
+    steps = np.searchsorted([profile.min_gpus or 0 for profile in sized], jobs.gpus, "right") - 1
+    models = jobs.model.fillna("").tolist()
+    named = {model: find(profiles, model) for model in set(models) if model}
+    return [
+        named.get(model) or sized[step] for model, step in zip(models, steps.tolist(), strict=True)
+    ]

@@ -1,0 +1,128 @@
+"""Reads the accounts file: a YAML tree of weights, quotas and limits, or a listing from Slurm."""
+
+import hashlib
+from collections.abc import Iterator
+from datetime import datetime
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sim.io.files import decode, read_bytes
+from sim.io.yaml_file import YamlFile, is_null
+from sim.model import keys
+from sim.model.accounts import MAX_DEPTH, ROOT, Account, Accounts
+from sim.model.errors import some_of, suggest
+from sim.model.units import seconds_in
+from sim.sites.slurm.accounts import SlurmAccounts
+from sim.sites.slurm.associations import read_associations
+
+_COUNTS = ("quota", "borrowing_limit", "lending_limit", "max_gpus", "max_jobs")
+_KEYS = ("weight", "weight_changes", "children", "max_protection", *_COUNTS)
+
+
+class AccountsFile:
+    """`origin` is the date of time 0, in the zone in which dated changes of weight are read."""
+
+    def __init__(self, path: Path, origin: datetime | None) -> None:
+        self.without_weight: list[str] = []
+        self.assumptions: list[str] = []
+        self.default_accounts: dict[str, str] = {}
+        """By user, for jobs that name no account."""
+        data = read_bytes(path) if path.is_file() else None  # a pipe can be read only once
+        listing = None if data is None else read_associations(path, decode(data, str(path)))
+        self.from_slurm = listing is not None
+        if data is not None and listing is not None:
+            slurm = SlurmAccounts(path, listing)
+            self.accounts, self.assumptions = slurm.accounts, slurm.assumptions
+            self.default_accounts = slurm.default_accounts
+        else:
+            tree = _YamlTree(YamlFile(path), origin)
+            self.accounts, self.without_weight, data = tree.accounts, tree.without_weight, tree.data
+        if self.without_weight:
+            listed = some_of(self.without_weight)
+            self.assumptions.append(f"Accounts that the file gives no weight have 1: {listed}.")
+        self.sha256 = hashlib.sha256(data).hexdigest()
+
+
+class _YamlTree:
+    def __init__(self, file: YamlFile, origin: datetime | None) -> None:
+        self._file = file
+        self._origin = origin
+        self.data = file.data
+        self.without_weight: list[str] = []
+        self.accounts = Accounts(self._siblings(file.root, ROOT))
+
+    def _siblings(self, node: yaml.Node, parent: str) -> Iterator[Account]:
+        file, siblings = self._file, []
+        if parent.count("/") >= MAX_DEPTH:
+            file.stop(node, f"the tree is more than {MAX_DEPTH} levels deep.")
+        for name, body in file.mapping(
+            node, f"children of {parent}" if parent else "the file"
+        ).items():
+            if not name or "/" in name:
+                file.stop(body, f"{name!r} is not a valid name. Nest accounts under `children`.")
+            path = f"{parent}/{name}" if parent else name
+            fields = self._fields(body, path)
+            siblings.append(self._account(path, fields))
+            yield siblings[-1]
+            if "children" in fields:
+                yield from self._siblings(fields["children"], path)
+        if not siblings and not parent:
+            file.stop(node, "there are no accounts.")
+        for time in {0, *(max(at, 0) for one in siblings for at, _ in one.weight_changes)}:
+            if siblings and not any(one.weight_at(time) for one in siblings):
+                where = f"under {parent}" if parent else "at the top level"
+                file.stop(node, f"every weight {where} is 0. At least one must be above 0.")
+
+    def _fields(self, body: yaml.Node, path: str) -> dict[str, yaml.Node]:
+        if is_null(body):
+            return {}
+        if isinstance(body, yaml.ScalarNode):
+            return {"weight": body}
+        fields = self._file.mapping(body, path)
+        for key, value in fields.items():
+            if key not in _KEYS:
+                self._file.stop(value, f"unknown key {key} in {path}. {suggest(key, _KEYS)}")
+        return {key: value for key, value in fields.items() if not is_null(value)}
+
+    def _account(self, path: str, fields: dict[str, yaml.Node]) -> Account:
+        values: dict[str, Any] = {"weight": Fraction(1)}
+        if "weight" not in fields:
+            self.without_weight.append(path)
+        for key, node in fields.items():
+            if key == "weight":
+                values[key] = self._weight(node)
+            elif key == "weight_changes":
+                changes = self._file.mapping(node, key).items()
+                dated = ((self._time(when, new), self._weight(new)) for when, new in changes)
+                values[key] = tuple(sorted(dated))
+            elif key == "max_protection":
+                values["max_protection_s"] = keys.duration(*self._value(node, key), unlimited=True)
+            elif key in _COUNTS:
+                values[key] = keys.integer(*self._value(node, key), 0)
+        return Account(path, **values)
+
+    def _value(self, node: yaml.Node, key: str) -> tuple[str, str]:
+        """The key with its place in the file, and its text."""
+        return f"{self._file.where(node)}: {key}", self._file.text(node, key)
+
+    def _weight(self, node: yaml.Node) -> Fraction:
+        return Fraction(str(keys.number(*self._value(node, "weight"), 0, 10**30)))
+
+    def _time(self, text: str, node: yaml.Node) -> int:
+        """A date, or a time from the first submission."""
+        offset = float(text) if text.isdecimal() else seconds_in(text)
+        if offset is not None:
+            return round(offset)
+        try:
+            date = datetime.fromisoformat(text)
+        except ValueError:
+            self._file.stop(node, f"{text} is neither a date like 2024-03-01 nor a time like 14d.")
+        if self._origin is None:
+            self._file.stop(
+                node, f"{text} is a date, but the trace has none. Write a time like 14d."
+            )
+        date = date.replace(tzinfo=date.tzinfo or self._origin.tzinfo)
+        return round(date.timestamp() - self._origin.timestamp())

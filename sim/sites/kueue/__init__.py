@@ -1,0 +1,1 @@
+"""Reads the Kubernetes objects that configure Kueue."""

@@ -1,0 +1,187 @@
+"""Turns Slurm's associations into a tree of accounts, and says what did not carry over."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+
+from sim.model import keys
+from sim.model.accounts import MAX_DEPTH, Account, Accounts
+from sim.model.errors import InputError, some_of
+from sim.model.units import counted
+from sim.sites.slurm.associations import SLURM_ROOT, Association, Associations
+from sim.sites.slurm.conf import Line, options_in
+
+_PARENT = ("parent", "2147483647")
+_UNSET = ("-1", "4294967295")
+_GPU = "gres/gpu"
+_ONLY_REPORTED = ("grptresraw",)
+
+
+class SlurmAccounts:
+    """Slurm's top accounts become ours. Users directly under its root share an account `root`."""
+
+    def __init__(self, path: Path, associations: Associations) -> None:
+        self._titles = associations.titles
+        self._below: dict[str, list[Association]] = defaultdict(list)
+        self._ignored: Counter[str] = Counter()
+        self._merged = 0
+        root = self._index(associations.found) or Line(path, 1, {})
+        self._billing, billing_note = _billing_per_gpu(root)
+        self._count_ignored(root, applied=("maxjobs",))
+        self.accounts = Accounts(self._top_level(path, self._limit(root, "maxjobs")))
+        self.default_accounts = {
+            one.name: one.line.values["defaultaccount"]
+            for one in associations.found
+            if one.is_user and "defaultaccount" in one.line.values
+        }
+        self.assumptions = self._notes(billing_note)
+
+    def _index(self, found: list[Association]) -> Line | None:
+        """Files each association under its parent, and returns the root's line."""
+        accounts: dict[str, Association] = {}
+        for one in found:
+            if not one.name or "/" in one.name:
+                one.line.stop(f"{one.name!r} is not a valid name.")
+            if not one.is_user and accounts.setdefault(one.name, one) is not one:
+                one.line.stop(f"account {one.name} appears twice. List one cluster, once.")
+        for one in found:
+            if one.name == SLURM_ROOT and not one.is_user:
+                continue
+            above = one.parent
+            for _ in range(MAX_DEPTH):
+                if above == SLURM_ROOT:
+                    break
+                if above not in accounts:
+                    one.line.stop(f"{one.name} is under {above!r}, which the file does not list.")
+                above = accounts[above].parent
+            else:
+                one.line.stop(f"{one.name} is in a loop, or more than {MAX_DEPTH} levels deep.")
+            self._below[one.parent].append(one)
+        return accounts[SLURM_ROOT].line if SLURM_ROOT in accounts else None
+
+    def _top_level(self, path: Path, max_jobs: int | None) -> list[Account]:
+        below = self._below[SLURM_ROOT]
+        if not below:
+            raise InputError(f"{path} lists no accounts.")
+        tops = [self._subtree(one, one.name, max_jobs) for one in below if not one.is_user]
+        if tops and not any(tree[0].weight for tree in tops):
+            raise InputError(f"{path}: every top account has 0 shares. At least one needs more.")
+        self._below[SLURM_ROOT] = [one for one in below if one.is_user]
+        line = Line(path, 1, {"fairshare": "parent"})
+        root, *limited = self._subtree(Association(SLURM_ROOT, "", False, line), "root", max_jobs)
+        usage = sum(user.usage_gpu_s for user in (*root.users, *limited))
+        return [*(one for tree in tops for one in tree), replace(root, usage_gpu_s=usage), *limited]
+
+    def _subtree(self, own: Association, path: str, max_jobs: int | None) -> list[Account]:
+        """The account, then all below it. `max_jobs` is the MaxJobs that its users inherit."""
+        max_jobs = self._limit(own.line, "maxjobs", max_jobs)
+        below = self._below[own.name]
+        trees = [
+            self._subtree(one, f"{path}/{one.name}", max_jobs) for one in below if not one.is_user
+        ]
+        taken = {tree[0].path for tree in trees}
+        users = []
+        for user in self._users([one for one in below if one.is_user], path, max_jobs):
+            if not user.limited:
+                users.append(user)
+            elif user.path in taken:
+                self._ignored["limits of a user named like an account beside them"] += 1
+                users.append(replace(user, max_gpus=None, max_jobs=None))
+            else:  # only an account in the tree can hold a limit
+                trees.append([replace(user, weight=Fraction(1)) if user.uses_parent else user])
+        account = replace(self._account(own.line, path), users=tuple(users))
+        if account.uses_parent:
+            inside = sum(one.weight for one in (*users, *(tree[0] for tree in trees)))
+            account = replace(account, weight=Fraction(inside or 1))
+        return [account, *(one for tree in trees for one in tree)]
+
+    def _users(self, found: list[Association], path: str, max_jobs: int | None) -> list[Account]:
+        """A user who has an association for each partition gets their sum."""
+        users: dict[str, Account] = {}
+        for one in found:
+            limits = "partition" not in one.line.values
+            user = self._account(one.line, f"{path}/{one.name}", limits)
+            own_max = self._limit(one.line, "maxjobs", max_jobs) if limits else None
+            user = replace(user, is_user=True, max_jobs=_least(user.max_jobs, own_max))
+            if first := users.get(one.name):
+                self._merged += 1
+                user = replace(
+                    first if first.limited else user,
+                    weight=first.weight + user.weight,
+                    usage_gpu_s=first.usage_gpu_s + user.usage_gpu_s,
+                    uses_parent=first.uses_parent and user.uses_parent,
+                )
+            users[one.name] = user
+        return list(users.values())
+
+    def _account(self, line: Line, path: str, limits: bool = True) -> Account:
+        shares = line.values.get("fairshare", "1")
+        uses_parent = shares.lower() in _PARENT
+        weight = 0 if uses_parent else keys.integer(f"{line.where}: Fairshare", shares, 0)
+        usage = keys.number(f"{line.where}: RawUsage", line.values.get("rawusage", 0), 0, 10**30)
+        account = Account(
+            path, Fraction(weight), usage_gpu_s=usage / self._billing, uses_parent=uses_parent
+        )
+        self._count_ignored(line, applied=("grptres", "grpjobs", "maxjobs") if limits else ())
+        if not limits:
+            return account
+        gpus = options_in(line.values.get("grptres", "")).get(_GPU, "-1")
+        max_gpus = None if gpus in _UNSET else keys.integer(f"{line.where}: {_GPU}", gpus, 0)
+        return replace(account, max_gpus=max_gpus, max_jobs=self._limit(line, "grpjobs"))
+
+    def _limit(self, line: Line, key: str, inherited: int | None = None) -> int | None:
+        text = line.values.get(key, "-1")
+        if text in _UNSET:
+            return inherited
+        return keys.integer(f"{line.where}: {self._titles[key]}", text, 0)
+
+    def _count_ignored(self, line: Line, applied: tuple[str, ...]) -> None:
+        for key, text in line.values.items():
+            binds = key.startswith(("grp", "max", "min")) or (key == "priority" and text != "0")
+            if not binds or key in _ONLY_REPORTED or text in _UNSET:
+                continue
+            if key not in applied:
+                self._ignored[self._titles[key]] += 1
+            elif key == "grptres":
+                if text.endswith("+"):
+                    line.stop(f"GrpTRES={text} is cut short. Add -P to the command.")
+                self._ignored.update(f"GrpTRES {one}" for one in options_in(text) if one != _GPU)
+
+    def _notes(self, billing_note: str) -> list[str]:
+        notes = []
+        if any(account.usage_gpu_s for account in self.accounts):
+            notes.append(f"RawUsage is taken as the usage at the first submission. {billing_note}")
+        if limited := [one.path for one in self.accounts if one.is_user]:
+            notes.append(
+                f"Users with a limit of their own are shown as accounts: {some_of(limited)}."
+            )
+        if self._merged:
+            merged = counted(self._merged, "association")
+            notes.append(f"{merged} for further partitions are added to the same user's first.")
+        if self._ignored:
+            listed = some_of((f"{name} ({count:,})" for name, count in self._ignored.items()), 30)
+            notes.append(f"These settings are ignored, on so many associations: {listed}.")
+        return notes
+
+
+def _billing_per_gpu(root: Line) -> tuple[float, str]:
+    """The billing units that one GPU stands for, and how that is known."""
+    for key, whose in (("grptresraw", "past"), ("tresrunmins", "running")):
+        text = root.values.get(key, "")
+        totals = {} if text.endswith("+") else options_in(text)
+        billing, gpus = (
+            keys.number(f"{root.where}: {name}", totals.get(name, 0), 0, 10**30)
+            for name in ("billing", _GPU)
+        )
+        if billing and gpus:
+            rate = billing / gpus
+            return rate, f"A GPU is taken to bill {rate:.3g}, as it does for the {whose} jobs."
+    return 1, (
+        "It is in billing units, and a GPU is taken to bill 1. If your site bills CPUs, which is "
+        "Slurm's default, this overstates the usage."
+    )
+
+
+def _least(*limits: int | None) -> int | None:
+    return min((limit for limit in limits if limit is not None), default=None)

@@ -1,0 +1,112 @@
+"""Reads Slurm's associations from `sacctmgr dump`, `sshare` or `sacctmgr show assoc`."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from sim.model.errors import InputError
+from sim.sites.slurm.conf import Line
+from sim.sites.slurm.table import SlurmTable, split_lines
+
+SLURM_ROOT = "root"
+
+_SSHARE = "sshare -a -l -P"
+_DUMP = "sacctmgr dump CLUSTER file=accounts.cfg"
+_DUMP_BEGINS = re.compile(r"""^[ \t]*(cluster|parent) +- +['"]?[\w.-]+['"]?(:\w+=|\s*$)""", re.I)
+_NAME = r"""(?:'[^']*'|"[^"]*"|[^:'"]*)"""
+_DUMP_LINE = re.compile(rf"(cluster|parent|account|user|qos)\s+-\s+({_NAME})", re.I)
+# A bare value may hold colons, as in gres/gpu:a100=8 and 1-00:00:00.
+_DUMP_OPTION = re.compile(
+    r"""\s*:\s*(\w+)[-+]?=('.*?'(?=\s*:|$)|"[^"]*"|(?:gres/\w+:|:(?=\d)|[^:'"])*)""", re.I
+)
+_SAME_AS = {"share": "fairshare", "shares": "fairshare", "rawshares": "fairshare"}
+
+
+class Association(NamedTuple):
+    """An account, or one user in one account."""
+
+    name: str
+    parent: str
+    """The account above; blank for Slurm's root."""
+    is_user: bool
+    line: Line
+    """Its options that have a value, with its shares under `fairshare`."""
+
+
+class Associations(NamedTuple):
+    found: list[Association]
+    titles: dict[str, str]
+    """Each option's name as the file spells it."""
+
+
+def read_associations(path: Path, text: str) -> Associations | None:
+    """None if the text is none of Slurm's listings."""
+    text = unicodedata.normalize("NFC", text)
+    lines = split_lines(text)
+    if any(map(_DUMP_BEGINS.match, lines)):
+        titles: dict[str, str] = {}
+        return Associations(list(_from_dump(path, lines, titles)), titles)
+    table = SlurmTable.find(path, text, *({"account", other} for other in ("user", *_SAME_AS)))
+    if table is None:
+        if re.match(r"\s*(\S+\|)?root\|", text):
+            raise InputError(f"{path} has no header. Run `{_SSHARE}`, without -n.")
+        return None
+    if "user" not in table.titles or not table.titles.keys() & {"fairshare", *_SAME_AS}:
+        raise InputError(f"{path} lacks a column of users or of shares. Run `{_SSHARE}`.")
+    if "fairshare" in table.titles and not table.titles.keys() & _SAME_AS:
+        raise InputError(f"{path} has FairShare, a rank, but not RawShares. Run `{_SSHARE}`.")
+    return Associations(list(_from_table(table)), table.titles)
+
+
+def _from_dump(path: Path, lines: list[str], titles: dict[str, str]) -> Iterator[Association]:
+    parent = SLURM_ROOT
+    for number, text in enumerate(map(str.strip, lines), 1):
+        if not text or text.startswith("#"):
+            continue
+        options: dict[str, str] = {}
+        line = Line(path, number, options)
+        head = _DUMP_LINE.match(text)
+        if head is None:
+            line.stop(f"expected Cluster, Parent, Account or User - 'name', not {text[:40]!r}.")
+        kind, name, at = head[1].lower(), head[2].strip("'\" "), head.end()
+        while option := _DUMP_OPTION.match(text, at):
+            key, at = option[1].lower(), option.end()
+            titles[key] = option[1]
+            if value := option[2].strip("'\" "):
+                options[_SAME_AS.get(key, key)] = value
+        if text[at:].strip(": "):
+            line.stop(f"expected :Option=value, with any quotes closed, at {text[at:][:40]!r}.")
+        if kind == "parent":
+            parent = name
+        elif kind == "cluster":
+            yield Association(SLURM_ROOT, "", False, line)
+        elif kind != "qos":
+            yield Association(name, parent, kind == "user", line)
+
+
+def _from_table(table: SlurmTable) -> Iterator[Association]:
+    """An account's parent is in a column of its own, or is the last one indented less."""
+    command = _SSHARE if "rawshares" in table.titles else _DUMP
+    parent_column = next((key for key in ("parentname", "parname") if key in table.titles), None)
+    above: list[tuple[int, str]] = []
+    for row in table.rows(command):
+        cells = {key: cell.strip() for key, cell in row.values.items() if key != "fairshare"}
+        options = {_SAME_AS.get(key, key): cell for key, cell in cells.items() if cell}
+        line = Line(row.path, row.number, options)
+        account, user = cells["account"], cells["user"]
+        if cut := [name for name in (account, user) if name.endswith("+")]:
+            line.stop(f"the name {cut[0]} is cut short. Run `{command}`.")
+        if account != SLURM_ROOT and "fairshare" not in options:
+            line.stop(f"{user or account or 'this row'} has no shares. Run `{command}`.")
+        if user:
+            yield Association(user, account, True, line)
+            continue
+        indent = len(row.values["account"]) - len(account)
+        above = [one for one in above if one[0] < indent]
+        parent = cells[parent_column] if parent_column else above[-1][1] if above else ""
+        if not parent and account != SLURM_ROOT:
+            line.stop(f"nothing says which account {account} is under. Run `{command}`.")
+        above.append((indent, account))
+        yield Association(account, parent, False, line)

@@ -1,0 +1,187 @@
+"""Reads the syntax that slurm.conf, topology.conf and gres.conf share, and Slurm's host ranges."""
+
+import glob
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NoReturn
+
+from sim.io.files import decode, read_bytes
+from sim.model.errors import InputError
+from sim.model.units import DAY, HOUR, MINUTE
+
+MAX_FILES = 1000
+MAX_INCLUDE_DEPTH = 16
+MAX_HOSTS = 10**6
+
+_ENTRIES = ("nodename", "partitionname", "nodeset", "downnodes", "switchname", "blockname")
+_COMMENT = re.compile(r"(?<!\\)#.*")
+_INCLUDE = re.compile(r"include\s+([^=\s].*)", re.IGNORECASE)
+_PAIR = re.compile(r"""([\w.]+)\s*[-+*/]?=\s*(?:"([^"]*)"|([^\s"]\S*|$))(?:\s+|$)""")
+_HOST = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")
+_TIME = re.compile(r"(?:([0-9]{1,9})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})")
+_RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
+
+
+@dataclass(frozen=True)
+class Line:
+    path: Path
+    number: int
+    values: Mapping[str, str]
+    """By key in lower case, in the order written."""
+
+    @property
+    def kind(self) -> str:
+        """The first key, such as `nodename`."""
+        return next(iter(self.values))
+
+    @property
+    def where(self) -> str:
+        return f"{self.path}, line {self.number}"
+
+    def stop(self, problem: str) -> NoReturn:
+        raise InputError(f"{self.where}: {problem}")
+
+    def hosts(self, key: str) -> list[str]:
+        """The names in the host list under `key`; none if the line lacks it."""
+        return expand_hosts(self.values.get(key, ""), self.where)
+
+
+class SlurmConf:
+    """The lines of a file, with those of the files that it includes in their place."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lines: list[Line] = []
+        self.settings: dict[str, Line] = {}
+        """For each key of the whole cluster, the last line that sets it."""
+        self._digest = hashlib.sha256()
+        self._files = 0
+        self._read(path, ())
+        self.sha256 = self._digest.hexdigest()
+
+    def get(self, key: str, default: str = "") -> str:
+        """A setting of the whole cluster."""
+        return self.settings[key].values[key] if key in self.settings else default
+
+    def entries(self, kind: str) -> Iterator[Line]:
+        """The lines that begin with the key `kind`, filled in from `DEFAULT` lines above them."""
+        defaults: dict[str, str] = {}
+        for line in self.lines:
+            if line.kind != kind:
+                continue
+            if line.values[kind].upper() == "DEFAULT":
+                defaults |= line.values
+            else:
+                yield replace(line, values={kind: "", **defaults, **line.values})
+
+    def _read(self, path: Path, above: tuple[Path, ...]) -> None:
+        data = read_bytes(path)
+        self._digest.update(data)
+        self._files += 1
+        if above and not data.strip():
+            return
+        for number, text in _statements(decode(data, str(path))):
+            line = Line(path, number, {})
+            if include := _INCLUDE.fullmatch(text):
+                self._include(include[1].strip('"'), line, (*above, path.resolve()))
+                continue
+            line = replace(line, values=dict(_pairs(text, line)))
+            self.lines.append(line)
+            if line.kind not in _ENTRIES:
+                self.settings |= dict.fromkeys(line.values, line)
+
+    def _include(self, name: str, line: Line, above: tuple[Path, ...]) -> None:
+        """Files copied off a cluster keep their old paths, so a copy beside this file will do."""
+        name = name.replace("%c", self.get("clustername", "%c").lower())
+        folder = line.path.parent
+        parts = Path(name).parts
+        patterns = [name, *(str(Path(*parts[cut:])) for cut in range(1, len(parts)))]
+        # Path.glob refuses absolute patterns.
+        matches = (sorted(glob.glob(one, root_dir=folder)) for one in patterns)  # noqa: PTH207
+        found = next(filter(None, matches), None)
+        if found is None:
+            line.stop(f"the included file {name} is missing. Copy it into {folder}.")
+        for path in (folder / match for match in found):
+            if not path.is_file():
+                line.stop(f"the included {path} is not a file.")
+            if path.resolve() in above:
+                line.stop(f"{path} includes itself.")
+            if len(above) > MAX_INCLUDE_DEPTH or self._files >= MAX_FILES:
+                line.stop(
+                    f"more than {MAX_FILES:,} files, or {MAX_INCLUDE_DEPTH} levels, are included."
+                )
+            self._read(path, above)
+
+
+def _statements(text: str) -> Iterator[tuple[int, str]]:
+    """Lines without their comments, joined where they end in a backslash, and where each began."""
+    pieces: list[str] = []
+    for number, raw in enumerate([*re.split(r"\r\n?|\n", text), ""], 1):
+        piece = _COMMENT.sub("", raw).replace("\\#", "#").rstrip()
+        pieces.append(piece.removesuffix("\\"))
+        if not piece.endswith("\\"):
+            if statement := "".join(pieces).strip():
+                yield number - len(pieces) + 1, statement
+            pieces = []
+
+
+def _pairs(text: str, line: Line) -> Iterator[tuple[str, str]]:
+    at = 0
+    while at < len(text):
+        pair = _PAIR.match(text, at)
+        if pair is None:
+            line.stop(f"expected Key=value, with any quotes closed, at {text[at : at + 40]!r}.")
+        yield pair[1].lower(), pair[2] or pair[3] or ""
+        at = pair.end()
+
+
+def options_in(text: str) -> dict[str, str]:
+    """`Defer,bf_window=60` gives `{"defer": "", "bf_window": "60"}`."""
+    pairs = (option.partition("=") for option in text.split(",") if option.strip())
+    return {name.strip().lower(): value.strip() for name, _, value in pairs}
+
+
+def slurm_seconds(key: str, text: str) -> int:
+    """Minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S. As in Slurm, `INFINITE` turns a timer off."""
+    if text.lower() in ("-1", "infinite", "unlimited", "none"):
+        return 0
+    found = _TIME.fullmatch(text)
+    if found is None:
+        raise InputError(f"{key}={text} is not a time like 30 (minutes), 8:00:00 or 7-0.")
+    days, parts = found[1], [int(part) for part in found[2].split(":")]
+    units = (HOUR, MINUTE, 1) if days or len(parts) == 3 else (MINUTE, 1)
+    return int(days or 0) * DAY + sum(part * unit for part, unit in zip(parts, units, strict=False))
+
+
+def expand_hosts(text: str, where: str, most: int = MAX_HOSTS) -> list[str]:
+    """`n[01-02,7],login` gives n01, n02, n7 and login. `where` begins any error message."""
+    shown = f"{where}: the host list {text[:60]}"
+    if _HOST.sub("", text).replace(",", "").strip():
+        raise InputError(f"{shown} has a bracket without its partner.")
+    hosts: list[str] = []
+    for host in _HOST.findall(text):
+        parts = re.split(r"[\[\]]", host)
+        brackets = [[_range(one, shown) for one in part.split(",")] for part in parts[1::2]]
+        count = math.prod(sum(len(numbers) for numbers, _ in ranges) for ranges in brackets)
+        if len(hosts) + count > most:
+            raise InputError(f"{shown} names more than {most:,} hosts.")
+        choices = [[part] for part in parts]
+        choices[1::2] = [
+            [f"{number:0{width}}" for numbers, width in ranges for number in numbers]
+            for ranges in brackets
+        ]
+        hosts += map("".join, itertools.product(*choices))
+    return hosts
+
+
+def _range(text: str, shown: str) -> tuple[range, int]:
+    """The numbers, and the width to which they are padded."""
+    ends = _RANGE.fullmatch(text.strip())
+    if ends is None or int(ends[2] or ends[1]) < int(ends[1]):
+        raise InputError(f"{shown} has {text[:40]!r} where a number or a range like 01-16 belongs.")
+    return range(int(ends[1]), int(ends[2] or ends[1]) + 1), len(ends[1])
