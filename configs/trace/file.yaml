@@ -5,6 +5,7 @@ load: null  # rescale arrivals to this offered load
 format: null  # sacct, swf, helios, acme, philly, alibaba or native; null goes by the content
 fields: null  # the columns of a file without a header, as [JobID,User,...]
 columns: {}  # the file's header for each native column, as trace.columns.gpus=NumGPUs
+encoding: null  # as cp1251; null works it out
 day_first: null  # true if 01/02/2024 is in February; null works it out, or asks
 decimal: null  # point or comma; null works it out, or asks
 timezone: null  # of times that have none, as Europe/Oslo; null is UTC

@@ -11,9 +11,9 @@ import pandas as pd
 from sim.config import presets
 from sim.model import keys
 from sim.model.errors import InputError, ReplayWarning
+from sim.model.trace_options import Selection
 from sim.model.workload import Source, Workload
 from sim.scenario.workloads import describe_rows, load_workload, trace_settings
-from sim.traces.options import Selection
 from sim.traces.reader import digest_of, read_frame
 from sim.traces.writing import native_table
 

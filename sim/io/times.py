@@ -10,7 +10,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from sim.io.cells import is_blank, numbers
 from sim.io.table import Table
-from sim.traces.options import Spelling
+from sim.model.trace_options import Spelling
 
 Clock = Literal["relative", "local", "absolute"]
 """Seconds from any moment; from 1970 in an unknown zone; or from 1970 in UTC."""

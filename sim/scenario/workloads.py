@@ -14,10 +14,10 @@ import numpy as np
 from sim.config import presets
 from sim.model import keys
 from sim.model.errors import InputError, suggest
+from sim.model.trace_options import Selection, Spelling
 from sim.model.units import HOUR, counted, seconds_in
 from sim.model.workload import COLUMNS, Source, Workload
 from sim.traces.lab import Lab, generate
-from sim.traces.options import Selection, Spelling
 from sim.traces.reader import read_trace
 from sim.traces.readers import READERS
 
@@ -64,6 +64,7 @@ def _spelling(trace: Mapping[str, Any]) -> Spelling:
             for name, level in keys.section("trace.qos_priority", trace["qos_priority"]).items()
         }
     return Spelling(
+        encoding=trace["encoding"],
         day_first=None if day_first is None else keys.flag("trace.day_first", day_first),
         decimal=None
         if decimal is None

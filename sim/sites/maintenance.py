@@ -12,10 +12,10 @@ from sim.io.table import Table, from_bytes
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError
 from sim.model.rules import Outage
+from sim.model.trace_options import Spelling
 from sim.model.units import seconds_in
 from sim.model.workload import Source
 from sim.sites.slurm.conf import expand_hosts
-from sim.traces.options import Spelling
 
 _COLUMNS = ("node", "start", "duration")
 

@@ -8,12 +8,12 @@ import pandas as pd
 
 from sim.io.table import TEXT
 from sim.model.errors import InputError
+from sim.model.trace_options import Selection, Spelling
 from sim.model.units import HOUR, LONGEST
 from sim.model.workload import COLUMNS, Source, Workload
 from sim.traces import choosing
 from sim.traces.columns import DURATIONS, TIMES
 from sim.traces.joining import Marks, one_row_each
-from sim.traces.options import Selection, Spelling
 from sim.traces.records import NO_GPU, Records
 
 _EXAMPLES = 3

@@ -9,7 +9,7 @@ import pandas as pd
 from sim.io import times
 from sim.io.table import TEXT
 from sim.model.errors import InputError, some_of, suggest
-from sim.traces.options import Selection
+from sim.model.trace_options import Selection
 
 _LOW = re.compile(r"(?:^|[^a-z])(?:low|scaveng|preempt[aei]|preempt$|spot|standby|background)")
 _HIGH = re.compile(r"(?:^|[^a-z])(?:high(?![-_]?mem)|urgent|premium|express)")

@@ -8,9 +8,9 @@ from sim.io import cells as parse
 from sim.io import times
 from sim.io.table import Table
 from sim.model.errors import InputError, some_of, suggest
+from sim.model.trace_options import Spelling
 from sim.model.units import LONGEST
 from sim.model.workload import KINDS
-from sim.traces.options import Spelling
 from sim.traces.records import NEVER_STARTED, Content, Records
 
 DURATIONS = ("duration", "time_limit", "min_runtime")

@@ -11,9 +11,9 @@ from sim.io.files import check_rows, read_bytes, utf8
 from sim.io.json_records import without_preamble
 from sim.io.table import from_bytes, from_frame, plain
 from sim.model.errors import InputError, some_of
+from sim.model.trace_options import Selection, Spelling
 from sim.model.workload import Workload
 from sim.traces.assembly import as_columns, assemble
-from sim.traces.options import Selection, Spelling
 from sim.traces.readers import READERS
 from sim.traces.records import NO_GPU, Content, Records
 

@@ -9,7 +9,7 @@ import pandas as pd
 from sim.io import json_records
 from sim.io.table import TEXT, Table, first_lines, from_bytes, plain
 from sim.io.times import Clock
-from sim.traces.options import Spelling
+from sim.model.trace_options import Spelling
 
 NO_GPU = "with no GPU"
 NEVER_STARTED = "that never started"

@@ -14,10 +14,10 @@ from sim.config.grid import Grid
 from sim.experiments.baseline import read_baseline
 from sim.io import files, yaml_file
 from sim.model.cluster import Cluster
+from sim.model.trace_options import Spelling
 from sim.model.workload import Source
 from sim.sites.accounts_file import AccountsFile
 from sim.sites.maintenance import read_maintenance
-from sim.traces.options import Spelling
 from tests.support import EXAMPLE_ACCOUNTS
 from tests.traces import samples
 

@@ -7,9 +7,9 @@ from sim.io import cells as parse
 from sim.io import times
 from sim.io.table import TEXT, Table
 from sim.model.errors import InputError, some_of
+from sim.model.trace_options import Spelling
 from sim.model.units import FOREVER, HOUR, MINUTE, counted
 from sim.traces.columns import TIMES, chosen_cells, refuse_blanks, value_of
-from sim.traces.options import Spelling
 from sim.traces.readers.sacct import fields, tres
 from sim.traces.readers.sacct.fields import UnusableExport
 from sim.traces.records import Records

@@ -1,4 +1,4 @@
-"""What a user can tell the readers, and which jobs they want."""
+"""Options of the trace readers: how a file is written, and which of its jobs to keep."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,6 +25,8 @@ class Spelling:
 
 @dataclass(frozen=True)
 class Selection:
+    """Which jobs of a trace to keep, and whether to hide their names."""
+
     since: datetime | int | None = None
     """A date, or seconds from the first submission."""
     before: datetime | int | None = None
