@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from types import FrameType, ModuleType
 
+from sim.io.encoding import collect_warnings
 from sim.model.errors import InputError, PolicyError, suggest
 from sim.model.text import printable
 from sim.version import __version__
@@ -71,7 +72,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise InputError(f"There is no command {args[0]}. {suggest(args[0], VERBS)}")
         if (here := str(Path.cwd())) not in sys.path:
             sys.path.append(here)  # for plug-ins, as `python -m sim` has it
-        return _load(args[0], own_process=argv is None).main(args[1:]) or 0
+        with collect_warnings([]) as unclaimed:  # about files that belong to no result
+            status = _load(args[0], own_process=argv is None).main(args[1:]) or 0
+        sys.stderr.writelines(f"warning: {printable(text)}\n" for text in unclaimed)
+        return status
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, PolicyError, OSError) as error:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sim.config.settings import Settings, parse
+from sim.io.encoding import collect_warnings
 from sim.model import keys
 from sim.policies import loading
 from sim.policies.base import Policy
@@ -26,9 +27,12 @@ class Cell:
     """Where policies vary: this one's label, which also tells apart two settings of one."""
     arguments: tuple[str, ...] | None = None
     """Those of the command that it is a cell of, as they would be typed."""
+    warnings: list[str] = field(default_factory=list, compare=False)
+    """About the encodings of the files that its configuration and its policy were read from."""
 
     def settings(self) -> Settings:
-        return parse(self.config)
+        with collect_warnings(self.warnings):
+            return parse(self.config)
 
     def new_policy(self) -> Policy:
         """Always a fresh one, so that no replay inherits another's state."""
@@ -36,7 +40,8 @@ class Cell:
             with loading.blamed_on(self.given, lambda: f"Policy {self.label}, when copied,"):
                 return copy.deepcopy(self.given)
         values = self.config["policy"]
-        return loading.construct(self.given or loading.locate(values[loading.TARGET]), values)
+        with collect_warnings(self.warnings):
+            return loading.construct(self.given or loading.locate(values[loading.TARGET]), values)
 
     def memory_s(self) -> int:
         policy = self.new_policy()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sim.config import presets
-from sim.io.files import decode, read_bytes
+from sim.io.files import read_text
 from sim.io.yaml_file import YamlFile
 from sim.model import keys
 from sim.model.cluster import MAX_NODES
@@ -82,7 +82,7 @@ def cluster_settings(cluster: Mapping[str, Any]) -> ClusterSettings:
 
 
 def _read(path: Path, topology: Path | None, preset: Mapping[str, Any]) -> dict[str, Any]:
-    if is_slurm_conf(decode(read_bytes(path), str(path))):
+    if is_slurm_conf(read_text(path)):
         return {"node_groups": node_groups(path, topology)}
     if topology:
         raise InputError("cluster.topology needs a slurm.conf as cluster.file.")

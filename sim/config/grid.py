@@ -11,6 +11,7 @@ from sim.config import clusters, command, presets
 from sim.config.cell import Cell, as_plain
 from sim.config.policy_choice import Picked, pick
 from sim.config.scenario_file import ScenarioFile, read_scenario
+from sim.io.encoding import collect_warnings
 from sim.model import keys
 from sim.model.errors import InputError, suggest
 
@@ -74,7 +75,8 @@ class Grid:
             dict(zip(overrides, values, strict=True))
             for values in itertools.product(*overrides.values())
         ]
-        composed = [self.compose(chosen) for chosen in choices]
+        with collect_warnings([]) as warnings:
+            composed = [self.compose(chosen) for chosen in choices]
         self.refuse_unknown(overrides, {key for one in composed for key in one.applied})
         cells: dict[str, Cell] = {}
         for chosen, one in zip(choices, composed, strict=True):
@@ -85,7 +87,7 @@ class Grid:
             if len({str(cell.config[key]) for cell in cells.values()}) > 1:
                 raise InputError(f"The scenarios differ in {key}, which they must share. Give it.")
         arguments = command.arguments(overrides)
-        return [replace(cell, arguments=arguments) for cell in cells.values()]
+        return [replace(cell, arguments=arguments, warnings=warnings[:]) for cell in cells.values()]
 
     def compose(self, chosen: Mapping[str, Any]) -> Composed:
         """Keys that the configuration does not have are left out."""

@@ -18,6 +18,7 @@ from sim.config import presets
 from sim.config.cell import Cell
 from sim.config.grid import OF_THE_STUDY
 from sim.config.paths import map_paths
+from sim.io.encoding import collect_warnings
 from sim.model.errors import InputError
 from sim.model.workload import Source
 from sim.policies import loading
@@ -40,7 +41,7 @@ def replay_key(cell: Cell, source: Source, inputs: str) -> str | None:
         text = json.dumps(config, default=lambda value: pickle.dumps(value).hex())
     except (pickle.PicklingError, AttributeError, TypeError, ValueError):
         return None
-    return _digest([text, repr(source), inputs])[:32]
+    return _digest([text, repr(source), inputs, *cell.warnings])[:32]
 
 
 def inputs_of(cell: Cell) -> str:
@@ -52,7 +53,8 @@ def inputs_of(cell: Cell) -> str:
         return text
 
     skipped = ("trace", *_NO_PART_IN_A_REPLAY)
-    map_paths("", {k: v for k, v in cell.config.items() if k not in skipped}, Path(), note)
+    with collect_warnings(cell.warnings):
+        map_paths("", {k: v for k, v in cell.config.items() if k not in skipped}, Path(), note)
     return _digest([_own_code(), *found, *sorted(map(_of_file, _plug_in_files(cell)))])
 
 

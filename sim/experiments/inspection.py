@@ -130,8 +130,8 @@ def _replay(scenario: Scenario, cell: Cell, workload: Workload) -> Iterator[str]
     yield from ("", f"A replay under {cell.label} would assume (with the key that changes it)")
     for key, text in _assumptions(scenario, cell, workload):
         yield f"  {text}{'' if key in ('trace', 'policy') else f' [{key}]'}"
-    shown = describe_rows(workload.source)
-    warnings = [text for text in scenario.notes.warnings if text not in shown]
+    shown = set(describe_rows(workload.source)) - set(workload.source.warnings)
+    warnings = [text for text in (*scenario.notes.warnings, *cell.warnings) if text not in shown]
     if unfit := len(jobs) - len(fitting):
         warnings.append(f"The cluster cannot hold {counted(unfit, 'job')}, which it would reject.")
     if warnings:

@@ -38,7 +38,7 @@ def replay_cell(
         scenario = recorded.scenario_of(cell, workload, memory_s)
         outcome = recorded.outcome_of(scenario, cell.settings().until_s)
         run = _as_run(cell, scenario, outcome, replay_cpu_s=0.0, recorded=True)
-        return _measured(run, scenario, None)
+        return _measured(run, scenario, None, cell)
     scenario = build(workload, cell.settings(), memory_s, shaken)
     turns = 1 if scenario.tactics is None else 2
 
@@ -51,12 +51,12 @@ def replay_cell(
         twin = build(workload, cell.settings(), memory_s, shaken, honest=True)
         honest = _replay(cell, workload, twin, told(1))
         run = replace(run, gaming=gaming.against_honest(run, honest, scenario.tactics))
-    return _measured(run, scenario, shaken)
+    return _measured(run, scenario, shaken, cell)
 
 
-def _measured(run: Run, scenario: Scenario, shaken: int | None) -> Run:
+def _measured(run: Run, scenario: Scenario, shaken: int | None, cell: Cell) -> Run:
     run = replace(run, metrics=metrics.compute(run))
-    warnings = [*run_warnings.find(run), *scenario.notes.warnings]
+    warnings = [*run_warnings.find(run), *scenario.notes.warnings, *cell.warnings]
     return replace(run, info=run.info | {"shaken": shaken, "warnings": warnings})
 
 

@@ -1,7 +1,6 @@
-"""Getting the bytes and the text of an input file, however it was packed and encoded."""
+"""Reads an input file, compressed or not, within the limits on its size."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -10,30 +9,29 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from sim.io.encoding import to_utf8
 from sim.model.errors import InputError
 
 MAX_BYTES = 4 * 10**9
 MAX_ROWS = 50_000_000
 MAX_LINE_BYTES = 1 << 20
 _KEPT_ON_TRUST = 1 << 29
-"""A file that unpacks to more is measured to its end before memory is spent on it."""
+"""A file that unpacks to more bytes is checked to its end before any more is kept in memory."""
 
 _UNPACKERS: dict[bytes, Callable[[BinaryIO], Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
-_MARKS = {  # UTF-32 first, because its mark begins with UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+
+
+def read_text(path: Path, data: bytes | None = None) -> str:
+    """Return a file's text, with `\\n` line ends. `data` is its content, if already read."""
+    return to_utf8(read_bytes(path) if data is None else data, str(path)).decode()
 
 
 def read_bytes(path: Path) -> bytes:
-    """The content of a file, unpacked if it is compressed."""
+    """Return the content of a file, unpacked if it is compressed."""
     try:
         with path.open("rb") as file:
             if path.stat().st_size > MAX_BYTES:
@@ -71,7 +69,7 @@ def _content(file: io.BufferedReader, path: Path) -> bytes:
 
 
 def _within_limits(stream: BinaryIO, path: Path) -> Iterator[bytes]:
-    """JSON and Parquet have no lines to speak of, so only their size is limited here."""
+    """Yield the stream in chunks. JSON and Parquet need no lines, so only their size is limited."""
     size, lines, open_line, has_lines = 0, 0, 0, True
     while chunk := stream.read(MAX_LINE_BYTES):
         if not size:
@@ -92,54 +90,3 @@ def _within_limits(stream: BinaryIO, path: Path) -> Iterator[bytes]:
 def check_rows(count: int, name: str) -> None:
     if count > MAX_ROWS:
         raise InputError(f"{name} has more than {MAX_ROWS:,} rows. Take a shorter period.")
-
-
-def utf8(data: bytes, name: str) -> bytes:
-    """Text as UTF-8 with `\\n` line ends. Most files are that already, and are not copied."""
-    if b"\0" in data or data.startswith(tuple(_MARKS)[:4]) or not data or data.isspace():
-        data = decode(data, name).encode()
-    elif not data.isascii():
-        data = b"".join(_as_utf8(block) for block in blocks(data))
-    data = data.replace(codecs.BOM_UTF8, b"").rstrip(b"\x1a")  # joined files have several marks
-    if not data or data.isspace():
-        raise InputError(f"{name} is empty.")
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
-
-
-def _as_utf8(text: bytes) -> bytes:
-    """Line by line, since users of one cluster name their jobs in different encodings."""
-    try:
-        text.decode()
-    except UnicodeDecodeError:
-        if len(lines := text.splitlines(keepends=True)) > 1:
-            return b"".join(map(_as_utf8, lines))
-        return text.decode("cp1252", "replace").encode()
-    return text
-
-
-def blocks(data: bytes, size: int = 1 << 23) -> Iterator[bytes]:
-    """Runs of whole lines, so that a large file is never held in a second form all at once."""
-    start = 0
-    while start < len(data):
-        end = data.find(b"\n", start + size) + 1 or len(data)
-        yield data[start:end]
-        start = end
-
-
-def decode(data: bytes, name: str) -> str:
-    """UTF-8, UTF-16 or UTF-32; failing those, Windows-1252."""
-    encodings = [encoding for mark, encoding in _MARKS.items() if data.startswith(mark)][:1]
-    if not encodings and data[:200].count(0) > len(data[:200]) / 3:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    for encoding in encodings or ["utf-8", "cp1252"]:
-        try:
-            text = data.decode(encoding).lstrip("\ufeff").rstrip("\x1a")
-        except UnicodeDecodeError:
-            continue
-        if not text.strip():
-            raise InputError(f"{name} is empty.")
-        if "\0" in text:
-            line = text.count("\n", 0, text.index("\0")) + 1
-            raise InputError(f"{name}, line {line}: a NUL byte. The file is binary or damaged.")
-        return text
-    raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252.")

@@ -1,4 +1,8 @@
-"""Finds the table in a file: delimited text, JSON Lines or Parquet. Cells stay text."""
+"""Finds the table in a file: delimited text, JSON Lines or Parquet. Cells stay text.
+
+Rows are split by the standard `csv` module, because pandas and pyarrow do not tell which line a
+row came from, and errors must name it. The search for the header also settles the delimiter.
+"""
 
 import csv
 import io
@@ -13,10 +17,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sim.io import json_records
-from sim.io.files import MAX_BYTES, check_rows, utf8
+from sim.io.encoding import to_utf8
+from sim.io.files import MAX_BYTES, check_rows
 from sim.model.errors import InputError
 
 TEXT = pd.StringDtype("pyarrow")
+PARQUET = b"PAR1"
 MAX_COLUMNS = 1000
 HEADER_WITHIN = 50
 _DELIMITERS = ",;\t| "
@@ -24,15 +30,17 @@ _BATCH = 20_000
 
 
 def plain(header: object) -> str:
-    """`Job ID`, `jobId` and `job_id` are one name."""
+    """Normalise a header, so that `Job ID`, `jobId` and `job_id` are one name."""
     return re.sub(r"[\W_]+", "", str(header).lower())
 
 
 @dataclass
 class Table:
+    """The cells of one file, with what an error needs to name the place of a cell."""
+
     name: str
     cells: pd.DataFrame
-    """Under the file's own headers, and indexed by line (or row) number."""
+    """The columns have the file's own headers. The index is the line, row or entry number."""
     unit: str = "line"
     delimiter: str | None = None
     noted: dict[str, int] = field(default_factory=dict)
@@ -46,7 +54,7 @@ class Table:
         return set(map(plain, headers)) <= set(map(plain, self.cells.columns))
 
     def column(self, header: str) -> pd.Series | None:
-        """Its cells as trimmed text, blank where there is nothing."""
+        """Return a column as trimmed text with "" for blanks, or None if it is absent."""
         matches = [n for n, found in enumerate(self.cells.columns) if plain(found) == plain(header)]
         if len(matches) > 1:
             raise InputError(f"{self.name} has {len(matches)} columns named {header}.")
@@ -58,7 +66,7 @@ class Table:
         return cells.astype(TEXT).fillna("").str.strip().rename(header)
 
     def refuse(self, cells: pd.Series, wrong: pd.Series, why: str) -> None:
-        """If any cell is wrong, stop at the first."""
+        """Raise an InputError for the first cell that `wrong` marks, if there is one."""
         lines = cells.index[wrong.fillna(False).to_numpy(bool)]
         if len(lines):
             value = cells.loc[lines[0]]
@@ -77,38 +85,26 @@ def from_frame(frame: pd.DataFrame, name: str) -> Table:
 
 
 def text_cells(rows: Iterable[tuple[int, Sequence[str]]], header: Sequence[str]) -> pd.DataFrame:
-    """Numbered rows, packed as they come: Python's strings would take ten times the memory."""
+    """Pack numbered rows into Arrow columns, which take a tenth of the memory of Python strings."""
     rows, parts = iter(rows), []
     while batch := list(islice(rows, _BATCH)):
         lines, cells = zip(*batch, strict=True)
-        columns = (pd.array(pa.array(one, pa.string()), TEXT) for one in zip(*cells, strict=True))
+        columns = (pd.array(pa.array(col, pa.string()), TEXT) for col in zip(*cells, strict=True))
         parts.append(pd.DataFrame(dict(enumerate(columns)), list(lines)))
     if not parts:
         return pd.DataFrame(columns=list(header), dtype=TEXT)
     return pd.concat(parts).set_axis(list(header), axis=1)
 
 
-def from_bytes(
-    data: bytes,
-    name: str,
-    known: Collection[str],
-    header: Sequence[str] = (),
-    *,
-    lean: bool = False,
-) -> Table:
-    """`known` holds plain column names, by which a header is told from a title above it.
-
-    `header` names the columns of a file that has none. `lean` keeps only the known columns.
-    """
-    if data.startswith(b"PAR1"):
-        return _parquet(data, name)
-    data = utf8(data, name)
-    if json_records.is_json(data):
-        return _json(data, name, known if lean else None)
-    return _delimited(data, name, known, header, lean)
+def from_bytes(data: bytes, name: str, known: Collection[str]) -> Table:
+    """Parse a file. The `known` column names, made `plain`, tell its header from a title."""
+    if data.startswith(PARQUET):
+        return from_parquet(data, name)
+    data = to_utf8(data, name)
+    return (from_json if json_records.is_json(data) else from_delimited)(data, name, known)
 
 
-def _parquet(data: bytes, name: str) -> Table:
+def from_parquet(data: bytes, name: str) -> Table:
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
         about = file.metadata
@@ -123,16 +119,17 @@ def _parquet(data: bytes, name: str) -> Table:
         raise InputError(f"{name} is not readable Parquet: {error}") from error
 
 
-def _json(data: bytes, name: str, kept: Collection[str] | None) -> Table:
+def from_json(data: bytes, name: str, known: Collection[str], *, lean: bool = False) -> Table:
+    """Parse an array of objects, or JSON Lines. `lean` keeps only the `known` columns."""
     unit, records = json_records.objects(data, name)
     seen: dict[str, bool] = {}
     parts = []
     while batch := dict(islice(records, _BATCH)):
         for key in (key for record in batch.values() for key in record if key not in seen):
-            seen[key] = kept is None or plain(key) in kept
+            seen[key] = not lean or plain(key) in known
         _check_width(len(seen), name)
         header = [key for key, wanted in seen.items() if wanted]
-        rows = ([json_records.text(one.get(key)) for key in header] for one in batch.values())
+        rows = ([json_records.text(row.get(key)) for key in header] for row in batch.values())
         parts.append(text_cells(zip(batch, rows, strict=True), header))
     unread = tuple(json_records.text(key) for key, wanted in seen.items() if not wanted)
     return Table(name, pd.concat(parts) if parts else pd.DataFrame(), unit, unread=unread)
@@ -160,12 +157,12 @@ def _rows(data: bytes, name: str, delimiter: str, skip: int) -> Iterator[tuple[i
 
 
 def first_lines(data: bytes) -> list[str]:
-    """Those among which a header is sought."""
+    """Return the lines at the top of the text, among which the header is sought."""
     return [line.decode().removesuffix("\n") for line in islice(io.BytesIO(data), HEADER_WITHIN)]
 
 
 def _find_header(lines: list[str], known: Collection[str]) -> tuple[int, str]:
-    """The lines above the header, and the delimiter that finds the most known names in it."""
+    """Return the line index and the delimiter that together give the most known names."""
     best, most = None, 1
     for skip, line in enumerate(lines):
         for delimiter in _DELIMITERS:
@@ -179,9 +176,10 @@ def _find_header(lines: list[str], known: Collection[str]) -> tuple[int, str]:
     return best
 
 
-def _delimited(
-    data: bytes, name: str, known: Collection[str], header: Sequence[str], lean: bool
+def from_delimited(
+    data: bytes, name: str, known: Collection[str], header: Sequence[str] = (), lean: bool = False
 ) -> Table:
+    """Parse CSV or the like. `header` stands in for a missing one; `lean` is as for JSON."""
     lines = first_lines(data)
     if header:
         sample = next((line for line in lines if line.strip()), "")
@@ -206,7 +204,7 @@ def _delimited(
 def _whole_rows(
     table: Table, rows: Iterator[tuple[int, list[str]]], header: Sequence[str], *, quoted: bool
 ) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold data, each as wide as the header."""
+    """Yield the rows that hold data, padded to the width of the header."""
     width, short = len(header), 0
     for line, row in rows:
         if quoted:
@@ -233,7 +231,7 @@ def _whole_rows(
 
 
 def _is_filler(row: list[str], header: Sequence[str]) -> bool:
-    """A blank line, a rule, or the header again where files were joined."""
+    """Tell whether a row is blank, a rule, or the header repeated where files were joined."""
     if not any(cell.strip(" \t-=") for cell in row):
         return True
     return len(row) == len(header) and all(

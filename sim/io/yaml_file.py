@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import yaml
 
-from sim.io.files import decode, read_bytes
+from sim.io.files import read_bytes, read_text
 from sim.model.errors import InputError
 
 MAX_ENTRIES = 500_000
@@ -22,7 +22,7 @@ class YamlFile:
         if len(self.data) > MAX_BYTES:
             raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for YAML.")
         self._entries = 0
-        text = decode(self.data, str(path))
+        text = read_text(path, self.data)
         try:
             documents = [
                 node for node in yaml.compose_all(text, yaml.SafeLoader) if not is_null(node)

@@ -60,6 +60,8 @@ class Source:
     """The first few lines for each entry of `skipped` and `noted`."""
     assumed: list[dict[str, str]] = field(default_factory=list)
     """What the reader had to choose: each a `text`, and the `key` that changes it."""
+    warnings: tuple[str, ...] = ()
+    """Sentences about the files themselves, such as an encoding that had to be guessed."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import yaml
 
 from sim.config import presets
 from sim.config.clusters import FILE_FORMAT
+from sim.io.encoding import collect_warnings
 from sim.model import keys
 from sim.model.cluster import MAX_NODES
 from sim.model.errors import InputError, some_of
@@ -61,8 +62,9 @@ def calibrate(
     paths: Sequence[Path], given: Mapping[str, Any], cluster: Mapping[str, Any], stated: set[str]
 ) -> Calibration:
     """`stated` names the cluster keys that the user gave, which no log overrides."""
-    logs = {path: read_log(path) for path in paths}
-    warnings = [
+    with collect_warnings([]) as warnings:
+        logs = {path: read_log(path) for path in paths}
+    warnings += [
         f"{path}: skipped {counted(count, 'row')} {why}."
         for path, log in logs.items()
         for why, count in log.skipped.items()

@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from sim.io.files import decode, read_bytes
+from sim.io.files import read_text
 from sim.model.errors import InputError
 
 _TYPE_BYTES = {
@@ -82,7 +82,7 @@ class Log(NamedTuple):
 
 
 def read_log(path: Path) -> Log:
-    lines = _LAUNCHER_TAG.sub("", decode(read_bytes(path), str(path))).splitlines()
+    lines = _LAUNCHER_TAG.sub("", read_text(path)).splitlines()
     skipped: Counter[str] = Counter()
     tests = _split(lines, path, skipped)
     merged: dict[tuple[object, ...], Benchmark] = {}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from sim.config.settings import Settings
+from sim.io.encoding import collect_warnings
 from sim.model.accounts import Accounts
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of
@@ -57,7 +58,8 @@ def build(
         note_listing(workload.jobs, listing, notes)
     types = held_types(workload.jobs, listing, notes)
     workload = replace(workload, jobs=workload.jobs.assign(gpu_type=types))
-    file = read_accounts(workload, settings)
+    with collect_warnings(notes.warnings):
+        file = read_accounts(workload, settings)
     quotas = sum(file.accounts.own_quotas().values()) if file else 0
     cluster = load.size_cluster(workload, settings.cluster, quotas, notes)
     accounts, paths, accounts_sha256 = charge(workload, file, cluster, settings, notes)
@@ -69,7 +71,8 @@ def build(
     if shaken is not None:
         jobs = vary(jobs, settings, shaken, notes)
     seed = [settings.seed, 2, 0 if shaken is None else shaken + 1]
-    repairs = outages.plan(settings, jobs, cluster, workload.source, seed, notes)
+    with collect_warnings(notes.warnings):
+        repairs = outages.plan(settings, jobs, cluster, workload.source, seed, notes)
     jobs, guests, tactics = _behave(jobs, settings, bool(assume.gaming) and not honest, notes)
     return Scenario(
         jobs=jobs,

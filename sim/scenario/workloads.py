@@ -127,6 +127,7 @@ def describe_rows(source: Source) -> list[str]:
     """What the reader left out, and what it found odd."""
     noun = "job" if source.format in ("sacct", "philly") else "row"  # there, a row is an attempt
     return [
+        *source.warnings,
         *(f"Skipped {counted(count, noun)} {why}." for why, count in source.skipped.items()),
         *(f"The trace has {counted(count, noun)} {what}." for what, count in source.noted.items()),
     ]

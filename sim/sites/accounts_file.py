@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from sim.io.files import decode, read_bytes
+from sim.io.files import read_bytes, read_text
 from sim.io.yaml_file import YamlFile, is_null
 from sim.model import keys
 from sim.model.accounts import MAX_DEPTH, ROOT, Account, Accounts
@@ -31,7 +31,7 @@ class AccountsFile:
         self.default_accounts: dict[str, str] = {}
         """By user, for jobs that name no account."""
         data = read_bytes(path) if path.is_file() else None  # a pipe can be read only once
-        listing = None if data is None else read_associations(path, decode(data, str(path)))
+        listing = None if data is None else read_associations(path, read_text(path, data))
         self.from_slurm = listing is not None
         if data is not None and listing is not None:
             slurm = SlurmAccounts(path, listing)

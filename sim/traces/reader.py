@@ -1,4 +1,4 @@
-"""From trace files or a DataFrame to a Workload."""
+"""Reads trace files, or a DataFrame, into a Workload."""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from sim.io.files import check_rows, read_bytes, utf8
+from sim.io.encoding import collect_warnings, recode, to_utf8
+from sim.io.files import check_rows, read_bytes
 from sim.io.json_records import without_preamble
-from sim.io.table import from_bytes, from_frame, plain
+from sim.io.table import PARQUET, from_frame, from_parquet, plain
 from sim.model.errors import InputError, some_of
 from sim.model.trace_options import Selection, Spelling
 from sim.model.workload import Workload
@@ -17,7 +18,7 @@ from sim.traces.assembly import as_columns, assemble
 from sim.traces.readers import READERS
 from sim.traces.records import NO_GPU, Content, Records
 
-__all__ = ["Spelling", "as_columns", "digest_of", "read_frame", "read_trace", "survey", "why_empty"]
+__all__ = ["as_columns", "digest_of", "read_frame", "read_trace", "survey", "why_empty"]
 
 _HEADERS = {plain(header) for reader in READERS.values() for header in reader.HEADERS}
 _EVERYTHING = Selection()
@@ -31,11 +32,17 @@ def read_trace(
 
 
 def survey(paths: Sequence[Path], spelling: Spelling, selection: Selection) -> Workload:
-    """As `read_trace`, but every job may have been skipped."""
+    """Read files as `read_trace` does, but accept a trace in which every job was skipped."""
+    with collect_warnings([]) as warnings:
+        workload = _read_files(paths, spelling, selection)
+    return replace(workload, source=replace(workload.source, warnings=tuple(warnings)))
+
+
+def _read_files(paths: Sequence[Path], spelling: Spelling, selection: Selection) -> Workload:
     formats: list[str] = []
     files, digests = [], []
     for path in paths:
-        content, digest = _content(path, spelling)
+        content, digest = _content(path, spelling, selection.anonymize)
         name, records = _read(content)
         del content  # before the next file is read
         if formats and name != formats[0]:
@@ -67,13 +74,16 @@ def digest_of(jobs: pd.DataFrame) -> str:
     return hashlib.sha256(pd.util.hash_pandas_object(jobs).to_numpy().tobytes()).hexdigest()
 
 
-def _content(path: Path, spelling: Spelling) -> tuple[Content, str]:
+def _content(path: Path, spelling: Spelling, anonymize: bool) -> tuple[Content, str]:
+    """Return a file's content, and the digest of its bytes."""
     data, name = read_bytes(path), str(path)
     content = Content(name, spelling, _HEADERS | set(map(plain, spelling.columns.values())))
-    if data.startswith(b"PAR1"):
-        content.typed = from_bytes(data, name, content.known)
+    if data.startswith(PARQUET):
+        content.typed = from_parquet(data, name)
+    elif spelling.encoding:
+        content.data = without_preamble(recode(data, name, "trace.encoding", spelling.encoding))
     else:
-        content.data = without_preamble(utf8(data, name))
+        content.data = without_preamble(to_utf8(data, name, "trace.encoding", anonymous=anonymize))
     return content, hashlib.sha256(data).hexdigest()
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from sim.io import json_records
-from sim.io.table import TEXT, Table, first_lines, from_bytes, plain
+from sim.io.table import TEXT, Table, first_lines, from_delimited, from_json, plain
 from sim.io.times import Clock
 from sim.model.trace_options import Spelling
 
@@ -37,9 +37,10 @@ class Content:
 
     @cached_property
     def table(self) -> Table:
-        return self.typed or from_bytes(
-            self.data, self.name, self.known, self.spelling.fields, lean=True
-        )
+        if self.is_json:
+            return from_json(self.data, self.name, self.known, lean=True)
+        header = self.spelling.fields
+        return self.typed or from_delimited(self.data, self.name, self.known, header, lean=True)
 
 
 @dataclass

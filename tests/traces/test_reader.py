@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim import InputError
-from sim.traces.reader import Spelling, read_trace
+from sim.model.trace_options import Spelling
+from sim.traces.reader import read_trace
 from tests.support import outside_data
 
 HEADER = "job_id,submit,duration,gpus"
@@ -149,6 +150,7 @@ def test_odd_rows_are_kept_and_counted(read):
         (gzip.compress(b" \n", mtime=0), " is empty"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], " is damaged or cut short"),
         (b"PK\x03\x04....", " is a spreadsheet or a zip"),
+        (f"{HEADER}\na,0,1,1\nb\0,0,1,1\n", ", line 3: a NUL byte"),
         (b"PAR1nonsense", " is not readable Parquet"),
         (f"{HEADER}\n", " has a header but no jobs"),
         ("job_id,submit,duration\na,0,1", " has no column gpus"),

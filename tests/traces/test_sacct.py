@@ -28,7 +28,7 @@ SAME = {
     "a quote in a name": SACCT.replace("train", '"open'),
     "commas, also in a name": SACCT.replace("train", "lr=3,bs=8").replace("|", ","),
     "a delimiter that is not ASCII": SACCT.replace("train", "a☃b").replace("|", "☃"),
-    "two encodings": SACCT.encode().replace("zoé".encode(), b"zo\xe9", 1),
+    "windows": SACCT.encode("cp1252"),
     "utf-16 and crlf": SACCT.replace("\n", "\r\n").encode("utf-16"),
     "a spreadsheet's commas": spreadsheet(","),
     "a spreadsheet's semicolons": spreadsheet(";").replace("JobID", "Job ID"),

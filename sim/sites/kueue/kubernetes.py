@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import yaml
 
-from sim.io.files import decode, read_bytes
+from sim.io.files import read_bytes, read_text
 from sim.io.yaml_file import MAX_BYTES, YamlFile, is_null
 from sim.model.errors import InputError, suggest
 
@@ -140,7 +140,7 @@ def objects_in(path: Path) -> Iterator[tuple[str, Field]]:
         if len(data) > MAX_BYTES:
             raise InputError(f"{file} is over {MAX_BYTES // 10**6} MB, the limit for YAML.")
         if file is path or data.strip():
-            for root in _Documents(file, decode(data, str(file))).roots:
+            for root in _Documents(file, read_text(file, data)).roots:
                 yield from _unlisted(root, "Kustomization" if file.stem == "kustomization" else "")
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
-from sim.io.files import decode, read_bytes
+from sim.io.files import read_bytes, read_text
 from sim.model.errors import InputError
 from sim.model.units import DAY, HOUR, MINUTE
 
@@ -85,7 +85,7 @@ class SlurmConf:
         self._files += 1
         if above and not data.strip():
             return
-        for number, text in _statements(decode(data, str(path))):
+        for number, text in _statements(read_text(path, data)):
             line = Line(path, number, {})
             if include := _INCLUDE.fullmatch(text):
                 self._include(include[1].strip('"'), line, (*above, path.resolve()))

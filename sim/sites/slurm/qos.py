@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from sim.io.files import decode, read_bytes
+from sim.io.files import read_text
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.sites.slurm.conf import Line, options_in, slurm_seconds
@@ -30,7 +30,7 @@ class QosFile(NamedTuple):
 
 
 def read_qos(path: Path) -> QosFile:
-    table = SlurmTable.find(path, decode(read_bytes(path), str(path)), {"name", "priority"})
+    table = SlurmTable.find(path, read_text(path), {"name", "priority"})
     if table is None:
         raise InputError(f"{path} has no header with Name and Priority. Run `{_COMMAND}`.")
     by_name: dict[str, Qos] = {}

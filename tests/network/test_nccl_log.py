@@ -53,6 +53,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.filterwarnings("ignore:.* is not UTF-8")
 def test_forms_of_one_log(read, form):
     (found,) = read(FORMS[form]).benchmarks
     assert found[:4] == ("all_reduce", pytest.approx((8, 8), abs=0.5), 4, "NVIDIA H100 80GB HBM3")

@@ -96,6 +96,7 @@ def test_usage_is_converted_from_billing_units(read, running, usage, words):
         lambda text: text.replace("|", "\t"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.* is not UTF-8")
 def test_a_table_saved_another_way_is_the_same(read, save):
     assert list(read(save(SSHARE)).accounts) == list(read(SSHARE).accounts)
 

@@ -28,6 +28,7 @@ def read(folder, text, encoding="utf-8"):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.filterwarnings("ignore:.* is not UTF-8")
 def test_lines_become_records(tmp_path, encoding, newline):
     conf = read(tmp_path, TEXT.replace("\n", newline), encoding)
     assert {key: conf.get(key) for key in conf.settings} == {

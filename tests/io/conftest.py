@@ -1,0 +1,3 @@
+from tests.traces.conftest import load
+
+__all__ = ["load"]
