@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from sim.analysis import timeline, waits
+from sim.analysis.statistics import share
 from sim.model.units import DAY, HOUR, MINUTE, WEEK
 from sim.store.run import Run
 
@@ -19,14 +20,14 @@ CLOSE_UTILIZATION, ROUGH_UTILIZATION = 0.03, 0.1
 NOISE_S = 3
 """A real scheduler takes about this long to start a job that has room."""
 QUEUED_S, LEAST_QUEUED = 30, 20
-"""It takes this many jobs with a longer wait than that to put a policy to the test."""
+"""A trace tests a policy only if at least LEAST_QUEUED jobs waited longer than QUEUED_S."""
 
 _PERIODS_S = (10, 30, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY, WEEK, 4 * WEEK)
 _MOST_PERIODS, _JOBS_PER_PERIOD = 31, 10
 
 
 class Agreement:
-    """On the jobs that both runs measure."""
+    """Compares a replay with the record, on the jobs that both measure, and grades it."""
 
     def __init__(self, recorded: Run, simulated: Run) -> None:
         self.runs = dict(zip(SIDES, (recorded, simulated), strict=True))
@@ -43,33 +44,33 @@ class Agreement:
         self.checks = self._checks()
 
     def by(self, grouping: str) -> pd.DataFrame:
-        """The count of jobs, and each side's mean wait."""
+        """Each group's count of jobs, and its recorded and simulated mean wait."""
         groups = self.jobs.groupby(grouping, observed=True)
         return groups[SIDES].mean().assign(jobs=groups.size())
 
     def _checks(self) -> pd.DataFrame:
-        """`error` is relative for a wait, and a difference for utilization."""
+        """A graded row for each check. `error` is relative, but a difference for utilization."""
         both, rows = self.jobs[SIDES], []
         for name, (real, ours) in {
             "wait_mean_s": both.mean(),
             "wait_p50_s": both.median(),
             "wait_p90_s": both.quantile(0.9),
         }.items():
-            rows.append((name, real, ours, waits.share(ours - real, real), _of_total(real, ours)))
+            rows.append((name, real, ours, share(ours - real, real), _grade_wait(real, ours)))
         real, ours = (run.metrics["utilization"] for run in self.runs.values())
-        grade = _graded(abs(ours - real), CLOSE_UTILIZATION, ROUGH_UTILIZATION)
+        grade = _grade(abs(ours - real), CLOSE_UTILIZATION, ROUGH_UTILIZATION)
         rows.append(("utilization", real, ours, ours - real, grade))
         for grouping in GROUPINGS:
             if len(means := self.by(grouping)) > 1:
                 gap_s = np.average((means.simulated - means.recorded).abs(), weights=means.jobs)
-                error = waits.share(gap_s, both.recorded.mean())
-                grade = CLOSE if gap_s <= NOISE_S else _graded(error, CLOSE_GROUPS, ROUGH_GROUPS)
+                error = share(gap_s, both.recorded.mean())
+                grade = CLOSE if gap_s <= NOISE_S else _grade(error, CLOSE_GROUPS, ROUGH_GROUPS)
                 rows.append((f"wait_by_{grouping}", np.nan, np.nan, error, grade))
         return pd.DataFrame(rows, columns=["check", *SIDES, "error", "grade"]).set_index("check")
 
     @property
     def verdict(self) -> str:
-        """`untested`, `poor`, `rough`, `fair` or `good`. The median is often 0, and has no say."""
+        """`untested`, `poor`, `rough`, `fair` or `good`. The median, often 0, has no say."""
         if self.queued.max() < LEAST_QUEUED:
             return "untested"
         totals = set(self.checks.grade[["wait_mean_s", "wait_p90_s", "utilization"]])
@@ -79,10 +80,10 @@ class Agreement:
 
     def missed_groupings(self) -> list[str]:
         grades = self.checks.grade
-        return [one for one in GROUPINGS if grades.get(f"wait_by_{one}", CLOSE) != CLOSE]
+        return [by for by in GROUPINGS if grades.get(f"wait_by_{by}", CLOSE) != CLOSE]
 
     def alike_share(self) -> float:
-        """Of the jobs, those whose two waits are close."""
+        """The share of jobs whose recorded and simulated waits are close."""
         gap = (self.jobs.simulated - self.jobs.recorded).abs()
         return float((gap <= np.maximum(NOISE_S, CLOSE_TOTAL * self.jobs.recorded)).mean())
 
@@ -94,29 +95,29 @@ class Agreement:
         """
         shares = {}
         for side, run in self.runs.items():
-            held = timeline.gpus_held(timeline.stays(run))
+            held = timeline.gpus_held(timeline.attempts(run))
             jobs = run.jobs[run.jobs.job_id.isin(self.jobs.index)].dropna(subset="start")
             idle_s = 0.0
             for gpus, own in jobs.groupby("gpus"):
                 room = held.levels[:-1] + gpus <= timeline.capacity(run)
                 steps = timeline.Steps(held.times[:-1], held.times[1:], room)
                 idle_s += (steps.area(own.start) - steps.area(own.eligible)).sum()
-            shares[side] = waits.share(idle_s, (jobs.start - jobs.eligible).sum())
+            shares[side] = share(idle_s, (jobs.start - jobs.eligible).sum())
         return shares
 
 
 def _net_waits(run: Run) -> pd.DataFrame:
-    """A replay copies the time before a job is eligible, so that would flatter the agreement."""
+    """Waits from becoming eligible. A replay copies the time before, which would flatter it."""
     jobs = waits.measured(run).set_index("job_id")
     wait = (jobs.wait - (jobs.eligible - jobs.submit)).clip(lower=0).astype(float)
     return jobs[["submit", "size", "account"]].assign(wait=wait)
 
 
-def _of_total(real: float, ours: float) -> str:
+def _grade_wait(real: float, ours: float) -> str:
     if abs(ours - real) <= max(NOISE_S, CLOSE_TOTAL * real):
         return CLOSE
     return ROUGH if real / ROUGH_FACTOR <= ours <= real * ROUGH_FACTOR else FAR
 
 
-def _graded(error: float, close: float, rough: float) -> str:
+def _grade(error: float, close: float, rough: float) -> str:
     return CLOSE if error <= close else ROUGH if error <= rough else FAR

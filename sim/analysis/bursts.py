@@ -1,21 +1,20 @@
 """Whether a team that has been quiet can later run above its share."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from sim.analysis import timeline
+from sim.analysis.run_data import RunData, once_per_run
+from sim.analysis.statistics import share
 from sim.analysis.timeline import Floats
-from sim.analysis.waits import share
 from sim.model.units import HOUR, WEEK
-from sim.store.run import Run
 
 _MOST_STEPS = 5000
 
 
 class Bursts(NamedTuple):
-    """One team's. For each step of time in a burst: when it was, and mean GPUs."""
+    """The steps of time in which a team had a burst, with its mean GPUs in each."""
 
     starts: Floats
     ends: Floats
@@ -27,34 +26,36 @@ class Bursts(NamedTuple):
     def hours(self) -> float:
         return float((self.ends - self.starts).sum() / HOUR)
 
+    @property
+    def multiple(self) -> float:
+        return share(self.held.sum(), self.due.sum())
 
-def by_team(run: Run) -> Iterator[tuple[str, Bursts]]:
+    @property
+    def served(self) -> float:
+        return share(self.held.sum(), self.wanted.sum())
+
+
+@once_per_run
+def by_team(data: RunData) -> dict[str, Bursts]:
     """A burst is an hour in which a team wants more than its share, after a week of wanting less.
 
     Demand, not use, defines quiet, so a team that a policy starves does not count as one.
     """
-    start, end = timeline.measured_span(run)
+    (start, end), found = data.span, {}
     edges = np.linspace(start, end, int(np.clip((end - start) // HOUR, 1, _MOST_STEPS)) + 1)
-    held_by = dict(
-        list(timeline.stays(run)[["account", "start", "end", "gpus"]].groupby("account"))
-    )
-    history = dict(list(run.accounts.groupby("account")))
-    for name, own in timeline.wanted(run).groupby("account") if end > start else ():
-        rows, demand = history[name], timeline.gpus_held(own)
-        shares = rows.share.to_numpy()[np.searchsorted(rows.since, edges[:-1], "right") - 1]
-        due, asks = shares * timeline.capacity(run), demand.averages(edges)
-        since = np.maximum(edges[:-1] - WEEK, 0)
-        quiet = demand.area(edges[:-1]) - demand.area(since) < due * (edges[:-1] - since)
-        burst = quiet & (asks > due)
-        held = timeline.gpus_held(held_by[name]).averages(edges) if name in held_by else 0 * asks
-        yield name, Bursts(*(values[burst] for values in (edges[:-1], edges[1:], due, asks, held)))
+    starts, week_before = edges[:-1], np.maximum(edges[:-1] - WEEK, 0)
+    held_by, wanted_by = map(timeline.gpus_by_account, (data.attempts, data.wanted))
+    shares = timeline.account_history(data.run, "share")
+    for team in data.teams if end > start else ():
+        demand, due = wanted_by(team), shares(team, starts) * data.capacity
+        wanted = demand.averages(edges)
+        quiet = demand.area(starts) - demand.area(week_before) < due * (starts - week_before)
+        if (burst := quiet & (wanted > due)).any():
+            columns = (starts, edges[1:], due, wanted, held_by(team).averages(edges))
+            found[team] = Bursts(*(values[burst] for values in columns))
+    return found
 
 
-def summary(run: Run) -> dict[str, float]:
-    found = [own for _, own in by_team(run)]
-    held = sum(own.held.sum() for own in found)
-    return {
-        "burst_hours": sum((own.hours for own in found), 0.0),
-        "burst_multiple": share(held, sum(own.due.sum() for own in found)),
-        "burst_served": share(held, sum(own.wanted.sum() for own in found)),
-    }
+def total(data: RunData) -> Bursts:
+    """The bursts of all teams together."""
+    return Bursts(*np.hstack([np.zeros((5, 0)), *by_team(data).values()]))

@@ -1,13 +1,14 @@
 """Choosing among the cells of a sweep: the Pareto front, and the best within limits."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from sim.analysis import directions, intervals
+from sim.analysis import intervals, metrics
+from sim.analysis.metric import worsening
 from sim.analysis.objectives import EVERY, Limit, Objective
 from sim.store.study import Recommendation, Study, Tables
 
@@ -17,29 +18,27 @@ RIVALS = 2
 
 
 def front_metrics(study: Study) -> list[str]:
-    """Wait, fairness and lost work. The wait is the objective, if that is one."""
+    """The metrics of the Pareto front: a wait (the objective, if it is one), fairness and loss."""
     name = study.recommendation.objective.removeprefix("min:") if study.recommendation else ""
-    is_wait = name in directions.WORSE and "wait" in name.split("_")
+    is_wait = name in metrics.BUILT_IN and "wait" in name.split("_")
     return [name if is_wait else "wait_p90_s", "fairness_worst", "lost_share"]
 
 
+def _means(results: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    means = {name: intervals.by_replicate(results, name).mean(skipna=False) for name in names}
+    return pd.DataFrame(means)
+
+
 def pareto_table(study: Study) -> pd.DataFrame:
-    """A row for each cell: its means of those three, and whether it is `on_front`."""
-    metrics = front_metrics(study)
-    means = {m: intervals.by_replicate(study.results, m).mean(skipna=False) for m in metrics}
-    table = pd.DataFrame(means).reset_index()
-    return table.assign(on_front=table.cell.isin(pareto_front(study.results, metrics)))
+    """A row for each cell: its means of the front's metrics, and whether it is `on_front`."""
+    three = front_metrics(study)
+    table = _means(study.results, three).reset_index()
+    return table.assign(on_front=table.cell.isin(pareto_front(study.results, three)))
 
 
-def pareto_front(results: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
-    """The cells that no other matches on every mean and beats on one."""
-    costs = pd.DataFrame(
-        {
-            metric: intervals.by_replicate(results, metric).mean(skipna=False)
-            * directions.worsening(directions.WORSE[metric], 1)
-            for metric in metrics
-        }
-    )
+def pareto_front(results: pd.DataFrame, names: Sequence[str]) -> list[str]:
+    """The cells that no other matches on the mean of each of these metrics and beats on one."""
+    costs = _means(results, names) * [worsening(metrics.named(name).worse, 1) for name in names]
     costs = costs.dropna(axis=1, how="all").dropna()
     points = costs.to_numpy()
     return [
@@ -76,18 +75,15 @@ def _close_calls(tables: Tables, limits: Sequence[Limit], cell: str) -> list[str
     ]
 
 
-def _costs(tables: Tables, objective: Objective) -> pd.DataFrame:
-    return objective.measure.values(tables) * directions.worsening(objective.worse, 1)
-
-
 def _clearly_above(costs: pd.DataFrame, other: pd.Series, family: int) -> pd.Series:
+    """Which cells' costs detectably exceed the other's, among `family` comparisons."""
     gaps = costs.sub(other, axis=0)
     return gaps.mean() > intervals.margin(gaps.std(), gaps.count(), max(family, 1))
 
 
 def recommend(tables: Tables, objective: Objective, limits: Sequence[Limit]) -> Recommendation:
-    """The best mean among the cells whose means keep the limits."""
-    costs, excesses = _costs(tables, objective), _excesses(tables, limits)
+    """Recommend the cell with the best mean among those whose means keep the limits."""
+    costs, excesses = objective.costs(tables), _excesses(tables, limits)
     for cell in costs.columns[objective.measure.estimates(tables)["mean"].isna()]:
         excesses[cell][NO_VALUE] = math.inf
     missed = {cell: list(found) for cell, found in excesses.items() if found}
@@ -109,9 +105,9 @@ def recommend(tables: Tables, objective: Objective, limits: Sequence[Limit]) -> 
 def confirm(
     choice: Recommendation, fresh: Tables, objective: Objective, limits: Sequence[Limit]
 ) -> Recommendation:
-    """The best of many is partly the luckiest, so it is judged again on copies that had no say."""
+    """Judge the choice again on fresh replicates, since the best of many is partly the luckiest."""
     assert choice.cell is not None
-    costs, excesses = _costs(fresh, objective), _excesses(fresh, limits)
+    costs, excesses = objective.costs(fresh), _excesses(fresh, limits)
     rivals = [cell for cell in choice.rivals if cell in costs and not excesses[cell]]
     better = _clearly_above(-costs[rivals], -costs[choice.cell], len(rivals))
     beaten_by, missed = [cell for cell in rivals if better[cell]], list(excesses[choice.cell])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sim.analysis import occupancy, timeline
+from sim.analysis.run_data import RunData
 from sim.model.job import Shape
 from sim.model.units import HOUR, MINUTE
 from sim.store.run import Run
@@ -15,10 +16,12 @@ _BRIDGED_S = 10 * MINUTE
 
 
 class Episode(NamedTuple):
+    """A stretch of time in which some job waited only because of fragmentation."""
+
     start: int
     end: int
     gpu_hours: float
-    """Of GPUs that were free or reclaimable, and formed no placement."""
+    """The time of the GPUs that were free or reclaimable, but formed no placement."""
     moment: int
     """The start of its costliest unchanging stretch, which the other fields describe."""
     stranded_gpus: int
@@ -28,8 +31,8 @@ class Episode(NamedTuple):
     """The attempts on the nodes nearest to having room, each with the GPUs that it `held` there."""
 
 
-def worst(run: Run, stays: pd.DataFrame, span: tuple[float, float], most: int) -> list[Episode]:
-    steps = timeline.stranded(run)
+def worst(data: RunData, span: tuple[float, float], most: int) -> list[Episode]:
+    steps = timeline.stranded(data.run)
     starts, ends = steps.times[:-1].clip(*span), steps.times[1:].clip(*span)
     spells = pd.DataFrame({"start": starts, "end": ends, "gpus": steps.levels[:-1]})
     spells = spells[(spells.gpus > 0) & (ends > starts)]
@@ -39,8 +42,8 @@ def worst(run: Run, stays: pd.DataFrame, span: tuple[float, float], most: int) -
     for number, cost in spells.groupby("episode").cost.sum().nlargest(most).items():
         own = spells[spells.episode == number]
         moment, gpus = map(int, own.loc[own.cost.idxmax(), ["start", "gpus"]])
-        job, peers = _waiting_job(run, moment, gpus)
-        blockers = _in_the_way(run, stays, job, peers, moment)
+        job, peers = _waiting_job(data.run, moment, gpus)
+        blockers = _in_the_way(data, job, peers, moment)
         found.append(
             Episode(int(own.start.min()), int(own.end.max()), cost, moment, gpus, job, blockers)
         )
@@ -52,7 +55,7 @@ def _at(table: pd.DataFrame, moment: int) -> pd.DataFrame:
 
 
 def _waiting_job(run: Run, moment: int, stranded_gpus: int) -> tuple[pd.Series, pd.Series]:
-    """Also the ids of all the jobs of its class."""
+    """The longest-waiting job that could not use those GPUs, and the ids of its class's jobs."""
     causes, waits = _at(run.causes, moment), _at(run.waits, moment)
     classes = causes.job_class[causes.stranded_gpus == stranded_gpus]
     wait = waits.loc[waits.start[waits.job_class.isin(classes)].idxmin()]
@@ -60,13 +63,12 @@ def _waiting_job(run: Run, moment: int, stranded_gpus: int) -> tuple[pd.Series, 
     return job, run.waits.job_id[run.waits.job_class == wait.job_class]
 
 
-def _in_the_way(
-    run: Run, stays: pd.DataFrame, job: pd.Series, peers: pd.Series, moment: int
-) -> pd.DataFrame:
-    """Without these, the job would have fitted on free GPUs. The smallest holdings come first."""
-    sizes, running = np.array(run.info["node_gpus"]), _at(stays, moment)
-    seats = occupancy.seats(running)
-    free = sizes - np.bincount(seats.node, seats.gpus, len(sizes))
+def _in_the_way(data: RunData, job: pd.Series, peers: pd.Series, moment: int) -> pd.DataFrame:
+    """The attempts without which the job would have fitted on free GPUs, the smallest first."""
+    run, running = data.run, _at(data.attempts, moment)
+    sizes = np.array(run.info["node_gpus"])
+    placed = occupancy.allocations(running)
+    free = sizes - np.bincount(placed.node, placed.gpus, len(sizes))
     usable = _usable(run, peers, moment)
     shapes = run.attempts.node_gpus[run.attempts.job_id == job.job_id]
     parts = shapes.iloc[0] if len(shapes) else Shape.of(job.gpus, int(sizes.max()), None).parts
@@ -77,17 +79,17 @@ def _in_the_way(
             return running.iloc[:0].assign(held=0)
         usable[node] = False
         short += [node] * bool(free[node] < part)
-    there = np.isin(seats.node, short)
-    held = pd.Series(seats.gpus[there]).groupby(seats.attempt[there]).sum()
+    there = np.isin(placed.node, short)
+    held = pd.Series(placed.gpus[there]).groupby(placed.attempt[there]).sum()
     blockers = running.iloc[held.index].assign(held=held.to_numpy())
     return blockers.sort_values(["held", "end"], ascending=[True, False], kind="stable")
 
 
 def _usable(run: Run, peers: pd.Series, moment: int) -> np.ndarray:
-    """Open nodes. Where nodes differ, only those that jobs of the class are known to have used."""
+    """Which nodes were open and, where nodes differ, are known to suit jobs of the class."""
     usable = np.ones(len(run.info["node_gpus"]), bool)
     if any(run.config["cluster"].get(key) for key in ("file", "node_groups")):
-        used = occupancy.seats(run.attempts[run.attempts.job_id.isin(peers)]).node
+        used = occupancy.allocations(run.attempts[run.attempts.job_id.isin(peers)]).node
         usable = np.isin(np.arange(len(usable)), used)
     outages = run.outages.fillna({"end": run.info["end_s"]})
     usable[_at(outages, moment).node.to_numpy()] = False

@@ -6,70 +6,57 @@ import numpy as np
 import pandas as pd
 
 from sim.analysis import timeline
+from sim.analysis.run_data import RunData, once_per_run
+from sim.analysis.statistics import share
 from sim.analysis.timeline import Floats, Steps
 from sim.model.accounts import ROOT, lineage, parent_of
 from sim.model.units import HOUR
 from sim.store.run import Run
 
 _MOST_CELLS = 2 * 10**7
-"""Instants times accounts. Beyond this, evenly spaced instants stand in for all of them."""
+"""Beyond this many instants times accounts, evenly spaced instants stand in for all of them."""
 _CELLS_AT_ONCE = 10**6
 
 
-def by_account(run: Run) -> pd.DataFrame:
-    """GPU-hours over the measured span, for each account that has jobs."""
-    demand = {
-        name: timeline.gpus_held(own) for name, own in timeline.wanted(run).groupby("account")
-    }
-    edges = _edges(run, demand, timeline.measured_span(run))
+@once_per_run
+def by_account(data: RunData) -> pd.DataFrame:
+    """Each team's GPU-hours over the measured span, and its `fairness`: used over entitled."""
+    wanted_by, attempts = timeline.gpus_by_account(data.wanted), data.attempts
+    demand = {team: wanted_by(team) for team in data.teams}
+    edges = _edges(data.run, demand, data.span)
     times, hours = edges[:-1], np.diff(edges) / HOUR
     due = np.zeros((len(demand), 2))
     step = max(1000, _CELLS_AT_ONCE // max(1, len(demand)))
     for first in range(0, len(times) if demand else 0, step):
-        due += _due(run, demand, times[first : first + step], hours[first : first + step])
-
-    stays = timeline.stays(run)
-    stays_of, got = stays.groupby("account").indices, []
-    start, end, held, funded, lost_s, measured = (
-        stays[name].to_numpy() for name in ("start", "end", "gpus", "funded", "lost_s", "measured")
+        due += _due(data, demand, times[first : first + step], hours[first : first + step])
+    # Use is summed over the same steps as the entitlement, so that the two can be divided.
+    unfunded = attempts[["account", "start", "end", "gpus"]][~attempts.funded]
+    used, borrowed = (
+        np.array([held_by(team).at(times) @ hours for team in demand])
+        for held_by in map(timeline.gpus_by_account, (attempts, unfunded))
     )
-    for name in demand:
-        own = stays_of.get(name, np.zeros(0, int))
-        # Summed over the same steps as the entitlement, so that the two can be divided.
-        used, borrowed = (
-            Steps(start[part], end[part], held[part]).at(times) @ hours
-            for part in (own, own[~funded[own]])
-        )
-        got.append((used, borrowed, (lost_s[own] * held[own] * measured[own]).sum() / HOUR))
-    columns = ["budget", "entitled", "used", "borrowed", "lost"]
-    table = pd.DataFrame(np.hstack([due, np.reshape(got, (-1, 3))]), list(demand), columns, float)
-    if run.is_recorded:
-        table[["borrowed", "lost"]] = np.nan
-    return table.assign(fairness=table.used / table.entitled.where(table.entitled > 0))
+    fairness = used / np.where(due[:, 1] > 0, due[:, 1], np.nan)
+    columns = ["budget", "entitled", "used", "borrowed", "fairness"]
+    return pd.DataFrame(np.column_stack([due, used, borrowed, fairness]), data.teams, columns)
 
 
 def _due(
-    run: Run, demand: dict[str, Steps], times: Floats, hours: Floats
+    data: RunData, demand: dict[str, Steps], times: Floats, hours: Floats
 ) -> list[tuple[float, float]]:
     """Each account's budget and entitlement, over steps that begin at these times."""
-    history, since = run.accounts.groupby("account").indices, run.accounts.since.to_numpy()
-    columns = {name: run.accounts[name].to_numpy() for name in ("weight", "share")}
-
-    def over_time(account: str, column: str) -> Floats:
-        rows = history[account]
-        return np.asarray(columns[column][rows[np.searchsorted(since[rows], times, "right") - 1]])
-
+    weight_at, share_at = (timeline.account_history(data.run, name) for name in ("weight", "share"))
     demands = {name: steps.at(times) for name, steps in demand.items()}
     paths = {path for name in demand for path in lineage(name)}
-    weights = {path: over_time(path, "weight") for path in paths}
-    gpus = timeline.capacity(run) - timeline.offline(run).at(times)
+    weights = {path: weight_at(path, times) for path in paths}
+    gpus = data.capacity - data.offline.at(times)
     return [
-        (float(over_time(name, "share") * gpus @ hours), float(entitled @ hours))
+        (float(share_at(name, times) * gpus @ hours), float(entitled @ hours))
         for name, entitled in entitlements(gpus, demands, weights).items()
     ]
 
 
 def _edges(run: Run, demand: dict[str, Steps], span: tuple[int, int]) -> Floats:
+    """The instants in the span at which demand, use, a share or the capacity changes."""
     changes = [steps.times for steps in demand.values()]
     changes += [run.attempts.start, run.attempts.end, run.accounts.since, run.offline.time]
     edges = timeline.distinct(np.clip(np.concatenate([span, *changes]), *span)).astype(float)
@@ -80,7 +67,7 @@ def _edges(run: Run, demand: dict[str, Steps], span: tuple[int, int]) -> Floats:
 def entitlements(
     gpus: Floats, demands: dict[str, Floats], weights: dict[str, Floats]
 ) -> dict[str, Floats]:
-    """At each instant and each level: shares by weight, capped by demand, the excess shared out.
+    """Divide the GPUs down the tree by weight, capped by demand, with the excess shared out.
 
     Jobs charged straight to an account that also has children count as one more child, with
     the mean weight of the others.
@@ -107,7 +94,7 @@ def entitlements(
 
 
 def _water_fill(total: Floats, demands: Floats, weights: Floats) -> Floats:
-    """Rows are siblings and columns instants. Where there is enough for all, each gets its own."""
+    """Divide `total` among siblings, with a row for each and a column for each instant."""
     granted = demands * (weights > 0)
     short = np.flatnonzero(granted.sum(axis=0) > total)
     granted[:, short] = _level_out(total[short], granted[:, short], weights[:, short])
@@ -115,7 +102,7 @@ def _water_fill(total: Floats, demands: Floats, weights: Floats) -> Floats:
 
 
 def _level_out(total: Floats, demands: Floats, weights: Floats) -> Floats:
-    """Finds the level at which `total` is just used up."""
+    """Raise every sibling's GPUs per weight, up to its demand, until `total` is used up."""
     order = np.argsort(demands / np.where(weights > 0, weights, 1), axis=0)
     asks, claims = (np.take_along_axis(values, order, 0) for values in (demands, weights))
     left = total - (asks.cumsum(axis=0) - asks)
@@ -124,8 +111,7 @@ def _level_out(total: Floats, demands: Floats, weights: Floats) -> Floats:
     return np.asarray(np.minimum(demands, level * weights))
 
 
-def jain_index(values: pd.Series) -> float:
-    """1 if all are equal, down to 1/n if one has everything."""
-    values = values.dropna()
-    squares = (values**2).sum()
-    return float(values.sum() ** 2 / (len(values) * squares)) if squares else np.nan
+def jain_index(data: RunData) -> float:
+    """Jain's index of the teams' fairness: 1 if all are equal, down to 1/n if one has all."""
+    values = by_account(data).fairness.dropna().to_numpy()
+    return share(values.sum() ** 2, len(values) * (values**2).sum())

@@ -7,21 +7,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sim.analysis import waits
+from sim.analysis.run_data import RunData
+from sim.analysis.statistics import mean
 from sim.store.run import Run
 from sim.store.tables import conform, empty
 
 
 def serve_guests(run: Run, guests: pd.DataFrame) -> pd.DataFrame:
-    """A job inside a squatter's runs whenever its host does, and has room.
+    """Schedule the jobs inside squatters' jobs. Each runs whenever its host does and has room.
 
-    If the host is rejected, it is not measured, like any job that can never run.
+    A guest whose host is rejected is not measured, like any job that can never run.
     """
     rejected = set(run.jobs.job_id[run.jobs.state == "rejected"])
-    stays = dict(list(run.attempts[run.attempts.job_id.isin(guests.host)].groupby("job_id")))
+    attempts = dict(list(run.attempts[run.attempts.job_id.isin(guests.host)].groupby("job_id")))
     sizes = run.jobs.gpus.set_axis(run.jobs.job_id)
     end_s, served = run.info["end_s"], [empty("guests")]
     for host, own in guests.groupby("host"):
-        held = stays.get(host, run.attempts.iloc[:0])
+        held = attempts.get(host, run.attempts.iloc[:0])
         opens = np.append(held.start + held.restart_s, end_s)
         closes = np.append(held.end, end_s)
         clock = np.append(0, np.cumsum(closes - opens))  # the host's running time at each open
@@ -41,7 +43,7 @@ def serve_guests(run: Run, guests: pd.DataFrame) -> pd.DataFrame:
 
 
 def _take_turns(guests: pd.DataFrame, free: int) -> NDArray[np.int64]:
-    """Their starts on the host's clock: in order, each once there is room."""
+    """The guests' starts on the host's clock. They go in order, each once there is room."""
     running: list[tuple[int, int]] = []
     starts, now = [], 0
     for ready, duration, gpus in guests[["ready", "duration", "gpus"]].to_numpy(int).tolist():
@@ -56,7 +58,7 @@ def _take_turns(guests: pd.DataFrame, free: int) -> NDArray[np.int64]:
 
 
 def against_honest(run: Run, honest: Run, tactics: pd.DataFrame) -> pd.DataFrame:
-    """A row for each job that both replays measure."""
+    """Each job's delay with and without gaming, for the jobs that both replays measure."""
     names = tactics.dot(tactics.columns + " ").str.strip()
     both = _delays(run).join(_delays(honest).delay.rename("honest_delay"), how="inner")
     return conform("gaming", both.assign(tactics=names).reset_index())
@@ -72,14 +74,24 @@ def _delays(run: Run) -> pd.DataFrame:
     return jobs[["user"]].assign(delay=delay.mask(jobs.index.isin(run.guests.job_id), jobs.wait))
 
 
-def summary(run: Run) -> dict[str, float]:
+def _mean_delays(data: RunData, *, gamers: bool) -> tuple[float, float]:
+    """The mean delay of the gamers' or the others' jobs: as replayed, and if all are honest."""
+    table = data.run.gaming
+    own = np.asarray(table.tactics != "", bool) == gamers
+    return mean(table.delay.to_numpy()[own]), mean(table.honest_delay.to_numpy()[own])
+
+
+def gain(data: RunData) -> float:
+    gamed, honest = _mean_delays(data, gamers=True)
+    return honest - gamed
+
+
+def cost(data: RunData) -> float:
+    gamed, honest = _mean_delays(data, gamers=False)
+    return gamed - honest
+
+
+def resistance(data: RunData) -> float:
     """Resistance is 1 where gaming gains nothing, and 0 where it removes all of the delay."""
-    table = run.gaming
-    gamers, others = table[table.tactics != ""], table[table.tactics == ""]
-    honest, gamed = gamers.honest_delay.mean(), gamers.delay.mean()
-    resistance = np.clip(gamed / honest, 0, 1) if honest > 0 else 1.0
-    return {
-        "gaming_gain_s": honest - gamed,
-        "gaming_cost_s": others.delay.mean() - others.honest_delay.mean(),
-        "gaming_resistance": resistance if len(gamers) else np.nan,
-    }
+    gamed, honest = _mean_delays(data, gamers=True)
+    return 1.0 if honest <= 0 else float(np.clip(gamed / honest, 0, 1))

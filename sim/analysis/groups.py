@@ -1,65 +1,99 @@
-"""One run by team, job size and kind, and what its GPU time is worth."""
+"""One run by team, job size, kind and cause of waiting, and what its GPU time is worth."""
+
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from sim.analysis import fairness, timeline, waits
+from sim.analysis import fairness, metrics, quantities, waits
+from sim.analysis.metric import rounded
+from sim.analysis.run_data import RunData
+from sim.analysis.timeline import floats
 from sim.model.units import HOUR
 from sim.store.run import Run
+from sim.store.tables import CAUSES
 
 GROUPINGS = {"team": "account", "size": "size", "kind": "kind"}
-"""The column of the jobs that each goes by."""
-METRICS = (
+"""For each grouping, the column of the jobs that it goes by."""
+_OF_JOBS = (
     *("jobs", "wait_mean_s", "wait_p50_s", "wait_p90_s", "wait_p99_s", "wait_max_s"),
-    *("wait_gpu_weighted_s", "preemptions", "goodput_gpu_hours", "lost_gpu_hours", "fairness"),
+    *("wait_gpu_weighted_s", "preemptions"),
 )
+"""Metrics of the measured jobs alone, whose definitions therefore serve for a group too."""
+METRICS = (*_OF_JOBS, "goodput_gpu_hours", "lost_gpu_hours", "fairness")
 MONEY = {"goodput_value": "goodput_gpu_hours", "lost_cost": "lost_gpu_hours"}
-"""Each is the price times these GPU-hours."""
+"""Each amount of money is the price times these GPU-hours."""
 
 
 def summarise(run: Run) -> pd.DataFrame:
     """A row for each group. Within one grouping, counts and GPU-hours add up to the run's."""
-    hours = _gpu_hours(run)
-    tables = []
+    data = RunData(run)
+    hours, tables = _gpu_hours(data), []
     for by, column in GROUPINGS.items():
         totals = hours.groupby(column, observed=True)[list(MONEY.values())].sum()
-        waited = waits.by_group(run, column)
+        waited = waits_by(data, by)
         names = list(dict.fromkeys([*totals.index, *waited.index]))  # a guest has no attempts
         table = waited.reindex(names).join(totals.set_axis(list(totals.index)))
-        if by == "team":
-            table["fairness"] = fairness.by_account(run).fairness
-        table = table.reindex(columns=list(METRICS)).astype(float)
-        table = table.fillna(dict.fromkeys(["jobs", "preemptions", *MONEY.values()], 0))
-        table = table.map(lambda value: float(f"{value:.12g}"))
-        tables.append(table.astype(float).assign(by=by, group=table.index.astype(str)))
-    found = pd.concat(tables, ignore_index=True)[["by", "group", *METRICS]]
-    found = found.astype({"by": str, "group": str, "jobs": "int64", "preemptions": "int64"})
+        table["fairness"] = fairness.by_account(data).fairness if by == "team" else np.nan
+        tables.append(table)
+    table = pd.concat(tables, keys=GROUPINGS, names=["by", "group"]).astype(float)
+    table = table.fillna(dict.fromkeys(["jobs", "preemptions", *MONEY.values()], 0))
+    table = table.map(rounded).astype(float).reset_index()
+    table = table.astype({"by": str, "group": str, "jobs": "int64", "preemptions": "int64"})
     unknown = ["preemptions", *MONEY.values()] if run.is_recorded else []
-    return found.assign(**dict.fromkeys(unknown, np.nan))
+    return table.assign(**dict.fromkeys(unknown, np.nan))
 
 
-def _gpu_hours(run: Run) -> pd.DataFrame:
+def waits_by(data: RunData, by: str) -> pd.DataFrame:
+    """The waits and preemptions of each team, size or kind that has measured jobs."""
+    needed = data.jobs[["wait", "gpus", "duration", "preemptions"]]
+    return _measure(data, needed.groupby(data.jobs[GROUPINGS[by]], observed=True), _OF_JOBS)
+
+
+def waits_by_cause(data: RunData) -> pd.DataFrame:
+    """The time that each cause cost the jobs that met it, and its `share` of queued GPU time."""
+    seconds = {cause: data.jobs[f"wait_{cause}"] for cause in CAUSES}
+    met = [(cause, own[own > 0].to_frame("wait")) for cause, own in seconds.items() if own.any()]
+    table = _measure(data, met, ["jobs", "wait_mean_s", "wait_p50_s", "wait_p90_s", "wait_p99_s"])
+    return table.assign(share=table.index.map(quantities.queued_shares(data)))
+
+
+def cause_shares(data: RunData, by: str) -> pd.DataFrame:
+    """Each cause's share of queued GPU time, for each team, size or kind."""
+    seconds = data.jobs[[f"wait_{cause}" for cause in CAUSES]].set_axis(CAUSES, axis=1)
+    gpu_s = seconds.mul(data.jobs.gpus.astype(float), axis=0)
+    totals = gpu_s.groupby(data.jobs[GROUPINGS[by]], observed=True).sum()
+    return totals.div(totals.sum(axis=1), axis=0).set_axis(totals.index.astype(str))
+
+
+def _measure(
+    data: RunData, groups: Iterable[tuple[str, pd.DataFrame]], names: Sequence[str]
+) -> pd.DataFrame:
+    """A row of these metrics for each group of jobs."""
+    parts = {group: data.with_jobs(jobs) for group, jobs in groups}
+    rows = [[metrics.named(name).of(part) for name in names] for part in parts.values()]
+    return pd.DataFrame(rows, list(parts), list(names), float)
+
+
+def _gpu_hours(data: RunData) -> pd.DataFrame:
     """For each job: the work kept in the measured span, and the work lost if it is measured."""
-    stays, (start, end) = timeline.stays(run), timeline.measured_span(run)
-    working, losing = stays.start + stays.restart_s, stays.end - stays.lost_s
-    inside = (losing.clip(start, end) - working.clip(start, end)) / (losing - working)
-    seconds = pd.DataFrame(
-        {
-            "goodput_gpu_hours": (stays.work_s * stays.busy * inside).where(losing > working, 0),
-            "lost_gpu_hours": stays.lost_s * stays.measured,
-        }
-    )
-    by_job = seconds.astype(float).mul(stays.gpus / HOUR, axis=0).groupby(stays.job_id).sum()
-    jobs = run.jobs[run.jobs.state != "rejected"]
-    size = pd.cut(jobs.gpus, [*waits.SIZES, np.inf], right=False, labels=list(waits.SIZES.values()))
-    return jobs[["job_id", "account", "kind"]].assign(size=size).join(by_job, on="job_id")
+    attempts, jobs = data.attempts, data.run.jobs[data.run.jobs.state != "rejected"]
+    start, end, restart_s, lost_s = floats(attempts, "start", "end", "restart_s", "lost_s")
+    working, losing = start + restart_s, end - lost_s
+    inside = losing.clip(*data.span) - working.clip(*data.span)
+    inside /= np.where(losing > working, losing - working, np.inf)
+    kept_s = attempts.work_s * attempts.busy * inside
+    seconds = {"goodput_gpu_hours": kept_s, "lost_gpu_hours": lost_s * attempts.measured}
+    by_job = pd.DataFrame(seconds).mul(attempts.gpus / HOUR, axis=0).groupby(attempts.job_id).sum()
+    about = jobs[["job_id", "account", "kind"]].assign(size=waits.size_bands(jobs.gpus))
+    return about.join(by_job, on="job_id")
 
 
 def priced(
-    metrics: dict[str, float], groups: pd.DataFrame, price: float | None
+    totals: dict[str, float], groups: pd.DataFrame, price: float | None
 ) -> tuple[dict[str, float], pd.DataFrame]:
-    """Both with money added, if there is a price."""
+    """A run's metrics and its groups, each with money added if there is a price."""
     if price is None:
-        return metrics, groups
+        return totals, groups
     groups = groups.assign(**{name: groups[hours] * price for name, hours in MONEY.items()})
-    return metrics | dict(groups[groups.by == "size"][list(MONEY)].sum(min_count=1)), groups
+    return totals | dict(groups[groups.by == "size"][list(MONEY)].sum(min_count=1)), groups

@@ -1,151 +1,174 @@
-"""The numbers in metrics.json. docs/metrics.md defines each."""
+"""The registry of built-in metrics. To add one, define it here and describe it in docs/metrics.md.
 
-import numpy as np
-import pandas as pd
+Whatever needs a metric's unit, direction or wording asks `named`.
+"""
 
-from sim.analysis import bursts, fairness, gaming, timeline, waits
-from sim.analysis.waits import share
-from sim.model.units import DAY, HOUR
+from sim.analysis import bursts, fairness, gaming, quantities
+from sim.analysis.metric import HIGHER, LOWER, Metric, Unit, rounded
+from sim.analysis.quantities import (
+    attempts_ended,
+    count_jobs,
+    drain_times,
+    first_waits,
+    gpu_hours_of,
+    outages,
+    queued_share,
+    sessions,
+    share_used_for,
+)
+from sim.analysis.run_data import RunData
+from sim.analysis.statistics import largest, mean, percentile, share
 from sim.store.run import Run
 
-_SLOWDOWN_FLOOR_S = 10
-_IN_A_RECORD = (
-    *("jobs_", "wait_", "first_wait_", "bounded_slowdown", "utilization", "throughput_jobs"),
-    *("offered_load", "demand_", "backlog_", "fairness_", "burst_"),
-    *("interactive_jobs", "interactive_wait", "interactive_first_wait"),
+SECONDS, SHARE, LOAD, NUMBER = Unit.SECONDS, Unit.SHARE, Unit.LOAD, Unit.NUMBER
+
+# Each definition has its name and function on one line, and its description on the next.
+# fmt: off
+_OF_A_RUN = (
+    # Jobs.
+    Metric("jobs_read", quantities.jobs_read, NUMBER, in_record=True),
+    Metric("jobs_generated", lambda data: data.run.info["jobs_generated"], NUMBER, in_record=True),
+    Metric("jobs_skipped", quantities.jobs_skipped, NUMBER, in_record=True),
+    Metric("jobs_finished", count_jobs("finished"), NUMBER, LOWER, in_record=True),
+    Metric("jobs_unfinished", count_jobs("unfinished"), NUMBER, HIGHER, in_record=True),
+    Metric("jobs_abandoned", count_jobs("abandoned"),
+           NUMBER, HIGHER, "Abandoned jobs", "abandoned jobs", in_record=True),
+    Metric("jobs_rejected", count_jobs("rejected"), NUMBER, HIGHER, in_record=True),
+    Metric("jobs_measured", lambda data: len(data.jobs), NUMBER, in_record=True),
+
+    # Waits of the measured jobs.
+    Metric("wait_mean_s", lambda data: mean(data.jobs.wait),
+           SECONDS, HIGHER, "Mean wait", in_record=True),
+    Metric("wait_p50_s", lambda data: percentile(data.jobs.wait, 50),
+           SECONDS, HIGHER, "Median wait", "the median wait", in_record=True),
+    Metric("wait_p90_s", lambda data: percentile(data.jobs.wait, 90),
+           SECONDS, HIGHER, "p90 wait", "the p90 wait", in_record=True),
+    Metric("wait_p99_s", lambda data: percentile(data.jobs.wait, 99),
+           SECONDS, HIGHER, "p99 wait", "the p99 wait", in_record=True),
+    Metric("wait_max_s", lambda data: largest(data.jobs.wait), SECONDS, HIGHER, in_record=True),
+    Metric("wait_gpu_weighted_s", quantities.gpu_weighted_wait,
+           SECONDS, HIGHER, "Mean wait, by GPU time", in_record=True),
+    Metric("first_wait_mean_s", lambda data: mean(first_waits(data)),
+           SECONDS, HIGHER, in_record=True),
+    Metric("first_wait_p90_s", lambda data: percentile(first_waits(data), 90),
+           SECONDS, HIGHER, in_record=True),
+    Metric("bounded_slowdown", quantities.bounded_slowdown, NUMBER, HIGHER, in_record=True),
+    Metric("queued_share_held", queued_share("held"), SHARE),
+    Metric("queued_share_policy", queued_share("policy"), SHARE),
+    Metric("queued_share_outage", queued_share("outage"), SHARE),
+    Metric("queued_share_fragmentation", queued_share("fragmentation"),
+           SHARE, HIGHER, "Queued for fragmentation"),
+    Metric("queued_share_protection", queued_share("protection"),
+           SHARE, HIGHER, "Queued for protection"),
+    Metric("queued_share_budget", queued_share("budget"), SHARE),
+    Metric("queued_share_capacity", queued_share("capacity"), SHARE),
+
+    # Capacity and demand, over the measured span.
+    Metric("utilization", quantities.utilization, SHARE, LOWER, "Utilization", in_record=True),
+    Metric("goodput", share_used_for("work"), SHARE, LOWER, "Goodput", "goodput"),
+    Metric("idle_holding_share", share_used_for("idle_holding"),
+           SHARE, HIGHER, "Capacity held idle"),
+    Metric("restart_share", share_used_for("restart"), SHARE, HIGHER),
+    Metric("checkpoint_share", share_used_for("checkpoint"), SHARE, HIGHER),
+    Metric("lost_share", share_used_for("lost"), SHARE, HIGHER, "Lost work, of capacity"),
+    Metric("placement_share", share_used_for("placement"),
+           SHARE, HIGHER, "Lost to placement or hardware"),
+    Metric("fragmentation", quantities.fragmentation,
+           SHARE, HIGHER, "Fragmentation", "fragmentation"),
+    Metric("throughput_jobs_per_day", quantities.jobs_per_day,
+           NUMBER, LOWER, "Throughput, jobs a day", in_record=True),
+    Metric("throughput_gpu_hours_per_day", lambda data: quantities.gpus_by_use(data)["work"] * 24,
+           NUMBER, LOWER, "Throughput, GPU-hours a day"),
+    Metric("offered_load", quantities.offered_load, LOAD, label="Offered load", in_record=True),
+    Metric("demand_mean", lambda data: quantities.load(data).demand / data.capacity,
+           NUMBER, in_record=True),
+    Metric("demand_peak", lambda data: quantities.load(data).peak_demand / data.capacity,
+           NUMBER, in_record=True),
+    Metric("backlog_growth_gpus_per_day", lambda data: quantities.load(data).growth_per_day,
+           NUMBER, HIGHER, "Queue growth, GPUs a day", in_record=True),
+
+    # Disruption of the measured jobs.
+    Metric("preemptions", lambda data: data.jobs.preemptions.sum(), NUMBER, HIGHER, "Preemptions"),
+    Metric("preemptions_max", lambda data: data.jobs.preemptions.to_numpy().max(initial=0),
+           NUMBER, HIGHER),
+    Metric("evicted_gpus_per_gpu",
+           lambda data: share(data.jobs.gpus @ data.jobs.preemptions, data.jobs.gpus.sum()),
+           NUMBER, HIGHER),
+    Metric("lost_gpu_hours", gpu_hours_of("lost_s"),
+           NUMBER, HIGHER, "Lost GPU-hours", "lost GPU-hours"),
+    Metric("restart_gpu_hours", gpu_hours_of("restart_s"), NUMBER, HIGHER),
+
+    # Fairness.
+    Metric("fairness_worst", lambda data: fairness.by_account(data).fairness.min(),
+           SHARE, LOWER, "Worst team, used / entitled",
+           "the worst-served team's use of its entitlement", in_record=True),
+    Metric("fairness_jain", fairness.jain_index, SHARE, LOWER, in_record=True),
+    Metric("burst_hours", lambda data: bursts.total(data).hours,
+           NUMBER, label="Team-hours of bursts", in_record=True),
+    Metric("burst_multiple", lambda data: bursts.total(data).multiple,
+           NUMBER, LOWER, "Use in bursts, times the grant", in_record=True),
+    Metric("burst_served", lambda data: bursts.total(data).served,
+           SHARE, LOWER, "Demand served in bursts", in_record=True),
+
+    # Outages after the warm-up.
+    Metric("node_failures", lambda data: len(outages(data)) - len(drain_times(data)),
+           NUMBER, label="Node failures"),
+    Metric("drains", lambda data: len(drain_times(data)), NUMBER, label="Drains"),
+    Metric("repairs_needing_person", quantities.repairs_needing_person,
+           NUMBER, HIGHER, "Repairs that need a person", "repairs that need a person"),
+    Metric("drain_mean_s", lambda data: mean(drain_times(data)),
+           SECONDS, HIGHER, "Mean time to drain"),
+    Metric("drain_p90_s", lambda data: percentile(drain_times(data), 90),
+           SECONDS, HIGHER, "p90 time to drain"),
+    Metric("drain_max_s", lambda data: largest(drain_times(data)), SECONDS, HIGHER),
+    Metric("attempts_failed", attempts_ended("failed"), NUMBER, HIGHER),
+    Metric("attempts_drained", attempts_ended("drained"), NUMBER, HIGHER),
+    Metric("outage_share", lambda data: data.offline.average(data.span) / data.capacity,
+           SHARE, HIGHER, "Capacity lost to outages"),
+    Metric("outage_gpu_hours", quantities.outage_gpu_hours,
+           NUMBER, HIGHER, "GPU-hours lost to outages"),
+
+    # Interactive jobs among the measured.
+    Metric("interactive_jobs", lambda data: len(sessions(data).jobs),
+           NUMBER, label="Sessions", in_record=True),
+    Metric("interactive_wait_mean_s", lambda data: mean(sessions(data).jobs.wait),
+           SECONDS, HIGHER, "Mean interactive wait", in_record=True),
+    Metric("interactive_first_wait_p90_s", lambda data: percentile(first_waits(sessions(data)), 90),
+           SECONDS, HIGHER, "p90 wait to start a session", in_record=True),
+    Metric("interactive_interrupted_share", quantities.sessions_interrupted,
+           SHARE, HIGHER, "Sessions interrupted", "interrupted sessions"),
+    Metric("interactive_lost_gpu_hours", gpu_hours_of("lost_s", kind="interactive"),
+           NUMBER, HIGHER, "GPU-hours of lost sessions"),
+
+    # Gaming.
+    Metric("gaming_gain_s", gaming.gain,
+           SECONDS, HIGHER, "Gain from gaming, per job", "the gain from gaming"),
+    Metric("gaming_cost_s", gaming.cost, SECONDS, HIGHER, "Cost to others, per job"),
+    Metric("gaming_resistance", gaming.resistance, SHARE, LOWER, "Resistance to gaming"),
 )
-"""How the names begin of the metrics that a trace's own history gives. The others are NaN."""
+# fmt: on
+
+_OF_GROUPS = (
+    Metric("jobs", lambda data: len(data.jobs), NUMBER, in_record=True),
+    Metric("goodput_gpu_hours", None, NUMBER, LOWER, "Goodput, GPU-hours"),
+    Metric("fairness", None, SHARE, LOWER, "Used / entitled"),
+    Metric("goodput_value", None, NUMBER, LOWER, "Value of goodput"),
+    Metric("lost_cost", None, NUMBER, HIGHER, "Cost of lost work"),
+)
+"""Columns of the table by team, size and kind that are not in metrics.json."""
+
+BUILT_IN = {metric.name: metric for metric in (*_OF_A_RUN, *_OF_GROUPS)}
+NAMES = tuple(metric.name for metric in _OF_A_RUN)
+"""The metrics that every run has, in their order in metrics.json."""
+
+
+def named(name: str) -> Metric:
+    """The built-in metric, or else a user's: its unit is in its name, and it has no direction."""
+    unit = SECONDS if name.endswith("_s") else SHARE if name.endswith("_share") else Unit.UNKNOWN
+    return BUILT_IN.get(name) or Metric(name, None, unit)
 
 
 def compute(run: Run) -> dict[str, float]:
-    accounts, in_bursts = fairness.by_account(run), bursts.summary(run)
-    jobs, stays = waits.measured(run), timeline.stays(run)
-    measured = stays.loc[stays.measured, ["gpus", "lost_s", "restart_s", "outcome"]]
-    metrics = {
-        **_counts(run, jobs),
-        **_waits(run, jobs),
-        **_capacity(run, jobs, stays),
-        **_demand(run, stays),
-        **_disruption(jobs, measured),
-        "fairness_worst": accounts.fairness.min(),
-        "fairness_jain": fairness.jain_index(accounts.fairness),
-        **in_bursts,
-        **_outages(run, measured),
-        **_interactive(run, jobs, stays),
-        **gaming.summary(run),
-    }
-    if run.is_recorded:
-        metrics |= {name: np.nan for name in metrics if not name.startswith(_IN_A_RECORD)}
-    # Twelve figures hide the order of summation, which differs between machines.
-    return {
-        name: int(value) if isinstance(value, int | np.integer) else float(f"{value:.12g}")
-        for name, value in metrics.items()
-    }
-
-
-def _counts(run: Run, measured: pd.DataFrame) -> dict[str, float]:
-    skipped = sum(run.info["trace"]["skipped"].values())
-    states = ("finished", "unfinished", "abandoned", "rejected")
-    return {
-        "jobs_read": len(run.jobs) + skipped - run.info["jobs_generated"],
-        "jobs_generated": run.info["jobs_generated"],
-        "jobs_skipped": skipped,
-        **{f"jobs_{state}": (run.jobs.state == state).sum() for state in states},
-        "jobs_measured": len(measured),
-    }
-
-
-def _waits(run: Run, jobs: pd.DataFrame) -> dict[str, float]:
-    end = jobs.end.fillna(run.info["end_s"]).astype(float)
-    first_wait = jobs.start.fillna(run.info["end_s"]).astype(float) - jobs.submit
-    ran = (end - jobs.submit - jobs.wait).where(jobs.state == "finished", jobs.duration)
-    slowdown = ((jobs.wait + ran) / ran.clip(lower=_SLOWDOWN_FLOOR_S)).clip(lower=1)
-    queued = waits.queued_gpu_seconds(jobs).sum()
-    return {
-        **waits.summary(jobs),
-        "first_wait_mean_s": first_wait.mean(),
-        "first_wait_p90_s": first_wait.quantile(0.9),
-        "bounded_slowdown": slowdown.mean(),
-        **{f"queued_share_{cause}": part / (queued.sum() or 1) for cause, part in queued.items()},
-    }
-
-
-def _capacity(run: Run, jobs: pd.DataFrame, stays: pd.DataFrame) -> dict[str, float]:
-    span, capacity = timeline.measured_span(run), timeline.real_capacity(run)
-    gpus = {name: steps.average(span) for name, steps in timeline.uses(stays)}
-    working = gpus.pop("work")
-    ended = jobs.end[jobs.state == "finished"].between(*span).sum()
-    return {
-        "utilization": timeline.gpus_held(stays).average(span) / capacity,
-        "goodput": working / capacity,
-        **{f"{name}_share": part / capacity for name, part in gpus.items()},
-        "fragmentation": timeline.stranded(run).average(span) / capacity,
-        "throughput_jobs_per_day": share(ended * DAY, span[1] - span[0]),
-        "throughput_gpu_hours_per_day": working * DAY / HOUR,
-    }
-
-
-def _demand(run: Run, stays: pd.DataFrame) -> dict[str, float]:
-    span, capacity = timeline.measured_span(run), timeline.capacity(run)
-    last = timeline.last_arrival(run)
-    arrived = (run.jobs.state != "rejected") & (run.jobs.submit <= last)
-    offered = run.jobs.loc[arrived, ["gpus", "duration"]]
-    demand = timeline.gpus_held(timeline.wanted(run))
-    growth = np.nan
-    if span[1] > span[0]:
-        edges = np.linspace(*span, 101)
-        queued = demand.averages(edges) - timeline.gpus_held(stays).averages(edges)
-        growth = round(np.polyfit(edges[:-1] / DAY, queued, 1)[0], 6) + 0.0
-    return {
-        "offered_load": share(
-            (offered.gpus.astype(float) * offered.duration).sum(), capacity * last
-        ),
-        "demand_mean": demand.average(span) / capacity,
-        "demand_peak": demand.levels.max() / capacity,
-        "backlog_growth_gpus_per_day": growth,
-    }
-
-
-def _disruption(jobs: pd.DataFrame, stays: pd.DataFrame) -> dict[str, float]:
-    gpus = stays.gpus.astype(float)
-    return {
-        "preemptions": jobs.preemptions.sum(),
-        "preemptions_max": jobs.preemptions.max() if len(jobs) else 0,
-        "evicted_gpus_per_gpu": share((jobs.gpus * jobs.preemptions).sum(), jobs.gpus.sum()),
-        "lost_gpu_hours": (gpus * stays.lost_s).sum() / HOUR,
-        "restart_gpu_hours": (gpus * stays.restart_s).sum() / HOUR,
-    }
-
-
-def _outages(run: Run, stays: pd.DataFrame) -> dict[str, float]:
-    warmup_s, end_s = run.info["warmup_s"], run.info["end_s"]
-    outages, offline = run.outages[run.outages.start >= warmup_s], timeline.offline(run)
-    drains = outages[outages.kind != "failure"]
-    drain_s = (drains.emptied.fillna(end_s) - drains.start).astype(float)
-    return {
-        "node_failures": len(outages) - len(drains),
-        "drains": len(drains),
-        "repairs_needing_person": drains.needs_person.sum(),
-        "drain_mean_s": drain_s.mean(),
-        "drain_p90_s": drain_s.quantile(0.9),
-        "drain_max_s": drain_s.max(),
-        "attempts_failed": (stays.outcome == "failed").sum(),
-        "attempts_drained": (stays.outcome == "drained").sum(),
-        "outage_share": offline.average(timeline.measured_span(run)) / timeline.capacity(run),
-        "outage_gpu_hours": np.diff(offline.area([warmup_s, max(warmup_s, end_s)]))[0] / HOUR,
-    }
-
-
-def _interactive(run: Run, jobs: pd.DataFrame, stays: pd.DataFrame) -> dict[str, float]:
-    jobs = jobs[jobs.kind == "interactive"]
-    stays = stays[stays.measured & (stays.kind == "interactive")]
-    cut = stays.job_id[stays.outcome.isin(["preempted", "drained", "failed"])]
-    first_wait = jobs.start.fillna(run.info["end_s"]).astype(float) - jobs.submit
-    interrupted = jobs.job_id.isin(cut) | (jobs.preemptions > 0)
-    return {
-        "interactive_jobs": len(jobs),
-        "interactive_wait_mean_s": jobs.wait.astype(float).mean(),
-        "interactive_first_wait_p90_s": first_wait.quantile(0.9),
-        "interactive_interrupted_share": interrupted.astype(float).mean(),
-        "interactive_lost_gpu_hours": (stays.gpus.astype(float) * stays.lost_s).sum() / HOUR,
-    }
+    """The value of every built-in metric."""
+    data = RunData(run)
+    return {metric.name: rounded(metric.of(data)) for metric in _OF_A_RUN}

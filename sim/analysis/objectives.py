@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from sim.analysis import directions, groups, intervals
-from sim.analysis.directions import HIGHER, LOWER
+from sim.analysis import groups, intervals, metrics
+from sim.analysis.metric import HIGHER, LOWER, Unit, worsening
 from sim.model import keys
 from sim.model.errors import InputError, suggest
 from sim.model.units import seconds_in
@@ -31,6 +31,11 @@ class Measure(NamedTuple):
     def __str__(self) -> str:
         return f"{self.metric}[{self.by}={self.group}]" if self.by else self.metric
 
+    @property
+    def title(self) -> str:
+        title = metrics.named(self.metric).title
+        return f"{title} ({self.group})" if self.by else title
+
     def values(self, tables: Tables) -> pd.DataFrame:
         """A row for each replicate and a column for each cell; NaN where there is no value."""
         rows = self._rows(tables)
@@ -41,13 +46,12 @@ class Measure(NamedTuple):
         return found.reindex(index=results.replicate.unique(), columns=results.cell.unique())
 
     def estimates(self, tables: Tables) -> pd.DataFrame:
-        """Each cell's `mean`, `margin` and `spread`. A group counts in the copies that have it."""
+        """Each cell's `mean`, `margin` and `spread` over the replicates."""
         values = self.values(tables).astype(float)
-        found = intervals.means(values).assign(spread=values.std())
-        return found.assign(mean=values.mean()) if self.by else found
+        return intervals.means(values, of_groups=bool(self.by)).assign(spread=values.std())
 
     def each(self, tables: Tables) -> list["Measure"]:
-        """With `*`, one for each group that has a value."""
+        """Expand a group of `*` into a measure for each group that has a value."""
         rows = self._rows(tables)
         if self.group != EVERY or self.metric not in rows:
             return [self]
@@ -57,16 +61,19 @@ class Measure(NamedTuple):
     def _rows(self, tables: Tables) -> pd.DataFrame:
         return tables.groups[tables.groups.by == self.by] if self.by else tables.results
 
-    def check(self, key: str, metrics: Collection[str], *, priced: bool) -> None:
+    def check(self, key: str, names: Collection[str], *, priced: bool) -> None:
+        """Raise unless the results will have this measure. `names` are a run's metrics."""
         if self.metric in groups.MONEY:
             if not priced:
                 raise InputError(f"{key}: {self.metric} needs price=, the cost of a GPU-hour.")
-        elif self.metric not in (known := groups.METRICS if self.by else metrics):
+        elif self.metric not in (known := groups.METRICS if self.by else names):
             what = f"a metric by {self.by}" if self.by else "a metric"
             raise InputError(f"{key}: {self.metric} is not {what}. {suggest(self.metric, known)}")
 
 
 class Limit(NamedTuple):
+    """A bound on a measure, as in `lost_share < 2%`."""
+
     measure: Measure
     sign: str
     bound: float
@@ -80,7 +87,7 @@ class Limit(NamedTuple):
         return bool(_TESTS[self.sign](value, self.bound))
 
     def excess(self, value: float) -> float:
-        """How far a value is on the wrong side."""
+        """How far a value is on the wrong side of the bound; negative on the right side."""
         return value - self.bound if self.sign.startswith("<") else self.bound - value
 
     def each(self, tables: Tables) -> Iterator["Limit"]:
@@ -88,11 +95,17 @@ class Limit(NamedTuple):
 
 
 class Objective(NamedTuple):
+    """A measure to make as good as possible, and the direction in which it gets worse."""
+
     measure: Measure
     worse: str
 
     def __str__(self) -> str:
         return f"{'min' if self.worse == HIGHER else 'max'}:{self.measure}"
+
+    def costs(self, tables: Tables) -> pd.DataFrame:
+        """The measure's values, signed so that lower is better."""
+        return self.measure.values(tables) * worsening(self.worse, 1)
 
 
 def parse_measure(key: str, text: object) -> Measure:
@@ -114,11 +127,11 @@ def parse_objective(text: object) -> Objective:
     if measure.group == EVERY:
         raise InputError(f"objective={text} names many groups. Name one, or use it in require.")
     # Without a direction it is returned as it is, so that a misspelling is reported first.
-    return Objective(measure, worse or directions.WORSE.get(measure.metric, ""))
+    return Objective(measure, worse or metrics.named(measure.metric).worse)
 
 
 def parse_limits(key: str, given: object) -> list[Limit]:
-    """A list, or text with commas between the limits."""
+    """Read limits from a list, or from text with commas between them."""
     if isinstance(given, list | tuple):
         return [limit for item in given for limit in parse_limits(key, item)]
     texts = [] if given is None else re.split(r",(?![^\[]*\])", str(given))
@@ -135,12 +148,14 @@ def parse_limits(key: str, given: object) -> list[Limit]:
 
 
 def amount(key: str, metric: str, written: object) -> float:
-    """A number in the metric's unit; or, where they fit, a percentage or a duration."""
-    text = str(written).strip()
+    """Read a number in the metric's unit or, where the unit allows, a percentage or a duration."""
+    text, unit = str(written).strip(), metrics.named(metric).unit
     if text.endswith("%"):
-        if not directions.is_share(metric):
-            raise InputError(f"{key}: {metric} is not a share, so it cannot be {text}.")
+        if unit is not Unit.SHARE:
+            hint = f" {suggest(metric, metrics.BUILT_IN)} A share of your own must end in _share."
+            hint *= metric not in metrics.BUILT_IN
+            raise InputError(f"{key}: {metric} is not a share, so it cannot be {text}.{hint}")
         return keys.number(f"{key}: {metric}", text[:-1], -math.inf) / 100
-    if directions.is_time(metric) and (seconds := seconds_in(text)) is not None:
+    if unit is Unit.SECONDS and (seconds := seconds_in(text)) is not None:
         return seconds
     return keys.number(f"{key}: {metric}", text, -math.inf)

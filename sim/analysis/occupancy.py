@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from sim.analysis.run_data import RunData
 from sim.analysis.timeline import Floats
 from sim.store.run import Run
 
@@ -16,43 +17,43 @@ IDLE, DRAINING, IN_REPAIR = -1, -2, -3
 _MOST_ROWS = 1024
 
 
-class Seats(NamedTuple):
+class Allocations(NamedTuple):
     """A row for each node of each attempt."""
 
     attempt: Ints
-    """Its position in the table."""
+    """The attempt's position in its table."""
     node: Ints
     gpus: Ints
 
 
-def seats(attempts: pd.DataFrame) -> Seats:
+def allocations(attempts: pd.DataFrame) -> Allocations:
     counts = np.fromiter(map(len, attempts.nodes), np.int64, len(attempts))
     nodes, gpus = (
         np.fromiter(chain.from_iterable(attempts[name]), np.int64, counts.sum())
         for name in ("nodes", "node_gpus")
     )
-    return Seats(np.repeat(np.arange(len(attempts)), counts), nodes, gpus)
+    return Allocations(np.repeat(np.arange(len(attempts)), counts), nodes, gpus)
 
 
-def picture(run: Run, stays: pd.DataFrame, teams: Sequence[str], times: Floats) -> Ints:
-    """A row for each GPU, or for an even sample of many, and a column for each time.
+def picture(data: RunData, teams: Sequence[str], times: Floats) -> Ints:
+    """Who held each GPU (a row; of many, an even sample) at each time (a column).
 
     Values are positions in `teams`, one more for any other team, or the states named above.
     Within a node, GPUs are sorted by team: a replay counts them and does not tell them apart.
     """
-    sizes = np.array(run.info["node_gpus"], np.int64)
+    attempts, sizes = data.attempts, np.array(data.run.info["node_gpus"], np.int64)
     rows = min(int(sizes.sum()), _MOST_ROWS)
     gpu = ((np.arange(rows) + 0.5) * sizes.sum() / rows).astype(np.int64)
     node_of = np.searchsorted(sizes.cumsum(), gpu, "right")
     within = gpu - (sizes.cumsum() - sizes)[node_of]
     nodes, row_node = np.unique(node_of, return_inverse=True)
 
-    first, last = (np.searchsorted(times, stays[end].to_numpy()) for end in ("start", "end"))
+    first, last = (np.searchsorted(times, attempts[end].to_numpy()) for end in ("start", "end"))
     seen = last > first
-    stays, first, last = stays[seen], first[seen], last[seen]
-    team = pd.Index(teams).get_indexer(stays.account)
+    attempts, first, last = attempts[seen], first[seen], last[seen]
+    team = pd.Index(teams).get_indexer(attempts.account)
     team[team < 0] = len(teams)
-    found = seats(stays)
+    found = allocations(attempts)
     attempt, node, gpus = (column[np.isin(found.node, nodes)] for column in found)
     changes = np.zeros((len(teams) + 1, len(nodes), len(times) + 1), np.int32)
     for edge, sign in ((first, 1), (last, -1)):
@@ -61,7 +62,7 @@ def picture(run: Run, stays: pd.DataFrame, teams: Sequence[str], times: Floats) 
         )
 
     image = np.full((rows, len(times)), IDLE, np.int64)
-    _mark_outages(image, run, node_of, times)
+    _mark_outages(image, data.run, node_of, times)
     stacked = changes.cumsum(axis=2, dtype=np.int32).cumsum(axis=0, dtype=np.int32)
     for number in reversed(range(len(teams) + 1)):
         image[stacked[number, row_node, :-1] > within[:, None]] = number

@@ -8,7 +8,7 @@ from sim.model.units import DAY, counted, human_time
 from sim.store.run import Run
 
 _THRASHING = 20
-"""Preemptions of one job that saved nothing."""
+"""A job is thrashing once this many of its attempts were preempted before saving any work."""
 
 
 def find(run: Run) -> Iterator[str]:
@@ -27,7 +27,8 @@ def find(run: Run) -> Iterator[str]:
         reasons = (why if len(rejected) == 1 else f"{why} ({n:,})" for why, n in rejected.items())
         count = counted(sum(rejected.values()), "job")
         yield f"Rejected {count} that can never run: {some_of(reasons, 4)}."
-    if stranded := int(run.guests.host.isin(jobs.job_id[jobs.state == "rejected"]).sum()):
+    rejected_ids = jobs.job_id[jobs.state == "rejected"]
+    if stranded := len(run.guests) and int(run.guests.host.isin(rejected_ids).sum()):
         yield f"Rejected idle jobs would have held {counted(stranded, 'job')}, now left unmeasured."
     if unfinished := int(metrics["jobs_unfinished"]):
         yield (
@@ -38,8 +39,10 @@ def find(run: Run) -> Iterator[str]:
 
 
 def _thrashing(run: Run) -> Iterator[str]:
-    evicted = run.attempts[run.attempts.outcome == "preempted"]
-    futile = evicted.job_id[evicted.work_s == 0].value_counts()
+    saved_nothing = (run.attempts.outcome == "preempted") & (run.attempts.work_s == 0)
+    if saved_nothing.sum() < _THRASHING:
+        return
+    futile = run.attempts.job_id[saved_nothing].value_counts()
     futile = futile[futile >= _THRASHING].drop(
         run.jobs.job_id[run.jobs.state == "abandoned"], errors="ignore"
     )

@@ -1,6 +1,6 @@
 """Quantities that change in steps over time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,11 +24,17 @@ class Steps:
         self.levels = np.bincount(slots, np.concatenate([[0], sizes, -sizes])).cumsum()
         self._areas = np.append(0, np.cumsum(self.levels[:-1] * np.diff(self.times)))
 
+    @classmethod
+    def of_samples(cls, times: ArrayLike, levels: ArrayLike, end: float) -> "Steps":
+        """Each level holds from its time until the next, and the last until `end`."""
+        times = np.asarray(times)
+        return cls(times, np.append(times[1:], end)[: len(times)], levels)
+
     def at(self, times: ArrayLike) -> Floats:
         return self.levels[np.searchsorted(self.times, np.asarray(times), "right") - 1]
 
     def area(self, times: ArrayLike) -> Floats:
-        """The integral up to each time."""
+        """The integral of the level up to each time."""
         return np.asarray(np.interp(np.asarray(times, float), self.times, self._areas))
 
     def averages(self, edges: ArrayLike) -> Floats:
@@ -40,8 +46,13 @@ class Steps:
         return float(self.averages(span)[0]) if span[1] > span[0] else np.nan
 
 
+def floats(table: pd.DataFrame, *columns: str, missing: float = np.nan) -> Iterator[Floats]:
+    """The columns as arrays, on which arithmetic costs far less than on pandas' own."""
+    return (table[name].to_numpy(float, na_value=missing) for name in columns)
+
+
 def distinct(*times: ArrayLike) -> NDArray[Any]:
-    """Sorted. From numpy 2.3, `unique` hashes, which is many times slower for integers."""
+    """The distinct times, sorted. From numpy 2.3, `unique` is many times slower for integers."""
     every = np.sort(np.concatenate(times))
     return every[np.diff(every, prepend=-np.inf) > 0]
 
@@ -50,27 +61,19 @@ def capacity(run: Run) -> int:
     return int(sum(run.info["node_gpus"]))
 
 
-def offline(run: Run, *columns: str) -> Steps:
-    """GPUs that outages took: under repair, or idle on draining nodes, or by default both."""
-    table = run.offline
-    ends = np.append(table.time[1:], run.info["end_s"])[: len(table)]
-    return Steps(
-        table.time, ends, table[list(columns or ("repair_gpus", "drain_gpus"))].sum(axis=1)
-    )
-
-
-def real_capacity(run: Run) -> float:
-    """The mean over the measured span, less outages. NaN if there was none."""
-    return (capacity(run) - offline(run).average(measured_span(run))) or np.nan
+def offline(run: Run) -> Steps:
+    """The GPUs that outages took: those under repair, and those idle on draining nodes."""
+    times, repair, drain = floats(run.offline, "time", "repair_gpus", "drain_gpus")
+    return Steps.of_samples(times, repair + drain, run.info["end_s"])
 
 
 def last_arrival(run: Run) -> int:
-    submits = run.jobs.submit[run.jobs.state != "rejected"]
-    return int(min(submits.max(), run.info["end_s"])) if len(submits) else 0
+    submits = run.jobs.submit.to_numpy()[np.asarray(run.jobs.state != "rejected", bool)]
+    return int(min(submits.max(initial=0), run.info["end_s"]))
 
 
 def measured_span(run: Run) -> tuple[int, int]:
-    """From the end of the warm-up to the last arrival; if that is no time, to the run's end.
+    """The span from the warm-up to the last arrival, or to the run's end if that is no time.
 
     In a closed loop the last arrival is the slowest user's, long after the others have run out of
     jobs. So the span ends where the trace does.
@@ -80,45 +83,67 @@ def measured_span(run: Run) -> tuple[int, int]:
     return start, last if last > start else max(start, run.info["end_s"])
 
 
-def stays(run: Run) -> pd.DataFrame:
-    """The attempts, with their jobs' sizes and accounts."""
-    found = pc.index_in(pa.array(run.attempts.job_id), pa.array(run.jobs.job_id))
-    rows, columns = found.fill_null(-1).to_numpy(), dict(run.attempts.items())
-    for name in ("gpus", "account", "kind", "busy", "measured"):
-        columns[name] = run.jobs[name].array.take(rows, allow_fill=True)
-    return pd.DataFrame(columns, copy=False)
+def attempts(run: Run) -> pd.DataFrame:
+    """The attempts, with the columns that describe their jobs."""
+    about = jobs_of(run, run.attempts.job_id, "gpus", "account", "kind", "busy", "measured")
+    return pd.DataFrame(dict([*run.attempts.items(), *about.items()]), copy=False)
+
+
+def jobs_of(run: Run, ids: pd.Series, *columns: str) -> pd.DataFrame:
+    """These columns of each id's job. Arrow looks the ids up without making Python strings."""
+    asked, known = (pa.array(column, pa.large_string()) for column in (ids, run.jobs.job_id))
+    rows = pc.index_in(asked, known).fill_null(-1).to_numpy()
+    taken = {name: run.jobs[name].array.take(rows, allow_fill=True) for name in columns}
+    return pd.DataFrame(taken, ids.index, copy=False)
 
 
 def wanted(run: Run) -> pd.DataFrame:
     """When each job wanted GPUs, whether it had them or not."""
-    jobs = run.jobs.loc[run.jobs.state != "rejected", ["gpus", "account", "eligible", "end"]]
-    end = jobs.end.fillna(run.info["end_s"]).astype("int64")
-    return jobs[["gpus", "account"]].assign(start=jobs.eligible.clip(upper=end), end=end)
+    jobs, end = run.jobs, run.jobs.end.to_numpy("int64", na_value=run.info["end_s"])
+    start = np.minimum(jobs.eligible.to_numpy(), end)
+    spells = {"gpus": jobs.gpus, "account": jobs.account, "start": start, "end": end}
+    return pd.DataFrame(spells, copy=False)[jobs.state != "rejected"]
 
 
 def gpus_held(spells: pd.DataFrame) -> Steps:
     return Steps(spells.start, spells.end, spells.gpus)
 
 
-def uses(stays: pd.DataFrame) -> Iterator[tuple[str, Steps]]:
-    """Held GPUs by what they did. An attempt restarts, runs, and then does work that it loses."""
-    running, losing = stays.start + stays.restart_s, stays.end - stays.lost_s
-    per_second = (stays.gpus / (losing - running)).where(losing > running, 0)
-
-    def while_running(seconds: pd.Series) -> Steps:
-        return _nonzero(running, losing, per_second * seconds)
-
-    yield "work", while_running(stays.work_s * stays.busy)
-    yield "idle_holding", while_running(stays.work_s * (1 - stays.busy))
-    yield "restart", _nonzero(stays.start, running, stays.gpus)
-    yield "checkpoint", while_running(stays.save_s)
-    yield "lost", _nonzero(losing, stays.end, stays.gpus)
-    yield "placement", while_running(losing - running - stays.work_s - stays.save_s)
+def gpus_by_account(spells: pd.DataFrame) -> Callable[[str], Steps]:
+    """A function that gives `gpus_held` for the rows of one account."""
+    rows = spells.groupby("account").indices
+    columns = [spells[name].to_numpy() for name in ("start", "end", "gpus")]
+    return lambda account: Steps(*(column[rows.get(account, [])] for column in columns))
 
 
-def _nonzero(*columns: pd.Series) -> Steps:
-    """Most attempts lose nothing, for example, and so need not be sorted."""
-    starts, ends, amounts = (np.asarray(column, float) for column in columns)
+def account_history(run: Run, column: str) -> Callable[[str, Floats], Floats]:
+    """A function that gives an account's `weight` or `share` at each of some times."""
+    rows_of = run.accounts.groupby("account").indices
+    since, values = floats(run.accounts, "since", column)
+
+    def at(account: str, times: Floats) -> Floats:
+        rows = rows_of[account]
+        return np.asarray(values[rows[np.searchsorted(since[rows], times, "right") - 1]])
+
+    return at
+
+
+def uses(attempts: pd.DataFrame) -> Iterator[tuple[str, Steps]]:
+    """Held GPUs by their use. An attempt first restarts, then runs, then does any lost work."""
+    start, end, gpus, busy = floats(attempts, "start", "end", "gpus", "busy")
+    work_s, save_s = floats(attempts, "work_s", "save_s")
+    running, losing = start + attempts.restart_s.to_numpy(), end - attempts.lost_s.to_numpy()
+    per_second = gpus / np.where(losing > running, losing - running, np.inf)
+    yield "work", _nonzero(running, losing, per_second * (work_s * busy))
+    yield "idle_holding", _nonzero(running, losing, per_second * (work_s * (1 - busy)))
+    yield "restart", _nonzero(start, running, gpus)
+    yield "checkpoint", _nonzero(running, losing, per_second * save_s)
+    yield "lost", _nonzero(losing, end, gpus)
+    yield "placement", _nonzero(running, losing, per_second * (losing - running - work_s - save_s))
+
+
+def _nonzero(starts: Floats, ends: Floats, amounts: Floats) -> Steps:
+    """Steps without the rows that add nothing, which are most rows and would have to be sorted."""
     counts = (amounts != 0) & (starts != ends)
     return Steps(starts[counts], ends[counts], amounts[counts])
 

@@ -1,4 +1,4 @@
-"""What `check` finds about one thing that it checks."""
+"""The outcomes of `schedsim check`."""
 
 import math
 from typing import NamedTuple
@@ -8,9 +8,11 @@ PASSED = ("ok", "better")
 
 
 class Verdict(NamedTuple):
+    """The outcome of one metric, limit or trace of a scenario, against the baseline file."""
+
     scenario: str
     check: str
-    """A metric, a limit, `trace` or `replay`."""
+    """What was checked: a metric, a limit, `trace` or `replay`."""
     status: str
     metric: str = ""
     old: float = math.nan

@@ -1,4 +1,4 @@
-"""Waits of the measured jobs, in total and by group."""
+"""The jobs whose waits are measured, and their bands of size."""
 
 import numpy as np
 import pandas as pd
@@ -21,14 +21,19 @@ def measured(run: Run) -> pd.DataFrame:
     """The jobs as the trace has them: split ones made whole, and squatters' guests put back."""
     jobs = run.jobs[run.jobs.measured]
     if run.jobs.part_of.notna().any():
-        jobs = _whole(run.jobs)
+        jobs = _rejoined(run.jobs)
     if len(run.guests):
-        jobs = pd.concat([jobs, _as_jobs(run)], ignore_index=True)
-    band = pd.cut(jobs.gpus, [*SIZES, np.inf], right=False, labels=list(SIZES.values()))
-    return jobs.assign(size=band)
+        jobs = pd.concat([jobs, _guests_as_jobs(run)], ignore_index=True)
+    return jobs.assign(size=size_bands(jobs.gpus))
 
 
-def _whole(jobs: pd.DataFrame) -> pd.DataFrame:
+def size_bands(gpus: pd.Series) -> pd.Categorical:
+    codes = np.searchsorted(list(SIZES), gpus, "right") - 1
+    return pd.Categorical.from_codes(codes, list(SIZES.values()), ordered=True)
+
+
+def _rejoined(jobs: pd.DataFrame) -> pd.DataFrame:
+    """The measured jobs, with the parts of each split job added up into one row."""
     parts = jobs.groupby(jobs.part_of.fillna(jobs.job_id))
     summed = ["duration", "preemptions", "wait", *(f"wait_{cause}" for cause in CAUSES)]
     failed = jobs[jobs.state != "finished"]
@@ -39,8 +44,8 @@ def _whole(jobs: pd.DataFrame) -> pd.DataFrame:
     return whole.fillna({"state": "finished"}).reset_index()
 
 
-def _as_jobs(run: Run) -> pd.DataFrame:
-    """A guest is held while its host does not run."""
+def _guests_as_jobs(run: Run) -> pd.DataFrame:
+    """The jobs that ran inside a squatter's. They count as `held` while their host does not run."""
     guests = run.guests[run.guests.measured].reset_index(drop=True)
     hosts = run.jobs.set_index("job_id").loc[guests.host].reset_index(drop=True)
     ran = np.minimum(guests.duration, guests.end - guests.start)
@@ -50,38 +55,3 @@ def _as_jobs(run: Run) -> pd.DataFrame:
     state = np.where(ran < guests.duration, "unfinished", "finished")
     jobs = jobs.assign(state=state, wait=wait, wait_held=wait, preemptions=guests.interruptions)
     return conform("jobs", jobs)
-
-
-def summary(jobs: pd.DataFrame) -> dict[str, float]:
-    wait, gpus, duration = (jobs[name].to_numpy(float) for name in ("wait", "gpus", "duration"))
-    gpu_s, percents = gpus * duration, (50, 90, 99)
-    some = wait if len(wait) else np.array([np.nan])
-    return {
-        "wait_mean_s": some.mean(),
-        **{f"wait_p{p}_s": s for p, s in zip(percents, np.percentile(some, percents), strict=True)},
-        "wait_max_s": some.max(),
-        "wait_gpu_weighted_s": share((wait * gpu_s).sum(), gpu_s.sum()),
-    }
-
-
-def by_group(run: Run, column: str) -> pd.DataFrame:
-    """`column` is `size`, `account`, `user` or `kind`."""
-    every = measured(run)
-    needed = every[["wait", "gpus", "duration", "preemptions"]]
-    rows = {
-        name: {"jobs": len(jobs), **summary(jobs), "preemptions": jobs.preemptions.sum()}
-        for name, jobs in needed.groupby(every[column], observed=True)
-    }
-    columns = ["jobs", *summary(run.jobs.iloc[:0]), "preemptions"]
-    table = pd.DataFrame(list(rows.values()), list(rows), columns)
-    return table.assign(preemptions=np.nan) if run.is_recorded else table
-
-
-def queued_gpu_seconds(jobs: pd.DataFrame) -> pd.DataFrame:
-    """By job and cause."""
-    parts = jobs[[f"wait_{cause}" for cause in CAUSES]].set_axis(CAUSES, axis=1)
-    return parts.mul(jobs.gpus.astype(float), axis=0)
-
-
-def share(part: float, whole: float) -> float:
-    return float(part / whole) if whole else np.nan

@@ -104,9 +104,9 @@ def _summarise(study: Study) -> None:
 
 
 def _comparison(study: Study) -> Iterator[str | pd.DataFrame]:
-    yield from summary.headlines(study.results, summary.lines(study))
+    yield from summary.metric_tables(study.results, topics.headlines(study))
     for topic in topics.present(study):
-        for table in summary.headlines(study.results, topic.lines):
+        for table in summary.metric_tables(study.results, topic.metrics):
             yield table.rename_axis(topic.title)
     shifts = gains.shifts(study)
     for cell, own in shifts.items():

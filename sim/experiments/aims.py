@@ -1,15 +1,11 @@
 """The `objective` and `require` keys, checked before anything long is replayed."""
 
 from collections.abc import Iterable
-from functools import cache
 from typing import NamedTuple
 
-from sim.analysis import objectives
+from sim.analysis import metrics, objectives
 from sim.config.cell import Cell
-from sim.config.grid import Grid
-from sim.experiments.replaying import replay_cell
 from sim.model.errors import InputError
-from sim.scenario.workloads import load_workload
 
 
 class Aim(NamedTuple):
@@ -34,11 +30,4 @@ def aim_of(cell: Cell) -> Aim | None:
 
 def check_names(key: str, measures: Iterable[objectives.Measure], cell: Cell) -> None:
     for measure in measures:
-        measure.check(key, _metric_names(), priced=cell.config["price"] is not None)
-
-
-@cache
-def _metric_names() -> list[str]:
-    """Every run has the same, so the smallest will do."""
-    (cell,) = Grid().cells({"trace.gpus": [8], "trace.users": [1], "trace.span": ["1d"]})
-    return list(replay_cell(cell, load_workload(cell.settings().trace, 0)).metrics)
+        measure.check(key, metrics.NAMES, priced=cell.config["price"] is not None)

@@ -7,7 +7,9 @@ from typing import Any
 
 import yaml
 
-from sim.analysis import directions, objectives
+from sim.analysis import objectives
+from sim.analysis.metric import HIGHER, LOWER, Unit
+from sim.analysis.metrics import named
 from sim.config import paths
 from sim.config.cell import as_plain
 from sim.config.scenario_file import dotted
@@ -68,8 +70,9 @@ def usual_tolerance(metric: str, value: float, spread: float, replicates: int) -
     Student's t exceeds once in 200. The floor is for metrics that shaking hardly moves.
     """
     noise = 0 if math.isnan(spread) else 3 * spread * math.sqrt(5 / replicates)
-    floor = 0.005 if directions.is_share(metric) else 0.05 * abs(value)
-    return rounded(max(noise, floor, directions.is_time(metric)), 3)
+    unit = named(metric).unit
+    floor = 0.005 if unit is Unit.SHARE else 0.05 * abs(value)
+    return rounded(max(noise, floor, unit is Unit.SECONDS), 3)
 
 
 def read_baseline(path: Path) -> dict[str, Scenario]:
@@ -121,7 +124,7 @@ def _metric(file: YamlFile, name: str, node: yaml.Node) -> tuple[objectives.Meas
             for text in [texts.get(key, "nan")]
         )
         worse = texts.get("worse")
-        sides = (directions.HIGHER, directions.LOWER)
+        sides = (HIGHER, LOWER)
         recorded = Recorded(
             value, spread, texts.get("tolerance"), worse and keys.choice("worse", worse, sides)
         )

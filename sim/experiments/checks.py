@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sim.analysis import directions, objectives
+from sim.analysis import objectives
+from sim.analysis.metric import worsening
+from sim.analysis.metrics import named
 from sim.analysis.objectives import Limit, Measure
 from sim.analysis.verdicts import Verdict
 from sim.config.cell import Cell
@@ -176,12 +178,12 @@ def _of_metric(name: str, measure: Measure, recorded: Recorded, tables: Tables) 
     verdict = Verdict(name, str(measure), "missing", measure.metric, recorded.value, new)
     if not math.isfinite(new):
         return verdict._replace(detail="It is missing from the results, or NaN.")
-    if not (worse := recorded.worse or directions.WORSE.get(measure.metric)):
+    if not (worse := recorded.worse or named(measure.metric).worse):
         raise InputError(f"Scenario {name}: {measure} needs `worse: higher` or `worse: lower`.")
     if math.isnan(recorded.value):
         return verdict._replace(detail="Its recorded value is missing, or NaN.")
     allowed = recorded.allowed(measure.metric, len(tables.results))
-    change = rounded(directions.worsening(worse, new - recorded.value), 9)
+    change = rounded(worsening(worse, new - recorded.value), 9)
     status = "worse" if change > allowed else "better" if -change > allowed else "ok"
     return verdict._replace(status=status, allowed=allowed, excess=change - allowed)
 

@@ -165,7 +165,7 @@ def _of_batch(kind: str, batch: Batch, memories_s: dict[str, int]) -> Study:
         **batch.tables()._asdict(),
         runs=runs,
         warnings={label: digests[0].warnings for label, digests in batch.digests.items()},
-        cautions=cautions,
+        general_warnings=cautions,
         varied=varied,
         failures={label: str(error) for label, error in batch.failures.items()},
     )
@@ -181,7 +181,7 @@ def _recommend(
     finalists = [one for one in requests if one.cell.label in (chosen.cell, *chosen.rivals)]
     batch = bench.replay([one._replace(copies=fresh) for one in finalists], (done, 1))
     failed = [f"{label} failed on a fresh copy: {why}" for label, why in batch.failures.items()]
-    study = replace(study, cautions=[*study.cautions, *failed])
+    study = replace(study, general_warnings=[*study.general_warnings, *failed])
     if chosen.cell in batch.failures:
         return replace(study, recommendation=replace(chosen, confirmed=False))
     tables = batch.tables()

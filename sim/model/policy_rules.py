@@ -1,6 +1,13 @@
 """What a policy records about its own rules, so that an explanation need not know it by name."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sim.model.units import WEEK
+
+SLURM_MEMORY_S = WEEK / math.log(2)
+"""The usage that Slurm, with its default half-life, shows for one GPU held for ever."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,3 +37,8 @@ class PolicyRules:
     borrows_beyond: str = ""
     """What an unfunded job exceeds, such as `its queue's nominal quota`."""
     budgets: BudgetRules | None = None
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "PolicyRules":
+        budgets = stored["budgets"] and BudgetRules(**stored["budgets"])
+        return replace(cls(**stored), budgets=budgets)

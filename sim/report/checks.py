@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from xml.etree import ElementTree
@@ -19,59 +20,62 @@ SUMMARY_FILE, JUNIT_FILE = "summary.md", "junit.xml"
 
 
 def headline(verdicts: Sequence[Verdict]) -> str:
-    failed = sum(not one.passed for one in verdicts)
+    failed = sum(not verdict.passed for verdict in verdicts)
     if failed:
         return f"Failed: {failed:,} of {counted(len(verdicts), 'check')}."
-    better = sum(one.status == "better" for one in verdicts)
+    better = sum(verdict.status == "better" for verdict in verdicts)
     hint = f" {counted(better, 'metric')} improved; update=true would hold the gain."
     return f"Passed: {counted(len(verdicts), 'check')}.{hint if better else ''}"
 
 
-def sentence(one: Verdict) -> str:
-    start = f"{one.scenario}: {one.check}"
-    if one.detail:
-        return f"{start}: {one.detail.splitlines()[0]}"
-    excess = exact(one.metric, abs(one.excess), change=True).lstrip("+")
-    if one.status == "limit":
-        return f"{start} does not hold: it is {_both(one, one.new)}, which misses by {excess}."
-    moved = f"{start} is {one.status}: from {_both(one, one.old)} to {_both(one, one.new)}"
-    margin = f", which is {excess} beyond the tolerance of {_tolerance(one)}"
-    return f"{moved}{margin if one.status == 'worse' else ''}."
+def sentence(verdict: Verdict) -> str:
+    start = f"{verdict.scenario}: {verdict.check}"
+    if verdict.detail:
+        return f"{start}: {verdict.detail.splitlines()[0]}"
+    excess = exact(verdict.metric, abs(verdict.excess), change=True).lstrip("+")
+    old, new = (_both(verdict.metric, value) for value in (verdict.old, verdict.new))
+    if verdict.status == "limit":
+        return f"{start} does not hold: it is {new}, which misses by {excess}."
+    moved = f"{start} is {verdict.status}: from {old} to {new}"
+    margin = f", which is {excess} beyond the tolerance of {_tolerance(verdict)}"
+    return f"{moved}{margin if verdict.status == 'worse' else ''}."
 
 
-def _both(one: Verdict, value: float) -> str:
-    """As the baseline has it, and in a unit for people."""
-    plain, human = f"{value:.6g}", exact(one.metric, value)
+def _both(metric: str, value: float) -> str:
+    """The value as the baseline file has it and, if that differs, in a unit for people."""
+    plain, human = f"{value:.6g}", exact(metric, value)
     return plain if human.removesuffix(" s").replace(",", "") == plain else f"{plain} ({human})"
 
 
-def _tolerance(one: Verdict) -> str:
-    return exact(one.metric, one.allowed, change=True).lstrip("+")
+def _tolerance(verdict: Verdict) -> str:
+    return exact(verdict.metric, verdict.allowed, change=True).lstrip("+")
 
 
 def table(verdicts: Sequence[Verdict]) -> pd.DataFrame:
-    """Text. A limit has no old value, and its bound is in its name."""
-    rows = [
-        {
-            "Baseline": "" if math.isnan(one.old) else exact(one.metric, one.old),
-            "Now": exact(one.metric, one.new) if one.metric else "",
-            "Change": exact(one.metric, one.new - one.old, change=True) if compared else "",
-            "Tolerance": _tolerance(one) if compared else "",
-            "Verdict": one.status if one.passed else "FAILED",
-        }
-        for one in verdicts
-        for compared in [not math.isnan(one.new - one.old)]
-    ]
-    return pd.DataFrame(rows, pd.Index([one.check for one in verdicts], name="Check"))
+    """A table of text. A limit has no old value, and its bound is in its name."""
+    rows = []
+    for verdict in verdicts:
+        show, change = partial(exact, verdict.metric), verdict.new - verdict.old
+        compared = not math.isnan(change)
+        rows.append(
+            {
+                "Baseline": "" if math.isnan(verdict.old) else show(verdict.old),
+                "Now": show(verdict.new) if verdict.metric else "",
+                "Change": show(change, change=True) if compared else "",
+                "Tolerance": _tolerance(verdict) if compared else "",
+                "Verdict": verdict.status if verdict.passed else "FAILED",
+            }
+        )
+    return pd.DataFrame(rows, pd.Index([verdict.check for verdict in verdicts], name="Check"))
 
 
 def by_scenario(verdicts: Sequence[Verdict]) -> dict[str, list[Verdict]]:
-    return {name: list(own) for name, own in groupby(verdicts, lambda one: one.scenario)}
+    return {name: list(own) for name, own in groupby(verdicts, lambda verdict: verdict.scenario)}
 
 
 def markdown(verdicts: Sequence[Verdict]) -> str:
     lines = ["## schedsim check", "", f"**{headline(verdicts)}**", ""]
-    lines += [f"- {_escaped(sentence(one))}" for one in verdicts if not one.passed]
+    lines += [f"- {_escaped(sentence(verdict))}" for verdict in verdicts if not verdict.passed]
     for name, own in by_scenario(verdicts).items():
         cells = table(own).reset_index()
         lines += ["", f"### {_escaped(name)}", "", _row(cells.columns), "|---" + "|--:" * 5 + "|"]
@@ -84,26 +88,28 @@ def _row(cells: Sequence[str]) -> str:
 
 
 def _escaped(text: str) -> str:
-    """An underscore within a word is not markup, so metrics keep their names."""
+    """Escape Markdown. An underscore within a word is not markup, so metrics keep their names."""
     return re.sub(r"[\\`*\[\]<>|&~$@]|(?<!\w)_|_(?!\w)", r"\\\g<0>", printable(text))
 
 
 def junit(verdicts: Sequence[Verdict]) -> str:
     def counts(some: Sequence[Verdict]) -> dict[str, str]:
-        failures = sum(not one.passed for one in some)
+        failures = sum(not verdict.passed for verdict in some)
         return {"tests": str(len(some)), "failures": str(failures), "errors": "0"}
 
     root = ElementTree.Element("testsuites", counts(verdicts), name="schedsim check")
     for scenario, own in by_scenario(verdicts).items():
         name = printable(scenario)
         suite = ElementTree.SubElement(root, "testsuite", counts(own), name=name)
-        for one in own:
+        for verdict in own:
             case = ElementTree.SubElement(
-                suite, "testcase", classname=name, name=printable(one.check)
+                suite, "testcase", classname=name, name=printable(verdict.check)
             )
-            if not one.passed:
-                text = printable(sentence(one))
-                ElementTree.SubElement(case, "failure", type=one.status, message=text).text = text
+            if not verdict.passed:
+                text = printable(sentence(verdict))
+                ElementTree.SubElement(
+                    case, "failure", type=verdict.status, message=text
+                ).text = text
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from sim.analysis import intervals, waits
-from sim.analysis.objectives import Measure
+from sim.analysis.metrics import named
 from sim.model.errors import some_of
 from sim.model.units import counted, human_time
 from sim.report import numbers
@@ -40,7 +40,7 @@ class Shift(NamedTuple):
         return list(change[kept].sort_values(kind="stable").index)
 
     def table(self, most: int | None = None) -> pd.DataFrame:
-        """Text. `most` keeps the groups whose wait rises most and falls most."""
+        """A table of text. `most` keeps the groups whose wait rises most and falls most."""
         names = self.groups(most)
         wait = self.of("wait_mean_s").reindex(names)
         columns = {
@@ -51,8 +51,7 @@ class Shift(NamedTuple):
             rows = self.of(metric).reindex(names)
             if metric not in _COLUMNS[:2] and self.of(metric).empty:  # as against a record
                 continue
-            name = numbers.title(Measure(metric)) if metric != "wait_mean_s" else "Mean wait"
-            columns[f"Δ {name}"] = [
+            columns[f"Δ {named(metric).title}"] = [
                 numbers.difference(metric, row.difference, row.margin, brief=True)
                 for row in rows.itertuples()
             ]
@@ -80,7 +79,7 @@ class Shift(NamedTuple):
 
 
 def shifts(study: Study) -> dict[str, list[Shift]]:
-    """By cell; of a sweep, only the recommended. A grouping of one would repeat the totals."""
+    """Each cell's shifts (in a sweep, the recommended cell's), for groupings of two or more."""
     if study.groups is None or study.groups.empty:
         return {}
     baseline = study.results.cell.iloc[0]

@@ -1,44 +1,12 @@
-"""Metrics as people read them: names, units and intervals."""
+"""Metrics' values as people read them: in units, and with intervals."""
 
 import math
 from collections.abc import Callable
+from functools import partial
 
-from sim.analysis import directions
-from sim.analysis.objectives import Measure
+from sim.analysis import metrics
+from sim.analysis.metric import Unit
 from sim.model.units import DAY, HOUR, MINUTE, human_time, time_unit
-from sim.report import topics
-
-HEADLINES = {
-    "wait_mean_s": "Mean wait",
-    "wait_p50_s": "Median wait",
-    "wait_p90_s": "p90 wait",
-    "wait_p99_s": "p99 wait",
-    "wait_gpu_weighted_s": "Mean wait, by GPU time",
-    "utilization": "Utilization",
-    "goodput": "Goodput",
-    "placement_share": "Lost to placement or hardware",
-    "fragmentation": "Fragmentation",
-    "queued_share_fragmentation": "Queued for fragmentation",
-    "queued_share_protection": "Queued for protection",
-    "fairness_worst": "Worst team, used / entitled",
-    "preemptions": "Preemptions",
-    "lost_gpu_hours": "Lost GPU-hours",
-    "goodput_value": "Value of goodput",
-    "lost_cost": "Cost of lost work",
-    "jobs_abandoned": "Abandoned jobs",
-    "offered_load": "Offered load",
-    "backlog_growth_gpus_per_day": "Queue growth, GPUs a day",
-}
-"""The rows of the summary. One that the results lack is left out."""
-_TITLES = (
-    HEADLINES
-    | topics.TITLES
-    | {
-        "lost_share": "Lost work, of capacity",
-        "goodput_gpu_hours": "Goodput, GPU-hours",
-        "fairness": "Used / entitled",
-    }
-)
 
 
 def percent(value: float) -> str:
@@ -46,6 +14,7 @@ def percent(value: float) -> str:
 
 
 def whole(value: float) -> str:
+    """A whole number; below 10, two significant figures."""
     if math.isnan(value):
         return "n/a"
     if 0 < abs(value) < 0.01:
@@ -60,35 +29,32 @@ def clock_unit(end_s: float) -> tuple[int, str]:
 
 
 def moment(time_s: float, end_s: float) -> str:
-    """A place on such an axis."""
+    """A time as a place on the axis that ends at `end_s`, such as `day 3.5`."""
     size, name = clock_unit(end_s)
     return f"{name} {time_s / size:,.1f}"
 
 
-def _ratio(value: float) -> str:
-    return "n/a" if math.isnan(value) else f"{value:.2f}"
-
-
-def title(measure: Measure) -> str:
-    name = _TITLES.get(measure.metric, measure.metric)
-    return f"{name} ({measure.group})" if measure.by else name
-
-
 def shown(metric: str) -> Callable[[float], str]:
-    if directions.is_time(metric):
-        return lambda seconds: human_time(seconds).replace("-", "−")
-    return percent if directions.is_share(metric) else _ratio if metric == "offered_load" else whole
+    """The function that writes one of the metric's values."""
+    formats: dict[Unit, Callable[[float], str]] = {
+        Unit.SECONDS: lambda seconds: human_time(seconds).replace("-", "−"),
+        Unit.SHARE: percent,
+        Unit.LOAD: lambda load: "n/a" if math.isnan(load) else f"{load:.2f}",
+        Unit.NUMBER: whole,
+        Unit.UNKNOWN: partial(exact, metric),
+    }
+    return formats[metrics.named(metric).unit]
 
 
 def unit_of(metric: str, value: float) -> tuple[float, str]:
-    """The unit to show a value of this size in, and its size."""
-    if directions.is_time(metric):
+    """The size and the symbol of the unit in which to show this value."""
+    if (unit := metrics.named(metric).unit) is Unit.SECONDS:
         return time_unit(0 if math.isnan(value) else value)
-    return (0.01, "%") if directions.is_share(metric) else (1, "")
+    return (0.01, "%") if unit is Unit.SHARE else (1, "")
 
 
 def exact(metric: str, value: float, *, change: bool = False) -> str:
-    """Four figures, for a value that is held against a limit."""
+    """The value to four significant figures, which is enough to compare it with a limit."""
     if math.isnan(value):
         return "n/a"
     size, unit = unit_of(metric, value)
@@ -97,17 +63,19 @@ def exact(metric: str, value: float, *, change: bool = False) -> str:
 
 
 def interval(metric: str, mean: float, margin: float, *, change: bool = False) -> str:
-    """Both numbers in one unit, to the place where the margin begins."""
+    """Write `mean ± margin` in one unit, rounded at the margin's first figure."""
     if math.isnan(mean):
         return "n/a"
     size, unit = unit_of(metric, max(abs(mean), margin))
-    sign = "+" * change
+    sign, any_scale = "+" * change, metrics.named(metric).unit is Unit.UNKNOWN
     if not margin > 1e-9 * abs(mean):
         places = 0 if abs(mean / size) >= (100 if unit == "%" else 10) or not mean else 1
         amount = f"{mean / size:{sign},.{places + (0 < abs(mean / size) < 1)}f}"
+        amount = exact(metric, mean, change=change) if any_scale else amount
         return _with_unit(amount + " ± 0" * bool(change and margin >= 0), unit, change=change)
     least = 10 if change else 2  # a difference gets two figures, so that its verdict is evident
-    places = next((n for n in range(3) if margin / size >= least * 10**-n), 2)
+    most = 15 if any_scale else 2
+    places = next((n for n in range(most) if margin / size >= least * 10**-n), most)
     if change and 0 < abs(mean) - margin < 2 * size / 10**places:
         places += 1  # or rounding might show an interval that includes 0
     bound = math.ceil(margin / size * 10**places - 1e-9) / 10**places
@@ -116,7 +84,7 @@ def interval(metric: str, mean: float, margin: float, *, change: bool = False) -
 
 
 def difference(metric: str, mean: float, margin: float, *, brief: bool = False) -> str:
-    """Without replicates there is no margin, and so no verdict."""
+    """Write a change, or say that none is detectable. With a margin of NaN it is just written."""
     if not abs(mean) <= margin:
         return interval(metric, mean, margin, change=True)
     detail = f" ({interval(metric, mean, margin, change=True)})" if margin else ""

@@ -13,7 +13,7 @@ from sim.store.run import Run
 from sim.store.study import NO_PART_IN_A_PAGE, Study
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-"""Those that show nothing, or that would turn the text after a name around."""
+"""Characters that show nothing, or that would turn the text after a name around."""
 _BETWEEN = re.compile(r"(?<=\d) (?=(s|min|h|d|pt|GPUs?)\b)|(?<=[±→]) ")
 """Spaces at which a line should not break."""
 
@@ -21,13 +21,13 @@ _BETWEEN = re.compile(r"(?<=\d) (?=(s|min|h|d|pt|GPUs?)\b)|(?<=[±→]) ")
 def render(study: Study) -> str:
     if study.kind == "validate":
         return _framed(study, "validation.html", **validation_page.content(study))
-    is_sweep, evidence = study.kind == "sweep", ReportData.of(study)
+    is_sweep, report = study.kind == "sweep", ReportData.of(study)
     return _framed(
         study,
         "sweep.html" if is_sweep else "replay.html",
-        colours=evidence.colours,
-        paragraphs=summary_text.paragraphs(study, evidence),
-        **replay_page.content(study, evidence),
+        colours=report.colours,
+        paragraphs=summary_text.paragraphs(study, report),
+        **replay_page.content(study, report),
         **(sweep_page.content(study) if is_sweep else {}),
     )
 
@@ -42,7 +42,7 @@ def _framed(study: Study, name: str, **content: object) -> str:
             version=study.first.info["version"],
             subject=summary.subject(study),
             replicates=study.replicates,
-            warnings=summary_text.doubts(study),
+            warnings=summary_text.warnings(study),
             assumptions=_assumptions(study.runs),
             command=study.command and shlex.join(["schedsim", *study.command]),
             digests=study.first.info["digests"],
@@ -67,7 +67,7 @@ def _environment() -> jinja2.Environment:
 
 
 def _typeset(value: object) -> object:
-    """For each piece of text on its way into a page."""
+    """Replace control characters in each piece of text on its way into a page."""
     if type(value) is not str or value.startswith("data:"):
         return value
     return _CONTROLS.sub("\ufffd", value)

@@ -1,62 +1,47 @@
 """The headline table and sentences, for the page and for the terminal."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from sim.analysis import intervals, timeline
+from sim.analysis.metrics import named
 from sim.model.errors import some_of
 from sim.model.units import counted, human_time
-from sim.report import numbers, topics
+from sim.report import numbers
 from sim.store.run import Run
 from sim.store.study import Study
 
 Runs = Mapping[str, Run]
-"""By label. The first is the baseline."""
+"""Runs by their labels. The first is the baseline."""
 
 _MOST_NAMED = 4
-_ONLY_IF_ANY = ("placement_share", "jobs_abandoned")
 
 
-def lines(study: Study) -> dict[str, str]:
-    """The rows of the first table. Where arrivals differ, throughput stands beside the waits."""
-    rare = [name for name in _ONLY_IF_ANY if not topics.occurs(study, name)]
-    usual = {name: label for name, label in numbers.HEADLINES.items() if name not in rare}
-    waits = {name: label for name, label in usual.items() if name.startswith("wait_")}
-    return waits | (topics.THROUGHPUT if topics.arrivals_differ(study) else {}) | usual
-
-
-def headlines(
-    results: pd.DataFrame, wanted: Mapping[str, str] = numbers.HEADLINES
-) -> list[pd.DataFrame]:
-    """The means and the differences; for two cells, side by side."""
-    lines = {metric: label for metric, label in wanted.items() if metric in results}
-    results = results[["cell", "replicate", *lines]]
-    means, differences = _means(results, lines), _differences(results, lines)
-    return [means.join(differences)] if len(means.columns) <= 2 else [means, differences]
-
-
-def _means(results: pd.DataFrame, lines: Mapping[str, str]) -> pd.DataFrame:
-    """Text, with a column for each cell."""
+def metric_tables(results: pd.DataFrame, wanted: Sequence[str]) -> list[pd.DataFrame]:
+    """Text tables of the cells' means and of their differences; for two cells, side by side."""
+    names = [name for name in wanted if name in results]
+    results, titles = results[["cell", "replicate", *names]], [named(name).title for name in names]
     columns = {
-        cell: [numbers.shown(metric)(rows[metric].mean(skipna=False)) for metric in lines]
+        cell: [numbers.shown(name)(rows[name].mean(skipna=False)) for name in names]
         for cell, rows in results.groupby("cell", sort=False)
     }
-    return pd.DataFrame(columns, list(lines.values()))
+    means, changes = (pd.DataFrame(own, titles) for own in (columns, _differences(results, names)))
+    return [means.join(changes)] if len(columns) <= 2 else [means, changes]
 
 
-def _differences(results: pd.DataFrame, lines: Mapping[str, str]) -> pd.DataFrame:
-    """Each cell less the baseline, with its interval. It has no columns without replicates."""
-    columns = {}
-    if lines and results.replicate.nunique() > 1:
-        for cell, own in intervals.differences(results).groupby("cell", sort=False):
-            rows = own.set_index("metric").reindex(list(lines))
-            columns[f"{cell} − {own.baseline.iloc[0]}"] = [
-                numbers.difference(row.Index, row.difference, row.margin)
-                for row in rows.itertuples()
-            ]
-    return pd.DataFrame(columns, list(lines.values()))
+def _differences(results: pd.DataFrame, names: list[str]) -> dict[str, list[str]]:
+    """A column for each cell less the baseline, with intervals; none without replicates."""
+    if not names or results.replicate.nunique() < 2:
+        return {}
+    return {
+        f"{cell} − {own.baseline.iloc[0]}": [
+            numbers.difference(row.Index, row.difference, row.margin)
+            for row in own.set_index("metric").reindex(names).itertuples()
+        ]
+        for cell, own in intervals.differences(results).groupby("cell", sort=False)
+    }
 
 
 def subject(study: Study) -> str:
@@ -105,7 +90,7 @@ def certainty(study: Study) -> str:
 
 
 def once_each(by_label: Mapping[str, list[str]]) -> list[str]:
-    """Sentences in order. One that only some runs have is marked with their labels."""
+    """Each sentence once, in order. One that only some runs have is marked with their labels."""
     holders: dict[str, list[str]] = {}
     for label, sentences in by_label.items():
         for sentence in dict.fromkeys(sentences):
@@ -117,7 +102,7 @@ def once_each(by_label: Mapping[str, list[str]]) -> list[str]:
 
 
 def _merged(sentences: list[str], labels: list[str]) -> list[str]:
-    """Warnings that begin and end alike under several labels say that only once."""
+    """Join the warnings that begin and end alike under several labels into one."""
     pattern = rf"({'|'.join(map(re.escape, labels))}): ([^:.]+): (.*?)\.( [A-Z].*)?"
     found: dict[tuple[str, str], dict[str, str]] = {}
     for sentence in sentences:
@@ -141,7 +126,7 @@ def _examples(parts: list[str], cells: int) -> str:
 
 
 def _condensed(by_label: Mapping[str, list[str]]) -> list[str]:
-    """Among many cells, sentences that differ only in their figures are given by one example."""
+    """Shorten the cells' warnings. Among many cells, one example stands for all of its kind."""
     if len(by_label) <= _MOST_NAMED:
         return _merged(once_each(by_label), list(by_label))
     kinds: dict[str, dict[str, str]] = {}
@@ -178,7 +163,7 @@ def warnings(study: Study) -> list[str]:
             found[label].append(f"Jobs were abandoned in {hit} of {len(rows)} replicates.")
     measured = intervals.by_replicate(results, "jobs_measured")
     unlike = measured[measured.nunique(axis=1) > 1]
-    general = list(study.cautions)
+    general = list(study.general_warnings)
     if len(unlike):
         counts = (
             unlike.iloc[0] if measured.shape[1] <= _MOST_NAMED else unlike.iloc[0].drop_duplicates()

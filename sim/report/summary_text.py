@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from sim.analysis import directions, intervals
+from sim.analysis import intervals, metrics
+from sim.analysis.metric import worsening
 from sim.analysis.objectives import Measure
 from sim.model import keys
 from sim.model.text import listed
@@ -18,19 +19,6 @@ from sim.store.study import Study
 _MOST_CELLS, _MOST_NAMED = 6, 3
 _MOST_IN_FULL = 2
 """Of more cells than this, the opening gives only the mean wait, and who pays."""
-_VERDICTS = {
-    "wait_p50_s": "the median wait",
-    "wait_p90_s": "the p90 wait",
-    "wait_p99_s": "the p99 wait",
-    "goodput": "goodput",
-    "fragmentation": "fragmentation",
-    "fairness_worst": "the worst-served team's use of its entitlement",
-    "lost_gpu_hours": "lost GPU-hours",
-    "jobs_abandoned": "abandoned jobs",
-    "repairs_needing_person": "repairs that need a person",
-    "interactive_interrupted_share": "interrupted sessions",
-    "gaming_gain_s": "the gain from gaming",
-}
 _BECAUSE = {
     "held": "jobs were not yet eligible, or had just been interrupted",
     "policy": "there was room, but the policy's order, quotas or timing held jobs back",
@@ -57,8 +45,8 @@ _ASSUMED = {
 }
 
 
-def paragraphs(study: Study, evidence: ReportData) -> list[tuple[str, list[str]]]:
-    """Each with its heading."""
+def paragraphs(study: Study, report: ReportData) -> list[tuple[str, list[str]]]:
+    """The opening paragraphs, each with its heading."""
     cells = list(study.runs)[1:]
     if study.kind == "sweep":
         found = [("What varies", _spread(study))]
@@ -66,7 +54,7 @@ def paragraphs(study: Study, evidence: ReportData) -> list[tuple[str, list[str]]
     elif cells:
         found = [("What changes", list(_changes(study)))]
     else:
-        return [*_one_run(study, evidence), ("How sure", [_certainty(study)])]
+        return [*_one_run(study, report), ("How sure", [_certainty(study)])]
     shifts = gains.shifts(study)
     whom = []
     for cell, own in list(shifts.items())[:_MOST_CELLS]:
@@ -74,16 +62,16 @@ def paragraphs(study: Study, evidence: ReportData) -> list[tuple[str, list[str]]
         said = said if len(cells) <= _MOST_IN_FULL else said[:1]
         whom += said if len(cells) == 1 else [f"Under {cell}: {' '.join(said)}"]
     if not cells:
-        whom = [f"Under {next(iter(study.runs))}: {text}" for text in _worst_served(evidence)]
+        whom = [f"Under {next(iter(study.runs))}: {text}" for text in _worst_served(report)]
     return [*found, *[("For whom", whom)] * bool(whom), ("How sure", [_certainty(study)])]
 
 
-def doubts(study: Study) -> list[str]:
+def warnings(study: Study) -> list[str]:
     found = [*summary.failures(study), *summary.warnings(study)]
     if study.first.info["trace"]["generated"]:
         found.append("The jobs are generated. They are not the record of any real cluster.")
     noted = {key for run in study.runs.values() for key in _assumed_keys(run)}
-    assumed = [what for key, what in _ASSUMED.items() if any(one.startswith(key) for one in noted)]
+    assumed = [what for key, what in _ASSUMED.items() if any(k.startswith(key) for k in noted)]
     if assumed:
         found.append(
             f"These are assumed, not taken from the trace: {listed(assumed, most=len(assumed))}."
@@ -92,7 +80,7 @@ def doubts(study: Study) -> list[str]:
 
 
 def _assumed_keys(run: Run) -> set[str]:
-    """Some notes only describe what the user gave."""
+    """The keys with a note of an assumption, less those whose note describes the user's input."""
     cluster, given = run.config["cluster"], set()
     if any(cluster.get(key) for key in ("nodes", "file", "node_groups")):
         given.add("cluster.nodes")
@@ -118,9 +106,9 @@ def _certainty(study: Study) -> str:
     return f"{said} A replay shows likely changes in order and waits; it does not replace a pilot."
 
 
-def _one_run(study: Study, evidence: ReportData) -> Iterator[tuple[str, list[str]]]:
-    (one,) = evidence.readings.values()
-    metrics, jobs = one.run.metrics, one.jobs
+def _one_run(study: Study, report: ReportData) -> Iterator[tuple[str, list[str]]]:
+    ((label, data),) = report.runs.items()
+    values, jobs = data.run.metrics, data.jobs
     if jobs.empty:
         yield "What happens", ["No job was measured."]
         return
@@ -128,29 +116,29 @@ def _one_run(study: Study, evidence: ReportData) -> Iterator[tuple[str, list[str
     if waited := int((jobs.wait > 0).sum()):
         said = [
             f"{waited:,} of {counted(len(jobs), 'job')} {'waits' if waited == 1 else 'wait'}. The "
-            f"mean wait is {human_time(metrics['wait_mean_s'])}, "
-            + f"9 in 10 wait at most {human_time(metrics['wait_p90_s'])}, " * (len(jobs) >= 10)
-            + f"and the longest is {human_time(metrics['wait_max_s'])}."
+            f"mean wait is {human_time(values['wait_mean_s'])}, "
+            + f"9 in 10 wait at most {human_time(values['wait_p90_s'])}, " * (len(jobs) >= 10)
+            + f"and the longest is {human_time(values['wait_max_s'])}."
         ]
-    if waited and evidence.simulated:
-        shares = one.waits_by_cause.share
+    if waited and report.simulated:
+        shares = report.waits("cause")[label].share
         said.append(f"For {shares.max():.0%} of the queued GPU time, {_BECAUSE[shares.idxmax()]}.")
-    if metrics["utilization"] >= 0:
-        said.append(f"Utilization is {percent(metrics['utilization'])}.")
-    if (preemptions := metrics["preemptions"]) > 0:
+    if values["utilization"] >= 0:
+        said.append(f"Utilization is {percent(values['utilization'])}.")
+    if (preemptions := values["preemptions"]) > 0:
         said.append(
             f"Jobs are preempted {counted(int(preemptions), 'time')}, and interruptions lose "
-            f"{numbers.whole(metrics['lost_gpu_hours'])} GPU-hours of work."
+            f"{numbers.whole(values['lost_gpu_hours'])} GPU-hours of work."
         )
     yield "What happens", [" ".join(said)]
-    if whom := list(_worst_served(evidence)):
+    if whom := list(_worst_served(report)):
         yield "For whom", whom
 
 
-def _worst_served(evidence: ReportData) -> Iterator[str]:
+def _worst_served(report: ReportData) -> Iterator[str]:
     said = []
     for by, among in (("size", "By size, the"), ("team", "The")):
-        means = next(iter(evidence.waits(by).values())).wait_mean_s.astype(float)
+        means = next(iter(report.waits(by).values())).wait_mean_s.astype(float)
         if means.nunique() > 1:
             most, least = (
                 f"{_name(by, group)} ({human_time(means[group])})"
@@ -175,10 +163,11 @@ def _arrow(metric: str, row: pd.Series) -> str:
 def _changes(study: Study) -> Iterator[str]:
     results = study.results[study.results.cell.isin(list(study.runs))]
     cells = list(intervals.differences(results).groupby("cell", sort=False))
+    mentioned = list(map(metrics.named, dict.fromkeys([*topics.headlines(study), *metrics.NAMES])))
     for cell, own in cells[:_MOST_CELLS]:
         rows = own.set_index("metric")
         said = [_mean_wait(study, cell, rows)]
-        if topics.arrivals_differ(study) and (work := next(iter(topics.THROUGHPUT))) in rows.index:
+        if topics.arrivals_differ(study) and (work := topics.THROUGHPUT[0]) in rows.index:
             unclear = study.replicates > 1 and not rows.detectable[work]
             said.append(
                 f"Arrivals follow the schedule, so throughput counts too: "
@@ -186,20 +175,17 @@ def _changes(study: Study) -> Iterator[str]:
                 f"{', which is no detectable change' * unclear}."
             )
         clear = rows[rows.detectable] if study.replicates > 1 else rows[rows.difference != 0]
+        changed = [metric for metric in mentioned if metric.phrase and metric.name in clear.index]
         for word, sign in (("Better", -1), ("Worse", 1)) if len(cells) <= _MOST_IN_FULL else ():
             named = [
-                f"{name} ({_arrow(metric, clear.loc[metric])})"
-                for metric, name in _VERDICTS.items()
-                if metric in clear.index and sign * _worsening(metric, clear.difference[metric]) > 0
+                f"{metric.phrase} ({_arrow(metric.name, clear.loc[metric.name])})"
+                for metric in changed
+                if sign * worsening(metric.worse, clear.difference[metric.name]) > 0
             ]
             said += [f"{word}: {listed(named, most=len(named))}."] if named else []
         yield from said if len(cells) == 1 else [" ".join(said)]
     if len(cells) > _MOST_CELLS:
         yield f"The tables below have {counted(len(cells) - _MOST_CELLS, 'more setting')}."
-
-
-def _worsening(metric: str, change: float) -> float:
-    return directions.worsening(directions.WORSE.get(metric, directions.HIGHER), change)
 
 
 def _mean_wait(study: Study, cell: str, rows: pd.DataFrame) -> str:
@@ -219,7 +205,7 @@ def _mean_wait(study: Study, cell: str, rows: pd.DataFrame) -> str:
 
 
 def _for_whom(study: Study, shifts: list[gains.Shift]) -> list[str]:
-    """Those who pay come first."""
+    """Say which groups wait longer, then which wait less, then for which it is unclear."""
     tables = {shift.by: shift.of("wait_mean_s") for shift in shifts}
     sure = study.replicates > 1
     said = []
@@ -245,6 +231,7 @@ def _for_whom(study: Study, shifts: list[gains.Shift]) -> list[str]:
 
 
 def _some(by: str, rows: pd.DataFrame) -> str:
+    """Name the groups whose mean wait changes most."""
     rows = rows.sort_values("difference", key=abs, ascending=False, kind="stable")
     named = [
         f"{_name(by, group) if by == 'kind' else group} ({_arrow('wait_mean_s', row)})"
@@ -265,4 +252,4 @@ def _spread(study: Study) -> list[str]:
 def _range(measure: Measure, means: pd.Series) -> str:
     low, high = map(numbers.shown(measure.metric), (means.min(), means.max()))
     reach = f"{low} in each of" if low == high else f"from {low} to {high} over"
-    return f"{numbers.title(measure)}: {reach} {counted(len(means), 'setting')}."
+    return f"{measure.title}: {reach} {counted(len(means), 'setting')}."

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from sim.analysis import choice
 from sim.analysis.objectives import Measure
-from sim.report import numbers, slices, sweeps
-from sim.report.figures import maps, style
+from sim.report import sweep_axes, sweeps
+from sim.report.figures import style, sweep
 from sim.store.study import Study
 
 _MOST_SLICES = 6
@@ -25,8 +25,8 @@ def content(study: Study) -> dict[str, Any]:
     with style.house_style():
         for section, caption, figure in pictures(study):
             found[section].append((caption, style.as_data_uri(figure)))
-    axes = slices.axes_of(study.varied)
-    count = len(slices.slices(study.varied, axes[0], axes[-1])) if axes else 0
+    axes = sweep_axes.axes_of(study.varied)
+    count = len(sweep_axes.slices(study.varied, axes[0], axes[-1])) if axes else 0
     return {
         "keys": list(dict.fromkeys(key for own in study.varied.values() for key in own)),
         "advice": sweeps.advice(study),
@@ -34,7 +34,7 @@ def content(study: Study) -> dict[str, Any]:
         "cells": sweeps.cell_table(study),
         "topic_cells": sweeps.topic_table(study),
         "pictures": found,
-        "front": [numbers.title(Measure(metric)) for metric in choice.front_metrics(study)],
+        "front": [Measure(metric).title for metric in choice.front_metrics(study)],
         "slices": (_MOST_SLICES, count) if count > _MOST_SLICES else None,
     }
 
@@ -42,18 +42,18 @@ def content(study: Study) -> dict[str, Any]:
 def pictures(study: Study) -> Iterator[Picture]:
     tables, advice = sweeps.tables_of(study), study.recommendation
     estimates = {measure: measure.estimates(tables) for measure in sweeps.measures(study)}
-    axes = slices.axes_of(study.varied)
+    axes = sweep_axes.axes_of(study.varied)
     for x, y in zip(axes, [*reversed(axes)] if len(axes) > 1 else [None], strict=False):
-        parts = slices.slices(study.varied, x, y)
+        parts = sweep_axes.slices(study.varied, x, y)
         if advice:  # so that its slice is never among those left out
             parts.sort(key=lambda part: advice.cell not in part.cells.values())
         references = [label for label, own in study.varied.items() if x.key not in own]
         for part in parts[:_MOST_SLICES]:
             if x is axes[0] and y and len({value for _, value in part.cells}) > 1:
-                yield Picture("heat", part.name, maps.heat(estimates, part, x, y, advice))
+                yield Picture("heat", part.name, sweep.heat(estimates, part, x, y, advice))
             if x is axes[0] or x.is_ordered:
-                yield Picture("curves", part.name, maps.curves(estimates, part, x, y, references))
+                yield Picture("curves", part.name, sweep.curves(estimates, part, x, y, references))
     metrics = choice.front_metrics(study)
     three = {Measure(metric): estimates[Measure(metric)] for metric in metrics}
     best = choice.pareto_front(study.results, metrics)
-    yield Picture("front", "", maps.front(three, sweeps.ranked(study), best, advice))
+    yield Picture("front", "", sweep.front(three, sweeps.ranked(study), best, advice))

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from sim.analysis import choice, directions, objectives
+from sim.analysis import choice, objectives, user_metrics
+from sim.analysis.metric import HIGHER, worsening
 from sim.analysis.objectives import Measure
 from sim.model.errors import some_of
 from sim.model.units import counted
@@ -17,7 +18,7 @@ def tables_of(study: Study) -> Tables:
 
 
 def measures(study: Study) -> list[Measure]:
-    """The objective, then the three of the Pareto front, then one more wait if there is room."""
+    """The four measures drawn: any objective, those of the Pareto front, and another wait."""
     advice = study.recommendation
     first = [objectives.parse_objective(advice.objective).measure] if advice else []
     found = dict.fromkeys([*first, *map(Measure, choice.front_metrics(study))])
@@ -28,36 +29,37 @@ def measures(study: Study) -> list[Measure]:
 
 
 def ranked(study: Study) -> list[str]:
-    """The recommended first, then the rest that keep the limits, by the objective."""
+    """The cells from best to worst by the objective, with those that miss a limit last."""
     cells, advice = list(study.results.cell.unique()), study.recommendation
     if advice is None:
         return cells
     measure, worse = objectives.parse_objective(advice.objective)
-    costs = measure.estimates(tables_of(study))["mean"] * directions.worsening(worse, 1)
+    costs = measure.estimates(tables_of(study))["mean"] * worsening(worse, 1)
     return sorted(costs.sort_values(kind="stable").index, key=advice.misses.__contains__)
 
 
 def cell_table(study: Study) -> pd.DataFrame:
-    """Text, with a row for each cell."""
-    work = next(iter(topics.THROUGHPUT)) if topics.arrivals_differ(study) else "goodput"
-    table = _by_cell(study, [*measures(study), Measure(work), Measure("preemptions")])
+    """A table of text, with a row for each cell."""
+    work = topics.THROUGHPUT[0] if topics.arrivals_differ(study) else "goodput"
+    more = [work, "preemptions", *user_metrics.names_in(study.results)]
+    table = _by_cell(study, [*measures(study), *map(Measure, more)])
     front = choice.pareto_front(study.results, choice.front_metrics(study))
     notes = [", ".join(_notes(cell, study.recommendation, front)) for cell in table.index]
     return table.assign(Notes=notes)
 
 
 def topic_table(study: Study) -> pd.DataFrame:
-    """The same rows, with a column or two for each of repairs, sessions and so on that occurs."""
+    """A row for each cell, and a column or two for each topic that occurs, such as repairs."""
     present = topics.present(study)
     most = 1 if len(present) > 3 else 2
-    return _by_cell(study, [Measure(name) for one in present for name in list(one.lines)[:most]])
+    return _by_cell(study, [Measure(name) for topic in present for name in topic.metrics[:most]])
 
 
 def _by_cell(study: Study, wanted: list[Measure]) -> pd.DataFrame:
     cells, columns = ranked(study), {}
     for measure in wanted:
         found = measure.estimates(tables_of(study)).loc[cells]
-        columns[numbers.title(measure)] = [
+        columns[measure.title] = [
             numbers.interval(measure.metric, mean, margin) for mean, margin, _ in found.to_numpy()
         ]
     return pd.DataFrame(columns, cells).rename_axis("Cell")
@@ -102,7 +104,7 @@ def _for_a_choice(study: Study, chosen: Recommendation, cell: str) -> Iterator[s
         among = f"those that keep {' and '.join(chosen.require)} ({keeping:,} of {count:,})"
     yield f"Recommended: {cell}."
     yield (
-        f"It has the {'lowest' if worse == directions.HIGHER else 'highest'} {measure} of "
+        f"It has the {'lowest' if worse == HIGHER else 'highest'} {measure} of "
         f"{among}: {_estimate(measure, tables_of(study), cell)}."
     )
     if study.replicates == 1:

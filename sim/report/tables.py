@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-import numpy as np
 import pandas as pd
 
-from sim.analysis import spending
+from sim.analysis.budgets import by_account
+from sim.analysis.bursts import by_team
 from sim.analysis.episodes import Episode
-from sim.analysis.waits import share
+from sim.analysis.gpu_hours import USES, by_use
+from sim.analysis.statistics import share
 from sim.model.units import counted, human_time
 from sim.report import numbers
 from sim.report.numbers import percent, whole
-from sim.report.report_data import ReportData, Tables
+from sim.report.report_data import ByLabel, ReportData
 
 MOST_ROWS = 3000
 _MOST_IN_THE_WAY = 6
 
 _Columns = Mapping[str, tuple[str, Callable[[float], str]]]
+"""For each column: its short heading in this table, and how to write its values."""
 _WAITS: _Columns = {
     "share": ("Of queued GPU time", percent),
     "jobs": ("Jobs", whole),
@@ -47,7 +49,7 @@ _TACTICS: _Columns = {
 }
 
 
-def _by_row(tables: Tables, rows: Sequence[str], columns: _Columns, name: str) -> pd.DataFrame:
+def _by_row(tables: ByLabel, rows: Sequence[str], columns: _Columns, name: str) -> pd.DataFrame:
     """A line for each row and run. `attrs` counts the rows that there is no room for."""
     shown = {key: how for key, how in columns.items() if all(key in t for t in tables.values())}
     records = {label: table.to_dict("index") for label, table in tables.items()}
@@ -64,44 +66,37 @@ def _by_row(tables: Tables, rows: Sequence[str], columns: _Columns, name: str) -
     return table
 
 
-def waits(evidence: ReportData, by: str) -> pd.DataFrame:
-    return _by_row(evidence.waits(by), evidence.rows(by), _WAITS, by.capitalize())
+def waits(report: ReportData, by: str) -> pd.DataFrame:
+    return _by_row(report.waits(by), report.rows(by), _WAITS, by.capitalize())
 
 
-def budgets(evidence: ReportData) -> pd.DataFrame:
-    tables = {label: one.budgets for label, one in evidence.drawn.items()}
-    return _by_row(tables, evidence.tree, _BUDGETS, "Account")
+def budgets(report: ReportData) -> pd.DataFrame:
+    tables = {label: by_account(data) for label, data in report.drawn.items()}
+    return _by_row(tables, report.tree, _BUDGETS, "Account")
 
 
-def bursts(evidence: ReportData) -> pd.DataFrame:
-    tables = {
-        label: pd.DataFrame(
-            [
-                (own.hours, *(share(own.held.sum(), of.sum()) for of in (own.due, own.wanted)))
-                for own in one.bursts.values()
-            ],
-            list(one.bursts),
-            list(_BURSTS),
-        )
-        for label, one in evidence.drawn.items()
-    }
-    teams = [team for team in evidence.teams if any(team in own.index for own in tables.values())]
+def bursts(report: ReportData) -> pd.DataFrame:
+    tables = {}
+    for label, data in report.drawn.items():
+        rows = [(own.hours, own.multiple, own.served) for own in by_team(data).values()]
+        tables[label] = pd.DataFrame(rows, list(by_team(data)), list(_BURSTS))
+    teams = [team for team in report.teams if any(team in own.index for own in tables.values())]
     return _by_row(tables, teams, _BURSTS, "Team")
 
 
-def tactics(evidence: ReportData) -> pd.DataFrame:
+def tactics(report: ReportData) -> pd.DataFrame:
     tables = {}
-    for label, one in evidence.drawn.items():
-        groups = one.run.gaming.groupby(one.run.gaming.tactics.replace("", "(honest)"))
+    for label, data in report.drawn.items():
+        groups = data.run.gaming.groupby(data.run.gaming.tactics.replace("", "(honest)"))
         tables[label] = groups[["honest_delay", "delay"]].mean().assign(jobs=groups.size())
     rows = sorted({row for table in tables.values() for row in table.index})
     return _by_row(tables, rows, _TACTICS, "Tactics")
 
 
-def gpu_hours(evidence: ReportData) -> pd.DataFrame:
-    """Uses that no run has are left out."""
-    hours = pd.DataFrame({label: one.gpu_hours for label, one in evidence.simulated.items()})
-    uses = [use for use in spending.USES if any(own[use] for _, own in hours.items())]
+def gpu_hours(report: ReportData) -> pd.DataFrame:
+    """GPU-hours by use, with a column for each run. Uses that no run has are left out."""
+    hours = pd.DataFrame({label: by_use(data) for label, data in report.simulated.items()})
+    uses = [use for use in USES if any(own[use] for _, own in hours.items())]
     columns = {
         label: [f"{whole(own[use])} ({percent(share(own[use], own.sum()))})" for use in uses]
         for label, own in hours.items()
@@ -112,41 +107,37 @@ def gpu_hours(evidence: ReportData) -> pd.DataFrame:
 def episodes(found: Sequence[Episode], end_s: float) -> pd.DataFrame:
     rows = [
         {
-            "From": numbers.moment(one.start, end_s),
-            "Lasting": human_time(one.end - one.start),
-            "GPU-hours stranded": whole(one.gpu_hours),
-            "Waiting job": one.job.job_id,
-            "Team": one.job.account,
-            "It needed": counted(one.job.gpus, "GPU"),
-            "Available, scattered": counted(one.stranded_gpus, "GPU"),
+            "From": numbers.moment(episode.start, end_s),
+            "Lasting": human_time(episode.end - episode.start),
+            "GPU-hours stranded": whole(episode.gpu_hours),
+            "Waiting job": episode.job.job_id,
+            "Team": episode.job.account,
+            "It needed": counted(episode.job.gpus, "GPU"),
+            "Available, scattered": counted(episode.stranded_gpus, "GPU"),
         }
-        for one in found
+        for episode in found
     ]
-    return pd.DataFrame(rows, _numbered(len(rows))).rename_axis("Episode")
+    return pd.DataFrame(rows, [str(n + 1) for n in range(len(rows))]).rename_axis("Episode")
 
 
 def in_the_way(found: Sequence[Episode]) -> pd.DataFrame:
-    rows, numbers_of = [], []
-    for number, one in zip(_numbered(len(found)), found, strict=True):
-        for stay in one.in_the_way.head(_MOST_IN_THE_WAY).itertuples():
-            protected_s = min(stay.protected_until, stay.end) - one.moment
-            numbers_of.append(number)
+    rows, labels = [], []
+    for number, episode in enumerate(found, 1):
+        for attempt in episode.in_the_way.head(_MOST_IN_THE_WAY).itertuples():
+            protected_s = min(attempt.protected_until, attempt.end) - episode.moment
+            labels.append(str(number))
             rows.append(
                 {
-                    "Job": stay.job_id,
-                    "Team": stay.account,
-                    "GPUs in the way": whole(stay.held),
-                    "Stayed another": human_time(stay.end - one.moment),
+                    "Job": attempt.job_id,
+                    "Team": attempt.account,
+                    "GPUs in the way": whole(attempt.held),
+                    "Stayed another": human_time(attempt.end - episode.moment),
                     "Protected for": human_time(protected_s) if protected_s > 0 else "none",
                 }
             )
-        if len(rest := one.in_the_way.iloc[_MOST_IN_THE_WAY:]):
-            numbers_of.append(number)
+        if len(rest := episode.in_the_way.iloc[_MOST_IN_THE_WAY:]):
+            labels.append(str(number))
             rows.append(
                 {"Job": f"and {len(rest):,} more", "GPUs in the way": whole(rest.held.sum())}
             )
-    return pd.DataFrame(rows, numbers_of).fillna("").rename_axis("Episode")
-
-
-def _numbered(count: int) -> list[str]:
-    return list(map(str, np.arange(1, count + 1)))
+    return pd.DataFrame(rows, labels).fillna("").rename_axis("Episode")

@@ -1,82 +1,59 @@
-"""Repairs, interactive jobs, gaming and feedback: the metrics of those that a study has."""
+"""Which metrics a report shows: the headlines, and the topics that only some studies have."""
 
 from typing import NamedTuple
 
+from sim.analysis import user_metrics
 from sim.store.study import Study
 
 
 class Topic(NamedTuple):
     name: str
     title: str
-    lines: dict[str, str]
-    """Labels by metric. A sweep's table has room for the first one or two."""
+    metrics: tuple[str, ...]
+    """The most telling come first, since a sweep's table has room for only one or two."""
 
 
-_REPAIRS = Topic(
-    "repairs",
-    "Repairs",
-    {
-        "repairs_needing_person": "Repairs that need a person",
-        "outage_share": "Capacity lost to outages",
-        "outage_gpu_hours": "GPU-hours lost to outages",
-        "drain_mean_s": "Mean time to drain",
-        "drain_p90_s": "p90 time to drain",
-        "drains": "Drains",
-        "node_failures": "Node failures",
-    },
+_WAITS = ("wait_mean_s", "wait_p50_s", "wait_p90_s", "wait_p99_s", "wait_gpu_weighted_s")
+THROUGHPUT = ("throughput_gpu_hours_per_day", "throughput_jobs_per_day")
+_OTHERS = (
+    *("utilization", "goodput", "placement_share", "fragmentation", "queued_share_fragmentation"),
+    *("queued_share_protection", "fairness_worst", "preemptions", "lost_gpu_hours"),
+    *("goodput_value", "lost_cost", "jobs_abandoned", "offered_load"),
+    "backlog_growth_gpus_per_day",
 )
-_INTERACTIVE = Topic(
-    "interactive",
-    "Interactive jobs",
-    {
-        "interactive_wait_mean_s": "Mean interactive wait",
-        "interactive_interrupted_share": "Sessions interrupted",
-        "interactive_first_wait_p90_s": "p90 wait to start a session",
-        "interactive_lost_gpu_hours": "GPU-hours of lost sessions",
-        "idle_holding_share": "Capacity held idle",
-        "interactive_jobs": "Sessions",
-    },
+_ONLY_IF_ANY = ("placement_share", "jobs_abandoned")
+_OF_REPAIRS = (
+    *("repairs_needing_person", "outage_share", "outage_gpu_hours", "drain_mean_s", "drain_p90_s"),
+    *("drains", "node_failures"),
 )
-_GAMING = Topic(
-    "gaming",
-    "Gaming the rules",
-    {
-        "gaming_gain_s": "Gain from gaming, per job",
-        "gaming_cost_s": "Cost to others, per job",
-        "gaming_resistance": "Resistance to gaming",
-    },
+_OF_SESSIONS = (
+    *("interactive_wait_mean_s", "interactive_interrupted_share", "interactive_first_wait_p90_s"),
+    *("interactive_lost_gpu_hours", "idle_holding_share", "interactive_jobs"),
 )
-BURSTS = Topic(
-    "bursts",
-    "Bursts",
-    {
-        "burst_served": "Demand served in bursts",
-        "burst_multiple": "Use in bursts, times the grant",
-        "burst_hours": "Team-hours of bursts",
-    },
-)
-THROUGHPUT = {
-    "throughput_gpu_hours_per_day": "Throughput, GPU-hours a day",
-    "throughput_jobs_per_day": "Throughput, jobs a day",
-}
-TITLES = THROUGHPUT | {
-    metric: label
-    for topic in (_REPAIRS, _INTERACTIVE, _GAMING, BURSTS)
-    for metric, label in topic.lines.items()
-}
+_OF_GAMING = ("gaming_gain_s", "gaming_cost_s", "gaming_resistance")
+_REPAIRS = Topic("repairs", "Repairs", _OF_REPAIRS)
+_INTERACTIVE = Topic("interactive", "Interactive jobs", _OF_SESSIONS)
+_GAMING = Topic("gaming", "Gaming the rules", _OF_GAMING)
+BURSTS = Topic("bursts", "Bursts", ("burst_served", "burst_multiple", "burst_hours"))
+
+
+def headlines(study: Study) -> list[str]:
+    """The rows of the first table. Where arrivals differ, throughput stands beside the waits."""
+    others = (name for name in _OTHERS if name not in _ONLY_IF_ANY or _occurs(study, name))
+    own = user_metrics.names_in(study.results)
+    return [*_WAITS, *THROUGHPUT * arrivals_differ(study), *others, *own]
 
 
 def present(study: Study) -> list[Topic]:
-    """Any trace has bursts, so they count only beside some other behaviour."""
+    """The study's topics. Any trace has bursts, so they count only beside another topic."""
     gamed = "gaming_resistance" in study.results and study.results.gaming_resistance.notna().any()
-    found = [_REPAIRS] * occurs(study, "drains", "node_failures", "outage_share")
-    found += [_INTERACTIVE] * occurs(study, "interactive_jobs") + [_GAMING] * bool(gamed)
-    return found + [BURSTS] * (
-        bool(found or arrivals_differ(study)) and occurs(study, "burst_hours")
-    )
+    found = [_REPAIRS] * _occurs(study, "drains", "node_failures", "outage_share")
+    found += [_INTERACTIVE] * _occurs(study, "interactive_jobs") + [_GAMING] * bool(gamed)
+    is_eventful = bool(found) or arrivals_differ(study)
+    return found + [BURSTS] * (is_eventful and _occurs(study, "burst_hours"))
 
 
-def occurs(study: Study, *metrics: str) -> bool:
+def _occurs(study: Study, *metrics: str) -> bool:
     return bool((study.results.reindex(columns=list(metrics)).abs() > 1e-9).any(axis=None))
 
 

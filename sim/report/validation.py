@@ -5,22 +5,14 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from sim.analysis import agreement
+from sim.analysis import agreement, metrics
 from sim.analysis.agreement import SIDES, Agreement
 from sim.model.units import counted, human_time
 from sim.report import numbers
 from sim.store.study import Study
 
-_CHECKS = {
-    "wait_mean_s": "Mean wait",
-    "wait_p50_s": "Median wait",
-    "wait_p90_s": "p90 wait",
-    "utilization": "Utilization",
-    "wait_by_size": "Mean wait of each job size",
-    "wait_by_account": "Mean wait of each account",
-    "wait_by_period": "Mean wait of each period",
-}
 _GROUPINGS = {"size": "job size", "account": "account", "period": "period"}
+_BY_GROUP = {f"wait_by_{by}": f"Mean wait of each {noun}" for by, noun in _GROUPINGS.items()}
 _VERDICTS = {
     "good": "Trust the replay for the level of waits, and for who waits and when.",
     "fair": "Trust the replay for overall waits, but not for waits by {missed}.",
@@ -33,26 +25,30 @@ _TELLING_SHARE = 0.2
 
 
 def verdict(found: Agreement) -> str:
-    missed = ", or by ".join(_GROUPINGS[one] for one in found.missed_groupings())
+    missed = ", or by ".join(_GROUPINGS[by] for by in found.missed_groupings())
     return f"Verdict: {found.verdict}. {_VERDICTS[found.verdict].format(missed=missed)}"
 
 
 def checks(found: Agreement) -> pd.DataFrame:
     rows = {}
-    for one in found.checks.itertuples():
-        if one.Index == "utilization":
-            error = numbers.interval("utilization", one.error, math.nan, change=True)
+    for row in found.checks.itertuples():
+        if row.Index == "utilization":
+            error = numbers.interval("utilization", row.error, math.nan, change=True)
         else:
-            error = _relative(one.error, signed=not one.Index.startswith("wait_by"))
-        values = (one.recorded, one.simulated)
-        shown = ["" if math.isnan(value) else numbers.shown(one.Index)(value) for value in values]
-        rows[_CHECKS[one.Index]] = [*shown, error, one.grade]
+            error = _relative(row.error, signed=row.Index not in _BY_GROUP)
+        values = (row.recorded, row.simulated)
+        shown = ["" if math.isnan(value) else numbers.shown(row.Index)(value) for value in values]
+        rows[_BY_GROUP.get(row.Index) or metrics.named(row.Index).title] = [
+            *shown,
+            error,
+            row.grade,
+        ]
     columns = ["Recorded", "Simulated", "Error", "Agreement"]
     return pd.DataFrame(list(rows.values()), list(rows), columns)
 
 
 def by_group(found: Agreement, grouping: str) -> pd.DataFrame:
-    """Mean waits. Accounts are in order of their count of jobs."""
+    """A table of each group's mean waits. Accounts are in order of their count of jobs."""
     means = found.by(grouping)
     if grouping == "account":
         means = means.sort_values("jobs", ascending=False, kind="stable")
@@ -106,6 +102,7 @@ def _spread(study: Study, found: Agreement) -> Iterator[str]:
 
 
 def _leads(found: Agreement) -> Iterator[str]:
+    """Suggest where to look for the cause of a disagreement."""
     mean, idle = found.checks.loc["wait_mean_s"], found.idle_waiting()
     if idle["recorded"] - idle["simulated"] > _TELLING_SHARE or (
         math.isnan(idle["simulated"]) and idle["recorded"] > _TELLING_SHARE

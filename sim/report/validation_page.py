@@ -31,7 +31,7 @@ def content(study: Study) -> dict[str, Any]:
         "trusted": found.verdict in ("good", "fair"),
         "remarks": list(validation.remarks(study, found)),
         "checks": validation.checks(found),
-        "groups": [validation.by_group(found, one) for one in ("size", "account")],
+        "groups": [validation.by_group(found, by) for by in ("size", "account")],
         "figures": images,
         "period": human_time(found.period_s),
         "most_accounts": _MOST_ACCOUNTS_DRAWN,
@@ -40,7 +40,7 @@ def content(study: Study) -> dict[str, Any]:
 
 
 def figures(found: Agreement) -> dict[str, Figure]:
-    """Call it within the house style."""
+    """The figures by name. Call it within the house style."""
     drawings = {"waits": _distribution, "groups": _groups, "time": _over_time}
     return {name: draw(found) for name, draw in drawings.items() if len(found.jobs)}
 
@@ -97,7 +97,7 @@ def _over_time(found: Agreement) -> Figure:
     per, clock = time_unit(fine[-1])
     for side, run in found.runs.items():
         _steps(above, means[side].reindex(edges[:-1]) / size, edges / per, side)
-        used = timeline.gpus_held(timeline.stays(run)).averages(fine)
+        used = timeline.gpus_held(timeline.attempts(run)).averages(fine)
         _steps(below, 100 * used / timeline.capacity(run), fine / per, side)
     above.set(title=f"Mean wait by time of submission, {unit}", ylim=(0, None))
     below.set(title="Utilization, %", ylim=(0, max(103, below.get_ylim()[1])))

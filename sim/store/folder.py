@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 import yaml
 
 from sim.model.errors import InputError, some_of
+from sim.store.migration import complete_info
 from sim.store.run import Run
 from sim.store.study import Recommendation, Study
-from sim.store.tables import SCHEMAS, conform, from_arrow, to_arrow
+from sim.store.tables import SCHEMAS, empty, from_arrow, to_arrow
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
@@ -24,14 +25,16 @@ RECOMMENDATION_FILE = "recommendation.json"
 REPORT_FILE = "report.html"
 RUNS_FOLDER = "runs"
 FIGURES_FILE = Path("figures", "figures.json")
-"""Lists the files beside it that are ours."""
+"""Lists the figures that schedsim wrote, so that no other file is ever replaced."""
 
 MARKERS = (RUN_FILE, COMPARISON_FILE)
 """One of these, written last, marks a result as finished."""
 
 _FIRST_TABLES = ("jobs", "attempts", "waits", "causes", "supply", "reservations", "accounts")
-"""Those of a folder whose run.json does not list its own."""
+"""The tables of a folder whose run.json does not list them."""
 _ABOUT_A_STUDY = ("kind", "varied", "warnings", "cautions", "failures", "command")
+_FIELD_OF = {key: key for key in _ABOUT_A_STUDY} | {"cautions": "general_warnings"}
+"""The field of a `Study` that each key of comparison.json holds."""
 _BLANKS: dict[str, object] = {"int": 0, "bool": False, "ints": [], "busy": 1.0}
 """What a column that is newer than a folder holds there, by its name or else its type."""
 
@@ -65,7 +68,7 @@ def figure_files(folder: Path) -> list[Path]:
 
 
 def write_figures(files: Mapping[str, bytes], folder: Path) -> None:
-    """Replaces the earlier figures, and no file of anyone else's."""
+    """Replace the earlier figures, and no file of anyone else's."""
     listing, ours = folder / FIGURES_FILE, figure_files(folder)
     targets = {listing.parent / name: content for name, content in files.items()}
     for path in (listing, *targets):
@@ -134,7 +137,6 @@ def read_run(folder: Path, *, tuples: bool = True) -> Run:
         )
     info = _read_versioned(folder / RUN_FILE)
     written = info.pop("tables", _FIRST_TABLES)
-    info.setdefault("jobs_generated", 0)
     try:
         tables = {
             name: from_arrow(name, _read_table(folder, name, name in written), tuples=tuples)
@@ -142,6 +144,7 @@ def read_run(folder: Path, *, tuples: bool = True) -> Run:
         }
         stored = json.loads((folder / "metrics.json").read_text(encoding="utf-8"))
         config = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
+        info = complete_info(info, config)
     except (OSError, ValueError, KeyError, pa.ArrowException, yaml.YAMLError) as error:
         raise InputError(f"{folder} is damaged or incomplete: {error}") from error
     metrics = {name: math.nan if value is None else value for name, value in stored.items()}
@@ -149,11 +152,11 @@ def read_run(folder: Path, *, tuples: bool = True) -> Run:
 
 
 def _read_table(folder: Path, name: str, written: bool) -> pa.Table:
-    """A table that is newer than the folder is empty, and a newer column is blank."""
+    """Read a table. One that is newer than the folder is empty, and a newer column is blank."""
     stored = pq.read_table(folder / f"{name}.parquet") if written else pa.table({})
     if set(SCHEMAS[name]) <= set(stored.column_names):
         return stored
-    schema = to_arrow(name, conform(name, pd.DataFrame(columns=list(SCHEMAS[name])))).schema
+    schema = to_arrow(name, empty(name)).schema
     stored = stored if written else schema.remove_metadata().empty_table()
     absent = [field for field in schema if field.name not in stored.column_names]
     if absent and absent[0].name == schema[0].name:
@@ -172,7 +175,7 @@ def write_study(
     *,
     csv: bool = False,
 ) -> None:
-    """`cells` gives each label's run folders, relative to `folder`, by replicate.
+    """Write a study's own files. `cells` gives each label's run folders, relative to `folder`.
 
     The `derived` tables are for users: nothing reads them back.
     """
@@ -186,7 +189,7 @@ def write_study(
         content = {"format_version": FORMAT_VERSION, **asdict(study.recommendation)}
         _write_json(content, folder / RECOMMENDATION_FILE)
     files = sorted(path.name for path in folder.iterdir() if path.is_file())
-    about = {name: getattr(study, name) for name in _ABOUT_A_STUDY}
+    about = {key: getattr(study, field) for key, field in _FIELD_OF.items()}
     header = {"format_version": FORMAT_VERSION, "cells": cells, "files": files}
     _write_json(header | about, folder / COMPARISON_FILE)
 
@@ -194,7 +197,7 @@ def write_study(
 def read_study(folder: Path) -> Study:
     stored = _read_versioned(folder / COMPARISON_FILE)
     about: dict[str, Any] = {"kind": "compare"}
-    about |= {name: stored[name] for name in _ABOUT_A_STUDY if name in stored}
+    about |= {field: stored[key] for key, field in _FIELD_OF.items() if key in stored}
     files = ["results.parquet", *stored.get("files", [])]
     try:
         cells = list(stored["cells"].items())
@@ -239,10 +242,11 @@ def _write_json(content: dict[str, Any], path: Path) -> None:
 
 
 def _write_csv(table: pd.DataFrame, path: Path) -> None:
-    """With a byte-order mark, without which Excel misreads accents."""
+    """Write CSV with a byte-order mark, without which Excel misreads accents."""
     textual = table.select_dtypes(exclude=["number", "bool"])
     safe = {name: textual[name].map(_as_cell, na_action="ignore") for name in textual}
-    table.assign(**safe).to_csv(path, index=False, encoding="utf-8-sig")
+    header = list(map(_as_cell, table))
+    table.assign(**safe).to_csv(path, index=False, header=header, encoding="utf-8-sig")
 
 
 def _as_cell(value: object) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Run:
-    """Each field is one file of a run folder; `info` is run.json."""
+    """One replay's tables, settings and metrics, as in a run folder. `info` is run.json."""
 
     jobs: pd.DataFrame
     attempts: pd.DataFrame

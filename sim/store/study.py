@@ -15,12 +15,12 @@ class Tables(NamedTuple):
     results: pd.DataFrame
     """A row for each cell and replicate."""
     groups: pd.DataFrame
-    """The same for each team, size and kind."""
+    """A row for each cell, replicate and team, size or kind."""
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """recommendation.json. docs/sweep.md explains each field."""
+    """A sweep's choice, as in recommendation.json. docs/sweep.md explains each field."""
 
     objective: str
     require: list[str]
@@ -37,6 +37,8 @@ class Recommendation:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Study:
+    """The results of one command: its cells' metrics, some of its runs, and its warnings."""
+
     kind: str
     """`run`, `compare`, `sweep` or `validate`."""
     results: pd.DataFrame
@@ -45,8 +47,8 @@ class Study:
     runs: dict[str, Run]
     """The first replicate of each cell; in a sweep, only of the first and the recommended."""
     warnings: dict[str, list[str]]
-    """Those of each cell's first replicate."""
-    cautions: list[str] = field(default_factory=list)
+    """The warnings of each cell's first replicate."""
+    general_warnings: list[str] = field(default_factory=list)
     """Warnings about the study as a whole."""
     varied: dict[str, dict[str, str]] = field(default_factory=dict)
     """Each cell's varied keys, as they were typed."""

@@ -93,7 +93,7 @@ def conform(name: str, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def padded(name: str, table: pd.DataFrame) -> pd.DataFrame:
-    """As `conform`, with null, 0 or false in the columns that the table lacks."""
+    """Conform the table, with null, 0 or false in the columns that it lacks."""
     blanks = {"int": 0, "bool": False}
     absent = {key: blanks.get(kind) for key, kind in SCHEMAS[name].items() if key not in table}
     return conform(name, table.assign(**absent))
@@ -126,7 +126,7 @@ def to_arrow(name: str, table: pd.DataFrame) -> pa.Table:
 
 
 def from_arrow(name: str, stored: pa.Table, *, tuples: bool = True) -> pd.DataFrame:
-    """Without `tuples`, lists stay in Arrow's form, which is far quicker to read."""
+    """The table in pandas. Without `tuples`, lists stay in Arrow's form, which is far quicker."""
     lists = [column for column, kind in SCHEMAS[name].items() if kind == "ints"]
     others = [column for column in stored.column_names if column not in lists]
     table = conform(name, stored.select(others).to_pandas().assign(**dict.fromkeys(lists)))

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import sim
-from sim.analysis.explain.facts import Facts
-from sim.analysis.explain.waiting import spells_of
-from sim.analysis.explain.words import percent
+from sim.analysis.explain.history import History
+from sim.analysis.explain.text import percent
+from sim.analysis.explain.wait import spells_of
 from sim.policies import FairShare
 from tests.support import DAY, EXAMPLE, HOUR, MIN, ROOT, causes, code_blocks, job, many, replay
 
@@ -79,22 +79,22 @@ def test_the_use_of_a_budget_is_what_the_policy_computed(
     seen, start = [], FairShare._start
 
     def spy(self, job, *rest):
-        seen.append({one.name: self._tree.ratio(one) for one in self._tree.leaf(job).path[:-1]})
+        seen.append({up.name: self._tree.ratio(up) for up in self._tree.leaf(job).path[:-1]})
         return start(self, job, *rest)
 
     monkeypatch.setattr(FairShare, "_start", spy)
     policy = {"window": "3h", "max_protection": "40m", "usage": usage} | keys
     assume = {"min_runtime": "cap"} | assume
     run = replay(crowd(), policy, nodes=2, assume=assume, accounts=write("accounts", accounts))
-    facts = Facts(run)
+    history = History(run)
     assert set(run.attempts.funded) == {True, False}
-    for stay in facts.stays.itertuples():
-        uses = facts.budgets.at(stay.granted, stay.turn)
-        assert {path: uses[path].ratio for path in seen[stay.turn]} == pytest.approx(
-            seen[stay.turn], abs=1e-9
+    for attempt in history.attempts.itertuples():
+        uses = history.budgets.at(attempt.granted, attempt.turn)
+        assert {path: uses[path].ratio for path in seen[attempt.turn]} == pytest.approx(
+            seen[attempt.turn], abs=1e-9
         )
-        if stay.job_id not in set(run.reservations.job_id):
-            assert stay.funded == (uses[stay.account].ratio < 1)
+        if attempt.job_id not in set(run.reservations.job_id):
+            assert attempt.funded == (uses[attempt.account].ratio < 1)
 
 
 def test_jobs_that_start_together_see_each_others_protection(write):
@@ -210,10 +210,10 @@ def test_fragmentation_counts_the_stranded_gpus():
 
 def test_placement_algorithm_and_step_time():
     run = replay([job("j", 0, HOUR, 32)], nodes=4, racks=2, assume="default")
-    stay, text = run.attempts.iloc[0], told(run, "j")
+    attempt, text = run.attempts.iloc[0], told(run, "j")
     assert "on nodes 0-3, with 8 GPUs on each, across 2 racks" in text
     assert (
-        f"take {stay.step_time_s * 1000:.0f} ms, with gradients exchanged by {stay.algorithm}"
+        f"take {attempt.step_time_s * 1000:.0f} ms, with gradients exchanged by {attempt.algorithm}"
         in text
     )
     slow = replay([job("j", 0, HOUR, 8)], cluster={"name": "pcie"}, assume={"recorded_on": "h100"})
@@ -273,7 +273,7 @@ def test_drains_and_failures(write):
     forced = {"maintenance": str(plan), "outages": {"patience": "1m", "evict_after": "5m"}}
     assert "removed, though protected" in told(replay(jobs, "fair_share", assume=forced), "j")
     run = replay(jobs, assume={"outages": {"failures_per_node_day": 3, "repair": "1m"}})
-    first = Facts(run).when(run.outages.start[0])
+    first = History(run).when(run.outages.start[0])
     assert f"At {first} it was killed by the failure of node 0" in told(run, "j")
 
 
@@ -317,17 +317,17 @@ def test_with_everything_on_each_job_is_explained_and_its_spells_add_up(write, p
         accounts=write("a.yaml", TREE),
         until="9h",
     )
-    facts = Facts(run)
-    for one in run.jobs[run.jobs.submit <= facts.end].itertuples():
-        text = sim.explain(run, one.job_id)
+    history = History(run)
+    for row in run.jobs[run.jobs.submit <= history.end].itertuples():
+        text = sim.explain(run, row.job_id)
         assert not {"nan", "<NA>", "None", "inf"} & set(text.replace(".", " ").split())
         assert max(map(len, text.splitlines())) <= 100
-        stays, seconds = facts.stays_of(one.job_id), Counter()
-        ends = [*stays.start, facts.end if one.state == "unfinished" else -math.inf]
-        for start, end in zip([one.submit, *stays.end], ends, strict=True):
-            for spell in spells_of(facts, one, start, end):
+        attempts, seconds = history.attempts_of(row.job_id), Counter()
+        ends = [*attempts.start, history.end if row.state == "unfinished" else -math.inf]
+        for start, end in zip([row.submit, *attempts.end], ends, strict=True):
+            for spell in spells_of(history, row, start, end):
                 seconds[spell.cause] += spell.seconds
-        assert seconds == causes(run, one.job_id)
+        assert seconds == causes(run, row.job_id)
 
 
 # Names, and the command.
@@ -358,7 +358,7 @@ def test_a_job_wins_a_clash_of_names_and_a_key_settles_it(schedsim, tmp_path):
 
 
 def test_an_unknown_id_suggests_near_ones():
-    jobs = [job(one, 0, 0, 64, "a") for one in [*map(str, range(1000, 5000)), "007", "train-1"]]
+    jobs = [job(name, 0, 0, 64, "a") for name in [*map(str, range(1000, 5000)), "007", "train-1"]]
     run = replay([job("on", 0, 1, 1, "a"), *jobs])
     hints = {"7": "mean 007", "trian-1": "mean train-1", "4321x": "mean 4321,", "?": "accounts are"}
     for name, hint in hints.items():

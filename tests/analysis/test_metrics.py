@@ -5,9 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sim.analysis import directions, fairness, groups
+from sim.analysis import fairness, groups
 from sim.analysis.audit import broken_rules
 from sim.analysis.intervals import differences
+from sim.analysis.metrics import BUILT_IN
+from sim.analysis.run_data import RunData
 from tests.support import HOUR, job, many, replay, warned
 
 
@@ -101,16 +103,18 @@ def test_entitlement_is_a_share_capped_by_demand(demands, expected):
 
 def test_entitlements_do_not_depend_on_how_many_instants_are_taken_at_once(monkeypatch):
     run = replay({"gpus": 512, "span": "2d"}, "priority", 64)
-    whole = fairness.by_account(run)
+    whole = fairness.by_account(RunData(run))
     monkeypatch.setattr(fairness, "_CELLS_AT_ONCE", 1)
     assert run.attempts.end.nunique() > 1000  # the fewest that are taken
-    assert fairness.by_account(run).to_numpy() == pytest.approx(whole.to_numpy(), nan_ok=True)
+    assert fairness.by_account(RunData(run)).to_numpy() == pytest.approx(
+        whole.to_numpy(), nan_ok=True
+    )
 
 
 def test_a_team_kept_waiting_gets_less_than_its_entitlement_and_an_idle_one_is_not_wronged(write):
     jobs = [job("a", 0, HOUR, 8, "a"), job("b", 0, HOUR, 8, "b")]
     run = replay(jobs, accounts=write("t.yaml", "a: 1\nb: 1\nidle: 2"))
-    table = fairness.by_account(run)
+    table = fairness.by_account(RunData(run))
     assert table[["budget", "entitled", "used"]].to_numpy().tolist() == [[4, 4, 8], [4, 12, 8]]
     assert run.metrics["fairness_worst"] == pytest.approx(2 / 3)
     assert run.metrics["fairness_jain"] == pytest.approx(0.8)
@@ -146,8 +150,8 @@ def test_the_audit_catches_a_falsified_run(table, column, value, words):
 
 def test_every_metric_has_a_direction_unless_it_describes_the_input_or_divides_a_whole():
     names = {*replay([job("a", 0, 1, 1)]).metrics, *groups.METRICS, *groups.MONEY}
-    assert set(directions.WORSE) <= names
-    assert names - set(directions.WORSE) == {
+    assert names == set(BUILT_IN)
+    assert {name for name in names if not BUILT_IN[name].worse} == {
         *("jobs", "jobs_read", "jobs_generated", "jobs_skipped", "jobs_measured"),
         *("offered_load", "demand_mean", "demand_peak", "burst_hours", "interactive_jobs"),
         *("node_failures", "drains"),

@@ -6,8 +6,7 @@ import pytest
 import yaml
 
 import sim
-from sim.analysis import directions, groups
-from tests.support import EXAMPLE, EXAMPLE_ACCOUNTS, ROOT, replay
+from tests.support import EXAMPLE, EXAMPLE_ACCOUNTS, ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 FILE = Path("site/ci/base.yaml")
@@ -127,10 +126,6 @@ def test_a_bad_baseline_is_an_error_and_never_a_pass(changes, words):
     edit(**changes)
     with pytest.raises(sim.InputError, match=words):
         sim.check(FILE)
-
-
-def test_every_direction_is_of_a_metric_that_exists():
-    assert set(directions.WORSE) <= {*replay(EXAMPLE).metrics, *groups.METRICS, *groups.MONEY}
 
 
 def test_neither_a_closed_pipe_nor_an_error_leaves_an_old_pass(schedsim, monkeypatch):

@@ -17,7 +17,7 @@ _LAYOUT = """(() => {
   document.querySelectorAll("details").forEach((details) => { details.open = true; });
   const width = document.documentElement.clientWidth;
   const all = (query) => [...document.querySelectorAll(query)];
-  const faults = all("img").filter((one) => !one.naturalWidth).map((one) => `broken ${one.alt}`);
+  const faults = all("img").filter((img) => !img.naturalWidth).map((img) => `broken ${img.alt}`);
   if (document.documentElement.scrollWidth > width) faults.push("the page is too wide");
   if (width > 600) {  // on a phone, a table scrolls within its box
     const cut = all(".scroll, pre").filter((box) => box.scrollWidth > box.clientWidth + 1);
@@ -46,10 +46,10 @@ def faults(browser, path):
         browser.resize(width, media)
         found += [f"{fault} ({media}, {width})" for fault in browser.evaluate(_LAYOUT)]
     browser.resize(1280, media="")
-    asked = [one["request"]["url"] for one in browser.seen("Network.requestWillBeSent")]
+    asked = [seen["request"]["url"] for seen in browser.seen("Network.requestWillBeSent")]
     found += [f"request {url}" for url in asked[1:] if not url.startswith("data:")]
     for event in ("Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded"):
-        found += [f"error {one}" for one in browser.seen(event)]
+        found += [f"error {seen}" for seen in browser.seen(event)]
     return found + browser.evaluate(_LABELS)
 
 
@@ -123,7 +123,7 @@ def test_tables_sort_by_amount_and_filter_by_name(browser, page_of):
     browser.open(page := page_of("300 teams"))
     browser.evaluate("""
       all = (within, query) => [...within.querySelectorAll(query)];
-      table = all(document, "details").find((one) => /waits by team/.test(one.textContent));
+      table = all(document, "details").find((box) => /waits by team/.test(box.textContent));
       column = (n) => all(table, "tbody tr:not([hidden])").map((row) => row.cells[n].textContent);
       sortByMean = () => (table.querySelectorAll("button")[2].click(), column(2));
     """)

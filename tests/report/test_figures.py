@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import sim
-from sim.analysis import budgets, episodes, occupancy, spending, timeline
+from sim.analysis import budgets, episodes, gpu_hours, occupancy, timeline
+from sim.analysis.run_data import RunData
 from tests.report.pages import SCATTERED, svg_texts
 from tests.support import EXAMPLE, HOUR, ROOT, job, python, replay
 
@@ -45,8 +46,8 @@ def test_every_function_draws_and_is_documented(scattered):
 
 def test_the_load_can_be_drawn_for_a_run_with_some_jobs_taken_out(scattered):
     kept = scattered.jobs.iloc[1:]
-    stays = timeline.stays(replace(scattered, jobs=kept))
-    assert stays.gpus.notna().tolist() == stays.job_id.isin(kept.job_id).tolist()
+    attempts = timeline.attempts(replace(scattered, jobs=kept))
+    assert attempts.gpus.notna().tolist() == attempts.job_id.isin(kept.job_id).tolist()
     assert sim.figures.load(replace(scattered, jobs=kept)).axes
 
 
@@ -77,7 +78,7 @@ def test_gpu_hours_add_up_and_agree_with_the_metrics():
         "checkpoint_save": "20s",
     }
     run = sim.simulate({"gpus": 32, "users": 12, "span": "3d"}, "priority", assume=assume)
-    hours, (start, end) = spending.gpu_hours(run, timeline.stays(run)), timeline.measured_span(run)
+    hours, (start, end) = gpu_hours.by_use(RunData(run)), timeline.measured_span(run)
     assert hours.drop("placement").min() > 0
     assert hours.sum() == pytest.approx(32 * (end - start) / HOUR)
     assert hours["repairs"] / hours.sum() == pytest.approx(run.metrics["outage_share"])
@@ -90,7 +91,7 @@ def test_gpu_hours_add_up_and_agree_with_the_metrics():
 
 def test_faster_hardware_makes_no_use_negative():
     run = sim.simulate(EXAMPLE, "fifo", cluster={"nodes": 3}, assume={"recorded_on": "v100"})
-    hours = spending.gpu_hours(run, timeline.stays(run))
+    hours = gpu_hours.by_use(RunData(run))
     assert run.metrics["placement_share"] < 0 <= hours.min()
     assert 1 - hours["idle"] / hours.sum() == pytest.approx(run.metrics["utilization"])
 
@@ -99,12 +100,11 @@ def test_budgets_add_up_the_tree_and_follow_a_team_over_time(write):
     tree = "lab: {weight: 3, children: {a: {weight: 1}, b: {weight: 2}}}\nquiet: {weight: 1}\n"
     jobs = [job("a", 0, 4 * HOUR, 2, "a"), job("b", 0, HOUR, 4, "b"), job("c", 2 * HOUR, 9, 1, "b")]
     run = replay(jobs, accounts=write("tree.yaml", tree))
-    table = budgets.down_the_tree(run)
+    table = budgets.by_account(RunData(run))
     assert budgets.in_tree_order(table.used) == ["lab", "lab/a", "lab/b", "quiet"]
     assert table.granted.tolist() == pytest.approx([12, 4, 8, 4])
     assert table.used.tolist() == pytest.approx([8, 4, 4, 0])
-    own = (t[t.account == "lab/b"] for t in (timeline.stays(run), timeline.wanted(run)))
-    course = budgets.course(run, "lab/b", *own, np.array([0.0, HOUR, 2 * HOUR]))
+    course = budgets.over_time(RunData(run), "lab/b", np.array([0.0, HOUR, 2 * HOUR]))
     assert np.array(course).tolist() == [[4, 4], [4, 0], [4, 0], [0, 0]]
 
 
@@ -112,29 +112,29 @@ def test_the_picture_has_each_gpus_holder_and_the_nodes_under_repair(write):
     plan = write("plan.csv", f"node,start,duration\n1,{HOUR},{HOUR}\n")
     run = replay(SCATTERED[:2], nodes=2, assume={"maintenance": plan})
     times = np.array([0.5, 2.5]) * HOUR
-    early, late = occupancy.picture(run, timeline.stays(run), ["speech"], times).T.tolist()
+    early, late = occupancy.picture(RunData(run), ["speech"], times).T.tolist()
     assert early == [1] * 5 + [occupancy.IDLE] * 3 + [0] * 4 + [occupancy.IDLE] * 4
     assert (late.count(0), late.count(1)) == (4, 0)
-    closed = occupancy.picture(run, timeline.stays(run), [], run.outages.emptied.to_numpy(float))
+    closed = occupancy.picture(RunData(run), [], run.outages.emptied.to_numpy(float))
     assert closed[8:, 0].tolist() == [occupancy.IN_REPAIR] * 8
 
 
 def test_without_the_jobs_in_the_way_the_waiting_job_fits():
     run = sim.simulate({"gpus": 64, "users": 30, "span": "3d"}, "fair_share", warmup=0)
-    stays, span = timeline.stays(run), timeline.measured_span(run)
-    found = episodes.worst(run, stays, span, 1000)
+    attempts, span = timeline.attempts(run), timeline.measured_span(run)
+    found = episodes.worst(RunData(run), span, 1000)
     assert len(found) > 3
     stranded = run.metrics["fragmentation"] * 64 * (span[1] - span[0]) / HOUR
-    assert sum(one.gpu_hours for one in found) == pytest.approx(stranded)
-    for one in found:
-        running = stays[(stays.start <= one.moment) & (one.moment < stays.end)]
-        assert one.job.gpus <= one.stranded_gpus
-        assert room_for(one.job.gpus, running.drop(one.in_the_way.index))
-        assert not room_for(one.job.gpus, running)
+    assert sum(episode.gpu_hours for episode in found) == pytest.approx(stranded)
+    for episode in found:
+        running = attempts[(attempts.start <= episode.moment) & (episode.moment < attempts.end)]
+        assert episode.job.gpus <= episode.stranded_gpus
+        assert room_for(episode.job.gpus, running.drop(episode.in_the_way.index))
+        assert not room_for(episode.job.gpus, running)
 
 
 def room_for(gpus, running):
-    seats = occupancy.seats(running)
-    free = np.sort(8 - np.bincount(seats.node, seats.gpus, 8))[::-1]
+    placed = occupancy.allocations(running)
+    free = np.sort(8 - np.bincount(placed.node, placed.gpus, 8))[::-1]
     parts = [8] * (gpus // 8) + [gpus % 8] * bool(gpus % 8)
     return (free[: len(parts)] >= parts).all()

@@ -79,7 +79,7 @@ def test_what_was_given_is_not_called_assumed(write):
     jobs = pd.DataFrame(SCATTERED)
     for settings, assumed in (({}, True), ({"cluster": cluster, "accounts": accounts}, False)):
         sim.simulate(jobs, out=cluster.parent / "o", report=False, **settings)
-        said = summary_text.doubts(studies.reopen(cluster.parent / "o"))[-1]
+        said = summary_text.warnings(studies.reopen(cluster.parent / "o"))[-1]
         assert ("cluster's size" in said, "budgets" in said) == (assumed, assumed)
 
 
@@ -163,7 +163,7 @@ def test_degenerate_runs_have_a_page(tmp_path, jobs, settings):
 
 
 def test_with_many_teams_figures_show_the_largest_and_tables_all(tmp_path):
-    jobs = [one for n in range(30) for one in many(f"{n}-", 1, n, 60 + n, 4, f"team{n:02d}")]
+    jobs = [row for n in range(30) for row in many(f"{n}-", 1, n, 60 + n, 4, f"team{n:02d}")]
     replay(jobs, out=tmp_path)
     page = page_in(tmp_path)
     drawn = figure_texts(page)["The median, p90, p99 and mean wait by team"]

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from sim.analysis.explain.account import tell_account
-from sim.analysis.explain.facts import Facts
+from sim.analysis.explain.history import History
 from sim.analysis.explain.job import tell_guest, tell_job
-from sim.analysis.explain.words import Page
+from sim.analysis.explain.text import Page
 from sim.model.errors import InputError, some_of
 from sim.model.text import listed, printable
 from sim.model.units import counted
@@ -17,13 +17,13 @@ from sim.store.folder import read_run
 from sim.store.run import Run
 
 _MOST_COMPARED = 2000
-"""Ids that are ranked by their likeness to an unknown one."""
+"""At most this many ids are ranked by their likeness to an unknown one."""
 
 
 def explain(
     run: Run | str | PathLike[str], job_id: str | int | None = None, *, account: str | None = None
 ) -> str:
-    """What happened to a job and why; or to an account, if no job has that name.
+    """Say what happened to a job and why; or to an account, if no job has that name.
 
     `run` is a Run or its folder. `account` is a full path, or the end of just one.
     """
@@ -35,34 +35,34 @@ def explain(
         raise InputError(f"explain takes a Run or its folder, not a {type(run).__name__}.")
     if run.is_recorded:
         raise InputError("This run is the trace's own record, which does not say why jobs waited.")
-    name, page, facts = str(account if job_id is None else job_id), Page(), Facts(run)
-    paths = [path for path in facts.paths if path == name]
-    paths = paths or [path for path in facts.paths if path.endswith(f"/{name}")]
+    name, page, history = str(account if job_id is None else job_id), Page(), History(run)
+    paths = [path for path in history.paths if path == name]
+    paths = paths or [path for path in history.paths if path.endswith(f"/{name}")]
     ids = (
         pd.concat([run.jobs.job_id, run.guests.job_id]) if account is None else run.jobs.job_id[:0]
     )
     if (ids == name).any():
-        (tell_guest if (run.guests.job_id == name).any() else tell_job)(page, facts, name)
+        (tell_guest if (run.guests.job_id == name).any() else tell_job)(page, history, name)
         if paths:
             page.paragraph(f"An account has this name too. Ask for it with account={name}.")
     elif len(paths) == 1:
-        tell_account(page, facts, paths[0])
+        tell_account(page, history, paths[0])
     elif paths:
         raise InputError(printable(f"Several accounts end in {name}: {some_of(paths)}."))
     else:
-        raise InputError(printable(_unknown(name, ids, facts)))
-    page.paragraph(facts.footnote())
+        raise InputError(printable(_unknown(name, ids, history)))
+    page.paragraph(history.footnote())
     return str(page)
 
 
-def _unknown(name: str, ids: pd.Series, facts: Facts) -> str:
+def _unknown(name: str, ids: pd.Series, history: History) -> str:
     text = f"This run has no {'job or ' * bool(len(ids))}account {name!r}."
-    if near := _nearest(name, ids, facts.paths):
+    if near := _nearest(name, ids, history.paths):
         text += f" Did you mean {listed(near, 'or')}?"
     else:
         text += f" Its jobs are {some_of(ids[:3])} and so on." * bool(len(ids))
-        text += f" Its accounts are {some_of(facts.paths)}."
-    skipped = facts.run.info["trace"]["skipped"]
+        text += f" Its accounts are {some_of(history.paths)}."
+    skipped = history.run.info["trace"]["skipped"]
     if skipped and len(ids):
         reasons = some_of(f"{reason} ({count:,})" for reason, count in skipped.items())
         text += f" It skipped {counted(sum(skipped.values()), 'job')} of the trace: {reasons}."
@@ -70,12 +70,12 @@ def _unknown(name: str, ids: pd.Series, facts: Facts) -> str:
 
 
 def _nearest(name: str, ids: pd.Series, paths: list[str]) -> list[str]:
-    """Of very many ids, only those that contain the name or begin most like it are compared."""
+    """Up to three likely names. Of many ids, only those that contain it or begin alike count."""
     containing = ids[ids.str.contains(name, regex=False)][:_MOST_COMPARED].tolist() if name else []
     for length in range(1, len(name) + 1):
         if len(ids) <= _MOST_COMPARED or not (alike := ids.str.startswith(name[:length])).any():
             break
         ids = ids[alike]
     names = dict.fromkeys([*containing, *ids[:_MOST_COMPARED], *paths])
-    same = [one for one in names if one.lower().lstrip("0") == name.lower().lstrip("0")]
+    same = [known for known in names if known.lower().lstrip("0") == name.lower().lstrip("0")]
     return list(dict.fromkeys([*same, *get_close_matches(name, names), *containing]))[:3]

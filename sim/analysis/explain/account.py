@@ -3,20 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from sim.analysis.explain.facts import Facts, among, under
-from sim.analysis.explain.words import (
-    Page,
-    cause_table,
-    gpu_hours,
-    hours,
-    lost_work,
-    percent,
-    tally,
-    times,
-    top,
-)
+from sim.analysis.explain import text
+from sim.analysis.explain.history import History, among, under
+from sim.analysis.explain.text import Page, gpu_hours, hours, lost_work, percent, tally, times
 from sim.analysis.timeline import last_arrival
-from sim.model.accounts import parent_of
+from sim.model.accounts import lineage, parent_of
 from sim.model.text import listed
 from sim.model.units import counted, human_time
 from sim.store.tables import CAUSES
@@ -25,41 +16,41 @@ _MOST_ROWS = 5
 _MOMENTS = 8
 
 
-def tell_account(page: Page, facts: Facts, path: str) -> None:
-    jobs = facts.run.jobs
-    jobs = jobs[under(jobs.account, path) & (jobs.submit <= facts.end)]
-    stays = facts.stays[under(facts.stays.account, path)]
-    stays = stays.assign(gpu_s=stays.gpus * (stays.end - stays.start))
-    page.paragraph(*_standing(facts, path), *_work(facts, jobs, stays))
+def tell_account(page: Page, history: History, path: str) -> None:
+    jobs = history.run.jobs
+    jobs = jobs[under(jobs.account, path) & (jobs.submit <= history.end)]
+    attempts = history.attempts[under(history.attempts.account, path)]
+    attempts = attempts.assign(gpu_s=attempts.gpus * (attempts.end - attempts.start))
+    page.paragraph(*_standing(history, path), *_work(history, jobs, attempts))
     if jobs.empty:
         return
-    _waits(page, facts, jobs)
-    _over_time(page, facts, path)
-    _interruptions(page, facts, jobs, stays)
-    _members(page, facts, path, jobs, stays)
+    _waits(page, history, jobs)
+    _over_time(page, history, path)
+    _interruptions(page, history, jobs, attempts)
+    _members(page, history, path, jobs, attempts)
 
 
-def _standing(facts: Facts, path: str) -> list[str]:
-    accounts, quota = facts.run.accounts, facts.quota(path)
+def _standing(history: History, path: str) -> list[str]:
+    accounts, quota = history.run.accounts, history.quota(path)
     own = accounts[accounts.account == path]
     first, *later = own[own.share != own.share.shift()].itertuples()
-    changes = [f"{percent(one.share)} at {facts.when(one.since)}" for one in later]
-    ignored = facts.policy_is("Fifo", "Easy", "Priority")
+    changes = [f"{percent(row.share)} at {history.when(row.since)}" for row in later]
     return [
         f"Account {path} has a share of {percent(first.share)} of the cluster, or "
-        f"{round(first.share * facts.gpus, 1):,g} of {counted(facts.gpus, 'GPU')}.",
+        f"{round(first.share * history.gpus, 1):,g} of {counted(history.gpus, 'GPU')}.",
         f"That becomes {listed(changes)}." if changes else "",
         f"Its quota is {counted(quota, 'GPU')}." if quota is not None else "",
-        "This policy takes no notice of shares." * ignored,
+        "This policy takes no notice of shares." * history.rules.ignores_shares,
     ]
 
 
-def _work(facts: Facts, jobs: pd.DataFrame, stays: pd.DataFrame) -> list[str]:
+def _work(history: History, jobs: pd.DataFrame, attempts: pd.DataFrame) -> list[str]:
     if jobs.empty:
         return ["It submitted no jobs."]
     states = [f"{count:,} {state}" for state, count in jobs.state.value_counts().items()]
-    held, everyone = stays.gpu_s.sum(), facts.stays.gpus @ (facts.stays.end - facts.stays.start)
-    borrowed = stays.gpu_s[~stays.funded].sum()
+    held, every = attempts.gpu_s.sum(), history.attempts
+    everyone = every.gpus @ (every.end - every.start)
+    borrowed = attempts.gpu_s[~attempts.funded].sum()
     reasons = tally(jobs.rejected_as)
     return [
         f"It submitted {counted(len(jobs), 'job')}: {listed(states)}.",
@@ -71,7 +62,7 @@ def _work(facts: Facts, jobs: pd.DataFrame, stays: pd.DataFrame) -> list[str]:
     ]
 
 
-def _waits(page: Page, facts: Facts, jobs: pd.DataFrame) -> None:
+def _waits(page: Page, history: History, jobs: pd.DataFrame) -> None:
     jobs = jobs[jobs.state != "rejected"]
     if jobs.empty:
         return
@@ -79,8 +70,8 @@ def _waits(page: Page, facts: Facts, jobs: pd.DataFrame) -> None:
     if waited.empty:
         page.paragraph("None of them waited.")
         return
-    everyone = facts.run.jobs
-    everyone = everyone.wait[(everyone.state != "rejected") & (everyone.submit <= facts.end)]
+    everyone = history.run.jobs
+    everyone = everyone.wait[(everyone.state != "rejected") & (everyone.submit <= history.end)]
     page.paragraph(
         f"{len(waited):,} of them waited. The mean wait was {human_time(jobs.wait.mean())} and the "
         f"90th percentile {human_time(jobs.wait.quantile(0.9))}, against "
@@ -89,7 +80,7 @@ def _waits(page: Page, facts: Facts, jobs: pd.DataFrame) -> None:
         * (not jobs.measured.all()),
         "Summed over its jobs:",
     )
-    cause_table(page, {cause: int(jobs[f"wait_{cause}"].sum()) for cause in CAUSES})
+    text.cause_table(page, {cause: int(jobs[f"wait_{cause}"].sum()) for cause in CAUSES})
     page.paragraph("The longest waits:")
     longest = waited.nlargest(_MOST_ROWS, "wait")
     causes = longest[[f"wait_{cause}" for cause in CAUSES]].idxmax(axis=1)
@@ -98,7 +89,7 @@ def _waits(page: Page, facts: Facts, jobs: pd.DataFrame) -> None:
             "Job": job.job_id,
             "User": job.user,
             "GPUs": f"{job.gpus:,}",
-            "Submitted": facts.when(job.submit),
+            "Submitted": history.when(job.submit),
             "Wait": human_time(job.wait),
             "Main cause": causes[job.Index].removeprefix("wait_"),
         }
@@ -107,46 +98,48 @@ def _waits(page: Page, facts: Facts, jobs: pd.DataFrame) -> None:
     page.table("<<><><", rows, depth=1)
 
 
-def _over_time(page: Page, facts: Facts, path: str) -> None:
-    """While jobs arrive; or, if that is the lesser part of the replay, to its end."""
-    last = last_arrival(facts.run)
-    span_s = last if 2 * last > facts.end else facts.end
+def _over_time(page: Page, history: History, path: str) -> None:
+    """Tabulate the account while jobs arrive; or to the replay's end, if that is much later."""
+    last = last_arrival(history.run)
+    span_s = last if 2 * last > history.end else history.end
     rows = []
     for time in np.unique((np.arange(_MOMENTS) + 0.5) * span_s // _MOMENTS).astype(int).tolist():
         held, queued = (
             table.gpus[under(table.account, path)].sum()
-            for table in (facts.holders(time), facts.queue(time))
+            for table in (history.holders(time), history.queue(time))
         )
-        use = facts.budgets.at(time)[path] if facts.budgets else None
+        use = history.budgets.at(time)[path] if history.budgets else None
         rows.append(
             {
-                "At": facts.when(time),
+                "At": history.when(time),
                 "GPUs held": f"{held:,}",
                 "GPUs waited for": f"{queued:,}",
                 "Budget used": use or "",
                 "GPU-hours": f"{hours(use.used)} of {hours(use.budget)}" if use else "",
             }
         )
-    page.paragraph(facts.budgets.rule() if facts.budgets else "", "At evenly spaced moments:")
+    page.paragraph(history.budgets.rule() if history.budgets else "", "At evenly spaced moments:")
     page.table("<>>>>", rows, depth=1)
 
 
-def _interruptions(page: Page, facts: Facts, jobs: pd.DataFrame, stays: pd.DataFrame) -> None:
+def _interruptions(
+    page: Page, history: History, jobs: pd.DataFrame, attempts: pd.DataFrame
+) -> None:
     def cost(ended: pd.DataFrame) -> str:
         return f"{times(len(ended))}, and lost {lost_work(ended)}"
 
     sentences = []
-    if len(victims := stays[stays.outcome == "preempted"]):
-        rivals = tally(facts.jobs_of(victims.preempted_by, "account").account)
+    if len(victims := attempts[attempts.outcome == "preempted"]):
+        rivals = tally(history.preemptors(victims))
         sentences.append(f"Its jobs were preempted {cost(victims)}. The preemptors: {rivals}.")
-    others = facts.stays[facts.stays.outcome == "preempted"]
+    others = history.attempts[history.attempts.outcome == "preempted"]
     if len(others := others[among(others.preempted_by, jobs.job_id)]):
         sentences.append(
             f"Its jobs preempted {counted(len(others), 'attempt')}, which lost "
             f"{lost_work(others)}. The victims: {tally(others.account)}."
         )
     for outcome, verb in (("drained", "left a draining node"), ("failed", "met a failure")):
-        if len(ended := stays[stays.outcome == outcome]):
+        if len(ended := attempts[attempts.outcome == outcome]):
             sentences.append(f"Its jobs {verb} {cost(ended)}.")
     if sentences:
         page.paragraph("Interruptions:")
@@ -154,30 +147,28 @@ def _interruptions(page: Page, facts: Facts, jobs: pd.DataFrame, stays: pd.DataF
         page.say(sentence)
 
 
-def _members(page: Page, facts: Facts, path: str, jobs: pd.DataFrame, stays: pd.DataFrame) -> None:
-    """The accounts just below it, and the users who are charged to it directly."""
-    children = [child for child in facts.paths if parent_of(child) == path]
+def _members(
+    page: Page, history: History, path: str, jobs: pd.DataFrame, attempts: pd.DataFrame
+) -> None:
+    """Tabulate the accounts just below it, and the users who are charged to it directly."""
+    child_of = {
+        below: above
+        for below in history.paths
+        for above in lineage(below)
+        if parent_of(above) == path
+    }
 
     def member(table: pd.DataFrame) -> pd.Series:
-        of = {
-            one: child
-            for child in children
-            for one in facts.paths
-            if f"{one}/".startswith(f"{child}/")
-        }
-        return (
-            table.account.map(of)
-            .astype("string")
-            .fillna("user " + table.user.replace("", "unknown"))
-        )
+        users = "user " + table.user.replace("", "unknown")
+        return table.account.map(child_of).astype("string").fillna(users)
 
     jobs = jobs[jobs.state != "rejected"]
     waits = jobs.wait.groupby(member(jobs)).agg(["size", "mean"])
-    held = stays.gpu_s.groupby(member(stays)).sum().reindex(waits.index, fill_value=0)
+    held = attempts.gpu_s.groupby(member(attempts)).sum().reindex(waits.index, fill_value=0)
     if len(waits) < 2:
         return
     names = held.nlargest(2 * _MOST_ROWS).index
-    page.paragraph(f"Within it{top(len(names), len(waits))}:")
+    page.paragraph(f"Within it{text.top(len(names), len(waits))}:")
     rows = (
         {
             "Who": name,

@@ -1,4 +1,4 @@
-"""What `fair_share` had charged each account at any moment, worked out again from the tables."""
+"""What a policy with budgets had charged each account at any moment, from the tables."""
 
 import math
 from collections import defaultdict
@@ -8,18 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sim.analysis.explain.words import gpu_hours, hours, percent
+from sim.analysis.explain.text import gpu_hours, hours, percent
 from sim.analysis.timeline import Floats, capacity
-from sim.model import keys
 from sim.model.accounts import lineage
+from sim.model.policy_rules import SLURM_MEMORY_S, BudgetRules
 from sim.model.units import FOREVER, human_time
-from sim.policies.parts.budgets import SLURM_MEMORY_S
-from sim.policies.parts.usage import METERS
 from sim.store.run import Run
 
 
 class Use(NamedTuple):
-    """In GPU-seconds."""
+    """An account's use of its budget at one moment, in GPU-seconds."""
 
     used: float
     promised: float
@@ -36,51 +34,44 @@ class Use(NamedTuple):
 
 
 class Budgets:
-    def __init__(self, run: Run, stays: pd.DataFrame) -> None:
-        policy = run.config["policy"]
-        self._run, self._stays = run, stays
-        self._kind: str = policy["usage"]
-        self._window_s = keys.duration("policy.window", policy["window"])
-        self._charge = float(policy["borrowed_charge"])
-        self.margin = float(policy["margin"])
-        self._rates = (stays.gpus * np.where(stays.funded, 1, self._charge)).to_numpy()
-        self._codes, self._paths = pd.factorize(stays.account)
+    """Recomputes the policy's books from the attempts and the rules that it recorded."""
+
+    def __init__(self, run: Run, attempts: pd.DataFrame, rules: BudgetRules) -> None:
+        self._run, self._attempts, self.rules = run, attempts, rules
+        self._rates = attempts.gpus.to_numpy() * np.where(attempts.funded, 1, rules.borrowed_charge)
+        self._codes, self._paths = pd.factorize(attempts.account)
 
     def at(self, time: int, turn: int = FOREVER) -> dict[str, Use]:
         """Each account's use just before the start with this turn; by default, after the pass."""
-        stays, window_s = self._stays, self._window_s
-        granted, released = stays.granted.to_numpy(), stays.released.to_numpy()
-        just_now = (granted == time) & (stays.turn.to_numpy() < turn)
+        attempts, window_s = self._attempts, self.rules.window_s
+        granted, released = attempts.granted.to_numpy(), attempts.released.to_numpy()
+        just_now = (granted == time) & (attempts.turn.to_numpy() < turn)
         # A job of no length keeps its protection until the pass that started it is over.
         live = np.flatnonzero(
             ((granted < time) | just_now) & ((released > time) | (just_now & (turn < FOREVER)))
         )
-        left = (stays.protected_until.to_numpy()[live] - time).clip(min=0)
-        to_come = np.where(stays.unlimited.to_numpy()[live], window_s, left) * self._rates[live]
-        to_come *= math.log(2) if self._kind == "decay" else 1
+        left = (attempts.protected_until.to_numpy()[live] - time).clip(min=0)
+        to_come = np.where(attempts.unlimited.to_numpy()[live], window_s, left) * self._rates[live]
+        to_come *= math.log(2) if self.rules.usage == "decay" else 1
         promised = self._by_account(to_come, live)
         ran = self._by_account(self._rates * self._remembered(granted, released, time), slice(None))
-        memory_s = METERS[self._kind](window_s).memory_of_past(time)
+        before_s = float(self._remembered(-math.inf, 0, time))  # for usage from before the trace
         whole, accounts = self._cluster_gpu_s(time), self._run.accounts.fillna({"usage_gpu_s": 0})
-        return {
-            one.account: Use(
-                ran[one.account]
-                + promised[one.account]
-                + one.usage_gpu_s / SLURM_MEMORY_S * memory_s,
-                promised[one.account],
-                one.share * whole,
-            )
-            for one in accounts[accounts.since <= time].itertuples()  # the latest comes last
-        }
+        uses = {}
+        for row in accounts[accounts.since <= time].itertuples():  # the latest comes last
+            path, inherited = row.account, row.usage_gpu_s / SLURM_MEMORY_S * before_s
+            used = ran[path] + promised[path] + inherited
+            uses[path] = Use(used, promised[path], row.share * whole)
+        return uses
 
     def _remembered(self, starts: ArrayLike, ends: ArrayLike, time: int) -> Floats:
         """The seconds that one GPU, held from each start to its end, still counts for."""
-        window_s = self._window_s
+        window_s = self.rules.window_s
         ages = (np.maximum(time - np.asarray(edge, float), 0) for edge in (starts, ends))
-        if self._kind == "decay":
+        if self.rules.usage == "decay":
             first, last = (-window_s * np.exp2(-age / window_s) for age in ages)
         else:
-            span_s = window_s if self._kind == "sliding" else time % window_s
+            span_s = window_s if self.rules.usage == "sliding" else time % window_s
             first, last = (np.minimum(age, span_s) for age in ages)
         return np.asarray(first - last)
 
@@ -98,7 +89,7 @@ class Budgets:
         gone = (offline.repair_gpus + offline.drain_gpus) @ self._remembered(
             offline.time, ends, time
         )
-        return max(1, capacity(self._run) * self._window_s - float(gone))
+        return max(1, capacity(self._run) * self.rules.window_s - float(gone))
 
     # In words.
 
@@ -114,20 +105,19 @@ class Budgets:
         return text + (f". Above it, {' and '.join(above)}." if above else ".")
 
     def rule(self) -> str:
-        window = human_time(self._window_s)
+        window = human_time(self.rules.window_s)
         span = {
             "sliding": f"over the last {window}",
             "decay": f"over {window}, against usage that halves every {window}",
             "tumbling": f"over {window}, against usage that returns to zero every {window}",
-        }[self._kind]
+        }[self.rules.usage]
         text = f"A budget is the account's share of the cluster's GPU time {span}."
-        if self._charge != 1:
-            text += f" Borrowed time counts at {self._charge:.0%}."
-        policy = self._run.config["policy"]
-        if policy["preempt"]:
-            who = "A job" if policy["rebalance_surplus"] else "A job that is funded (under 100%)"
+        if self.rules.borrowed_charge != 1:
+            text += f" Borrowed time counts at {self.rules.borrowed_charge:.0%}."
+        if (margin := self.rules.margin) is not None:
+            who = "A job" if self.rules.rebalance_surplus else "A job that is funded (under 100%)"
             text += (
-                f" {who} may preempt unprotected jobs of accounts that are over {self.margin:g} "
+                f" {who} may preempt unprotected jobs of accounts that are over {margin:g} "
                 "times as far into their budgets."
             )
             if any("/" in path for path in self._paths):

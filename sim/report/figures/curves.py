@@ -48,7 +48,7 @@ def by_size(
 
 
 def scaling(efficiency: pd.DataFrame, marked_gpus: int, title: str, path: Path) -> None:
-    """A column for each line, by GPU count."""
+    """Draw a line for each column of `efficiency`, whose index is the count of GPUs."""
     with style.house_style():
         figure = style.new_figure(4)
         axes = figure.subplots()

@@ -11,10 +11,13 @@ from matplotlib.patches import Patch
 from sim.report.figures import style
 
 _LETTER, _LINE, _TITLE, _SWATCH = 0.076, 0.22, 0.3, 0.62
+"""Inches: the width of a letter, the heights of a line and a title, and the width of a swatch."""
 _MOST_LETTERS = 34
 
 
 class Margins(NamedTuple):
+    """The space around and between panels, in inches."""
+
     left: float = 0.65
     right: float = 0.25
     below: float = 0.5
@@ -24,8 +27,11 @@ class Margins(NamedTuple):
     """Between rows, with room for a title."""
 
 
-def sheet(
-    rows: int, columns: int, height: float, legend: Mapping[str, Any], margins: Margins
+_USUAL = Margins()
+
+
+def panel_grid(
+    rows: int, columns: int, height: float, legend: Mapping[str, Any], margins: Margins = _USUAL
 ) -> tuple[Figure, list[Axes]]:
     """Panels of this height, row by row, beneath a legend."""
     labels = [" " * label.startswith("_") + style.shortened(label, 60) for label in legend]
@@ -54,7 +60,7 @@ def sheet(
     return figure, panels
 
 
-def rows_sheet(
+def named_rows(
     names: Sequence[str],
     row_height: float,
     legend: Mapping[str, Any],
@@ -66,7 +72,7 @@ def rows_sheet(
     texts = [style.shortened(name, _MOST_LETTERS) for name in names]
     left = 0.25 + max([0.9, *map(width_of, texts)])
     height = max(len(names), 1) * row_height
-    figure, panels = sheet(1, columns, height, legend, Margins(left, right))
+    figure, panels = panel_grid(1, columns, height, legend, Margins(left, right))
     for axes in panels:
         axes.set(ylim=(max(len(names), 1) - 0.5, -0.5), yticks=[])
     for row, text in enumerate(texts):

@@ -1,4 +1,4 @@
-"""What all figures share: colours, axes, and the way out to a page."""
+"""What all figures share: colours, axes, and export as bytes."""
 
 import base64
 import io
@@ -51,7 +51,7 @@ _RC: dict[Any, Any] = {
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
     "axes.titleweight": "bold",
-    "axes.titley": 1.0,  # working it out takes as long as drawing the axes
+    "axes.titley": 1.0,  # finding it automatically takes as long as drawing the axes
     "font.size": 9,
     "grid.color": FAINT,
     "legend.frameon": False,
@@ -69,7 +69,7 @@ def house_style() -> Iterator[None]:
 
 
 class HouseFigure(Figure):
-    """Keeps its style when it is saved or shown, which is when its ticks are made."""
+    """A figure that keeps the house style when it is saved or shown, as its ticks are made then."""
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         with house_style():
@@ -88,13 +88,13 @@ def new_figure(height: float) -> Figure:
 
 
 def shortened(name: object, most: int) -> str:
-    """A long name keeps its end."""
+    """The name's printable characters; of a long name, only the end."""
     text = "".join(filter(str.isprintable, str(name)))
     return text if len(text) <= most else "…" + text[1 - most :]
 
 
 def name_rows(axes: Axes, names: Iterable[object]) -> None:
-    """One row per name, from the top down."""
+    """Label the y axis with a row for each name, from the top down."""
     texts = [shortened(name, 32) for name in names]
     axes.set_yticks(range(len(texts)), texts)
     axes.set_ylim(max(len(texts), 1) - 0.5, -0.5)
@@ -108,7 +108,7 @@ def legend_above(figure: Figure, handles: dict[str, Any]) -> None:
 
 
 def as_bytes(figure: Figure, form: str) -> bytes:
-    """As `svg` or `png`, and the same bytes each time."""
+    """The figure as `svg` or `png`, without metadata, so that the bytes are the same each time."""
     file = io.BytesIO()
     blank = {"Date": None, "Creator": None} if form == "svg" else {"Software": None}
     figure.savefig(file, format=form, metadata=blank, dpi=150)

@@ -8,7 +8,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from sim.model.units import DAY, HOUR, MINUTE, human_time
-from sim.report.figures import bars, layout, style
+from sim.report.figures import layout, style
+from sim.report.figures.breakdowns import bars
 from sim.report.report_data import MOST_TEAMS_DRAWN, ReportData
 
 _LINEAR_S = 10
@@ -21,7 +22,7 @@ _BANDS = {
 
 
 def _wait_axis(axes: Axes, longest_s: float, label: str) -> None:
-    """Logarithmic, but with a place for no wait at all."""
+    """Make the x axis logarithmic, but with a place for no wait at all."""
     end = 1.3 * max(longest_s, MINUTE)
     ticks = [tick for tick in _TICKS if tick <= end]
     axes.set_xscale("symlog", linthresh=_LINEAR_S, linscale=0.5)
@@ -31,10 +32,10 @@ def _wait_axis(axes: Axes, longest_s: float, label: str) -> None:
     axes.grid(axis="x")
 
 
-def overall(evidence: ReportData) -> Figure:
-    legend = layout.swatches(evidence.colours, evidence.drawn)
-    figure, (axes,) = layout.sheet(1, 1, 2.3, legend, layout.Margins())
-    waits = {label: np.sort(one.jobs.wait.to_numpy()) for label, one in evidence.drawn.items()}
+def overall(report: ReportData) -> Figure:
+    legend = layout.swatches(report.colours, report.drawn)
+    figure, (axes,) = layout.panel_grid(1, 1, 2.3, legend)
+    waits = {label: np.sort(data.jobs.wait.to_numpy()) for label, data in report.drawn.items()}
     longest_s = max(own.max(initial=0) for own in waits.values())
     _wait_axis(axes, longest_s, "Wait")
     times = np.append(0, np.geomspace(1, axes.get_xlim()[1], 400))
@@ -42,7 +43,7 @@ def overall(evidence: ReportData) -> Figure:
     for label, own in waits.items():
         if len(own):
             longer = 1 - np.searchsorted(own, times, "right") / len(own)
-            axes.step(times, longer, where="post", color=evidence.colours[label], lw=1.8)
+            axes.step(times, longer, where="post", color=report.colours[label], lw=1.8)
             highest = max(highest, longer[0])
     axes.set(title="Share of jobs that wait longer than…", ylim=(0, highest * 1.06))
     axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
@@ -51,25 +52,25 @@ def overall(evidence: ReportData) -> Figure:
     return figure
 
 
-def by_group(evidence: ReportData, by: str) -> Figure:
-    rows = evidence.rows(by)[:MOST_TEAMS_DRAWN]
+def by_group(report: ReportData, by: str) -> Figure:
+    rows = report.rows(by)[:MOST_TEAMS_DRAWN]
     tables = {
         label: table.reindex(rows).astype(float)
-        for label, table in evidence.waits(by).items()
-        if label in evidence.drawn
+        for label, table in report.waits(by).items()
+        if label in report.drawn
     }
-    legend = layout.swatches(evidence.colours, tables)
+    legend = layout.swatches(report.colours, tables)
     legend |= {name: Patch(color=style.GREY, alpha=alpha, lw=0) for name, alpha in _BANDS.values()}
     legend["mean"] = Line2D([], [], color=style.INK, marker="D", ms=4, ls="")
-    figure, (axes,) = layout.rows_sheet(rows, 0.11 + 0.14 * len(tables), legend, right=0.75)
+    figure, (axes,) = layout.named_rows(rows, 0.11 + 0.14 * len(tables), legend, right=0.75)
     thickness = 0.14 / (0.11 + 0.14 * len(tables))
     longest_s = 0.0
     for n, (label, table) in enumerate(tables.items()):
         middles = np.arange(len(rows)) + thickness * (n - (len(tables) - 1) / 2)
-        colour, left = evidence.colours[label], np.zeros(len(rows))
+        colour, left = report.colours[label], np.zeros(len(rows))
         for column, (_, alpha) in _BANDS.items():
             right = table[column].fillna(0).to_numpy()
-            bars.draw(axes, middles, left, right, 0.9 * thickness, facecolor=colour, alpha=alpha)
+            bars(axes, middles, left, right, 0.9 * thickness, facecolor=colour, alpha=alpha)
             left = right
         means = table.wait_mean_s
         axes.scatter(means, middles, 12, style.INK, marker="D", lw=0, clip_on=False, zorder=3)

@@ -13,6 +13,9 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from numpy.typing import ArrayLike
 
+from sim.analysis import groups, quantities
+from sim.analysis.budgets import by_account
+from sim.analysis.gpu_hours import by_use
 from sim.model.accounts import lineage
 from sim.report.figures import layout, style
 from sim.report.report_data import MOST_TEAMS_DRAWN, ReportData
@@ -21,10 +24,10 @@ BORROWED_ALPHA = 0.4
 _LEAST_IN_LEGEND = 0.0005
 
 
-def draw(
+def bars(
     axes: Axes, middles: ArrayLike, lefts: ArrayLike, rights: ArrayLike, height: float, **look: Any
 ) -> None:
-    """Horizontal bars as one artist, which is far quicker than `barh`."""
+    """Draw horizontal bars as one artist, which is far quicker than `barh`."""
     y, left, right = np.broadcast_arrays(middles, lefts, rights)
     top, bottom = y - height / 2, y + height / 2
     corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]], float)
@@ -38,7 +41,7 @@ def _stack(axes: Axes, shares: pd.DataFrame, colours: Mapping[str, str], if_empt
     least = 0.36 / (axes.get_position().width * style.WIDTH)
     for name, colour in colours.items():
         own, right = shares[name].to_numpy(), rights[name].to_numpy()
-        draw(axes, range(len(shares)), right - own, right, 0.78, facecolor=colour)
+        bars(axes, range(len(shares)), right - own, right, 0.78, facecolor=colour)
         for row in np.flatnonzero(own >= least).tolist():
             middle = right[row] - own[row] / 2
             axes.text(middle, row, f"{own[row]:.0%}", ha="center", va="center", fontsize=8)
@@ -48,20 +51,20 @@ def _stack(axes: Axes, shares: pd.DataFrame, colours: Mapping[str, str], if_empt
     axes.spines[:].set_visible(False)
 
 
-def _seen(tables: list[pd.DataFrame], colours: Mapping[str, str]) -> dict[str, Any]:
+def _legend(tables: list[pd.DataFrame], colours: Mapping[str, str]) -> dict[str, Any]:
+    """A legend of the parts that are large enough to see."""
     most = pd.concat(tables).max()
     return layout.swatches(colours, [name for name in colours if most[name] > _LEAST_IN_LEGEND])
 
 
-def causes(evidence: ReportData, by: str) -> Figure:
-    rows = evidence.rows(by)[:MOST_TEAMS_DRAWN]
+def causes(report: ReportData, by: str) -> Figure:
+    rows = report.rows(by)[:MOST_TEAMS_DRAWN]
     tables = {}
-    for label, one in evidence.simulated.items():
-        totals = one.queued.sum()
-        overall = (totals / (totals.sum() or 1)).to_frame().T
-        tables[label] = pd.concat([overall, one.causes(by).reindex(rows)])
-    legend = _seen(list(tables.values()), style.CAUSE_COLOURS)
-    figure, panels = layout.rows_sheet(["All jobs", *rows], 0.26, legend, columns=len(tables))
+    for label, data in report.simulated.items():
+        overall = pd.DataFrame([quantities.queued_shares(data)])
+        tables[label] = pd.concat([overall, groups.cause_shares(data, by).reindex(rows)])
+    legend = _legend(list(tables.values()), style.CAUSE_COLOURS)
+    figure, panels = layout.named_rows(["All jobs", *rows], 0.26, legend, columns=len(tables))
     for axes, (label, table) in zip(panels, tables.items(), strict=True):
         _stack(axes, table, style.CAUSE_COLOURS, "no waiting")
         layout.title(axes, label)
@@ -69,41 +72,42 @@ def causes(evidence: ReportData, by: str) -> Figure:
     return figure
 
 
-def gpu_hours(evidence: ReportData) -> Figure:
-    hours = pd.DataFrame([one.gpu_hours for one in evidence.simulated.values()])
+def gpu_hours(report: ReportData) -> Figure:
+    hours = pd.DataFrame([by_use(data) for data in report.simulated.values()])
     shares = hours.div(hours.sum(axis=1), axis=0)
-    legend = _seen([shares], style.USE_COLOURS)
-    figure, (axes,) = layout.rows_sheet(list(evidence.simulated), 0.42, legend)
+    legend = _legend([shares], style.USE_COLOURS)
+    figure, (axes,) = layout.named_rows(list(report.simulated), 0.42, legend)
     _stack(axes, shares, style.USE_COLOURS, "no time was measured")
     axes.set_xlabel("Share of the cluster's GPU-hours", loc="left")
     return figure
 
 
-def budget_rows(evidence: ReportData) -> list[str]:
+def budget_rows(report: ReportData) -> list[str]:
     """The largest teams, and the accounts above them."""
     kept: set[str] = set()
-    for team in evidence.teams:
+    for team in report.teams:
         if len(kept) < MOST_TEAMS_DRAWN:
             kept.update(lineage(team))
-    return [path for path in evidence.tree if path in kept]
+    return [path for path in report.tree if path in kept]
 
 
-def budgets(evidence: ReportData) -> Figure:
-    rows, count = budget_rows(evidence), len(evidence.drawn)
-    tables = {label: one.budgets.reindex(rows).fillna(0) for label, one in evidence.drawn.items()}
-    legend = layout.swatches(evidence.colours, tables)
+def budgets(report: ReportData) -> Figure:
+    rows, count = budget_rows(report), len(report.drawn)
+    tables = {
+        label: by_account(data).reindex(rows).fillna(0) for label, data in report.drawn.items()
+    }
+    legend = layout.swatches(report.colours, tables)
     if any(table.borrowed.any() for table in tables.values()):
         legend["of which borrowed"] = Patch(color=style.GREY, alpha=BORROWED_ALPHA, lw=0)
     legend["granted"] = Line2D([], [], color=style.INK, marker="|", ms=10, mew=2, ls="")
-    figure, (axes,) = layout.rows_sheet(rows, 0.11 + 0.12 * count, legend, right=0.4)
+    figure, (axes,) = layout.named_rows(rows, 0.11 + 0.12 * count, legend, right=0.4)
     thickness = 0.12 / (0.11 + 0.12 * count)
     for n, (label, table) in enumerate(tables.items()):
         middles = np.arange(len(rows)) + thickness * (n - (count - 1) / 2)
-        own, colour = table.used - table.borrowed, evidence.colours[label]
-        draw(axes, middles, 0, own, 0.9 * thickness, facecolor=colour)
-        draw(
-            axes, middles, own, table.used, 0.9 * thickness, facecolor=colour, alpha=BORROWED_ALPHA
-        )
+        own, colour = table.used - table.borrowed, report.colours[label]
+        height = 0.9 * thickness
+        bars(axes, middles, 0, own, height, facecolor=colour)
+        bars(axes, middles, own, table.used, height, facecolor=colour, alpha=BORROWED_ALPHA)
         reach = 0.62 * thickness
         axes.vlines(table.granted, middles - reach, middles + reach, style.INK, lw=2)
     for text, path in zip(axes.texts, rows, strict=True):

@@ -12,11 +12,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from sim.analysis import directions
+from sim.analysis import metrics
+from sim.analysis.metric import HIGHER, LOWER, worsening
 from sim.analysis.objectives import Measure
 from sim.report import numbers
 from sim.report.figures import style
-from sim.report.slices import Axis, Slice
+from sim.report.sweep_axes import Axis, Slice
 from sim.store.study import Recommendation
 
 Estimates = Mapping[Measure, pd.DataFrame]
@@ -31,7 +32,7 @@ _MOST_TICKS, _MOST_WRITTEN, _MOST_LINES, _MOST_NUMBERED = 10, 8, 8, 40
 def heat(
     estimates: Estimates, part: Slice, x: Axis, y: Axis, advice: Recommendation | None
 ) -> Figure:
-    """Colours span the whole sweep, so that slices can be compared."""
+    """Heat maps of one slice. Colours span the whole sweep, so that slices can be compared."""
     figure = style.new_figure(0.3 + 2 * (0.95 + 0.42 * min(max(len(y.values), 3), 9)))
     places = {
         (x.values.index(across), y.values.index(up)): label
@@ -65,10 +66,10 @@ def _heat_panel(
     shape: tuple[int, int],
     advice: Recommendation | None,
 ) -> None:
-    worse = directions.WORSE.get(measure.metric)
+    worse = metrics.named(measure.metric).worse
     if advice and advice.objective[4:] == str(measure):
-        worse = directions.HIGHER if advice.objective.startswith("min:") else directions.LOWER
-    costs = found["mean"] * directions.worsening(worse or directions.HIGHER, 1)
+        worse = HIGHER if advice.objective.startswith("min:") else LOWER
+    costs = found["mean"] * worsening(worse or HIGHER, 1)
     # Differences within the intervals do not get the whole range of colour.
     reach = np.nanmax([costs.max() - costs.min(), 2 * found.margin.median(), 1e-12])
     badness = (costs - costs.min()) / reach
@@ -88,7 +89,7 @@ def _heat_panel(
             axes.add_patch(Rectangle((column - 0.47, row - 0.44), 0.94, 0.88, zorder=3, **outline))
     edges = (np.arange(size + 1) - 0.5 for size in reversed(shape))
     axes.pcolormesh(*edges, image, edgecolors="white", lw=1, zorder=0)
-    title, show = numbers.title(measure), numbers.shown(measure.metric)
+    title, show = measure.title, numbers.shown(measure.metric)
     if max(shape) > _MOST_WRITTEN:
         title += f": {show(found['mean'].min())} to {show(found['mean'].max())}"
     axes.set(title=title, xlim=(-0.5, shape[1] - 0.5), ylim=(-0.5, shape[0] - 0.5))
@@ -108,7 +109,7 @@ def _name_ticks(side: Any, axis: Axis, room: int = 56) -> None:
 def curves(
     estimates: Estimates, part: Slice, x: Axis, lines: Axis | None, references: Sequence[str]
 ) -> Figure:
-    """`references` are cells without the key, which are drawn level."""
+    """Three measures along the key `x`. Cells without it, the `references`, are level lines."""
     figure = style.new_figure(3.3)
     colours = _line_colours(part, lines)
     handles: dict[str, Any] = {}
@@ -140,7 +141,7 @@ def curves(
 
 
 def _line_colours(part: Slice, lines: Axis | None) -> Mapping[Any, Any]:
-    """Of many lines, an even sample with both ends."""
+    """A colour for each line to draw. Of many lines, an even sample with both ends is drawn."""
     present = {value for _, value in part.cells}
     values = [value for value in (lines.values if lines else ()) if value in present]
     if not lines or not values:
@@ -153,6 +154,7 @@ def _line_colours(part: Slice, lines: Axis | None) -> Mapping[Any, Any]:
 
 
 def _scale(side: Any, measure: Measure, found: pd.DataFrame) -> float:
+    """Set the ticks of an axis, and return the size of its unit."""
     side.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     side.set_major_formatter(StrMethodFormatter("{x:,.6g}"))
     return numbers.unit_of(measure.metric, found["mean"].abs().max())[0]
@@ -160,11 +162,11 @@ def _scale(side: Any, measure: Measure, found: pd.DataFrame) -> float:
 
 def _with_unit(measure: Measure, found: pd.DataFrame) -> str:
     unit = numbers.unit_of(measure.metric, found["mean"].abs().max())[1]
-    return style.shortened(numbers.title(measure), 40) + (f" ({unit})" if unit else "")
+    return style.shortened(measure.title, 40) + (f" ({unit})" if unit else "")
 
 
 def _possible(limits: tuple[float, float], found: pd.DataFrame) -> tuple[float, float]:
-    """An interval may reach below 0 where the metric cannot."""
+    """Cut the axis off near 0 if no mean is negative, though an interval may reach below."""
     low, high = limits
     return (max(low, -0.03 * high) if found["mean"].min() >= 0 else low), high
 
@@ -185,20 +187,11 @@ def front(
         xs, ys = waits / _scale(axes.xaxis, wait, waits), found / _scale(axes.yaxis, measure, found)
         for cells, colour, marker, size in kinds.values():
             x, y = xs.loc[cells], ys.loc[cells]
-            axes.plot(
-                x["mean"], y["mean"], marker, color=colour, ms=size, mec="white", mew=0.5, zorder=3
-            )
+            points = x["mean"], y["mean"]
+            axes.plot(*points, marker, color=colour, ms=size, mec="white", mew=0.5, zorder=3)
             if colour != _GREY:
-                axes.errorbar(
-                    x["mean"],
-                    y["mean"],
-                    y.margin,
-                    x.margin,
-                    fmt="none",
-                    color=colour,
-                    lw=0.8,
-                    alpha=0.45,
-                )
+                bars = (*points, y.margin, x.margin)
+                axes.errorbar(*bars, fmt="none", color=colour, lw=0.8, alpha=0.45)
         axes.set(xlabel=_with_unit(wait, waits), title=_with_unit(measure, found))
         axes.set(xlim=_possible(axes.get_xlim(), waits), ylim=_possible(axes.get_ylim(), found))
         axes.grid()
@@ -214,7 +207,7 @@ def front(
 
 
 def _number(axes: Axes, points: Mapping[int, tuple[float, float]]) -> None:
-    """Points that nearly coincide share a label."""
+    """Label the points with their numbers. Points that nearly coincide share a label."""
     near = np.abs([np.diff(axes.get_xlim())[0] * 0.035, np.diff(axes.get_ylim())[0] * 0.04])
     labels: dict[tuple[float, float], list[int]] = {}
     for number, point in points.items():

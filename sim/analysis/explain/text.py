@@ -23,6 +23,8 @@ MEANINGS = {
 
 
 class Page:
+    """An explanation as it is written: wrapped paragraphs and aligned tables."""
+
     def __init__(self) -> None:
         self._lines: list[str] = []
 
@@ -30,13 +32,13 @@ class Page:
         return "\n".join(self._lines)
 
     def paragraph(self, *sentences: str) -> None:
-        """After a blank line."""
+        """Add the sentences after a blank line, without indentation."""
         if self._lines and any(sentences):
             self._lines.append("")
         self.say(*sentences, depth=0)
 
     def say(self, *sentences: str, depth: int = 1) -> None:
-        """Empty sentences are left out."""
+        """Add the sentences as indented lines, leaving out any that are empty."""
         self._lines += textwrap.wrap(
             printable(" ".join(filter(None, sentences))),
             WIDTH,
@@ -47,7 +49,7 @@ class Page:
         )
 
     def table(self, align: str, rows: Iterable[Mapping[str, object]], depth: int = 2) -> None:
-        """`align` has `<` or `>` for each column. A column with nothing in it is left out."""
+        """Add a table without its empty columns. `align` has `<` or `>` for each column."""
         rows = list(rows)
         columns = []
         for side, title in zip(align, rows[0], strict=True) if rows else ():
@@ -62,7 +64,7 @@ class Page:
 
 
 def tally(names: pd.Series) -> str:
-    """`a (9) and b (2)`."""
+    """List the names with their counts, as in `a (9) and b (2)`."""
     return listed([f"{name} ({count:,})" for name, count in names.value_counts().items()])
 
 
@@ -75,7 +77,7 @@ def times(count: int) -> str:
 
 
 def percent(share: float) -> str:
-    """Never rounded to 0% or 100%, which mean something."""
+    """A percentage that is never rounded to 0% or 100%, since those would claim too much."""
     for text in (f"{share:,.0%}", f"{share:.1%}"):
         if share in (0, 1) or text not in ("0%", "0.0%", "100%", "100.0%"):
             return text
@@ -91,13 +93,13 @@ def gpu_hours(gpu_s: float) -> str:
     return f"{hours(gpu_s)} GPU-hour{'s' * (hours(gpu_s) != '1')}"
 
 
-def lost_work(stays: pd.DataFrame) -> str:
-    gpu_s = stays.lost_s @ stays.gpus
+def lost_work(attempts: pd.DataFrame) -> str:
+    gpu_s = attempts.lost_s @ attempts.gpus
     return f"{gpu_hours(gpu_s)} of work" if gpu_s else "no work"
 
 
 def ranges(numbers: Iterable[int]) -> list[str]:
-    """`0-3` and `7`."""
+    """Write consecutive numbers as ranges, such as `0-3` and `7`."""
     runs = groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])
     spans = ([number for _, number in run] for _, run in runs)
     return [f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans]

@@ -7,31 +7,33 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from sim.analysis import metrics
+from sim.analysis.metric import HIGHER
 from sim.report import numbers
 from sim.report.figures import layout, style
 from sim.report.gains import Shift
 from sim.report.report_data import MOST_TEAMS_DRAWN
 
 _PANELS = {
-    "wait_mean_s": ("Change in mean wait", "left"),
-    "goodput_gpu_hours": ("Change in work done", "right"),
-    "lost_gpu_hours": ("Change in work lost", "left"),
+    "wait_mean_s": "Change in mean wait",
+    "goodput_gpu_hours": "Change in work done",
+    "lost_gpu_hours": "Change in work lost",
 }
-"""Each with the side that is better."""
 _WIDEST = 4
-"""In largest differences. A wider interval runs off the panel, or it would hide them all."""
+"""A panel reaches this many times the largest difference. A wider interval runs off it."""
 _UNITS = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "": "GPU-hours"}
 
 
 def changes(shifts: Sequence[Shift], colours: Mapping[str, str]) -> Figure:
-    """The shifts are of one grouping, each for another cell."""
+    """Draw the shifts, which are of one grouping and each of another cell."""
     rows = shifts[0].groups(MOST_TEAMS_DRAWN)
-    legend = {one.cell: Line2D([], [], color=colours[one.cell], marker="o") for one in shifts}
+    cells = [shift.cell for shift in shifts]
+    legend = {cell: Line2D([], [], color=colours[cell], marker="o") for cell in cells}
     legend["no detectable difference"] = Line2D([], [], color=style.GREY, marker="o", mfc="white")
-    known = {key: how for key, how in _PANELS.items() if any(len(one.of(key)) for one in shifts)}
+    known = {key: title for key, title in _PANELS.items() if any(len(s.of(key)) for s in shifts)}
     height = 0.13 + 0.11 * len(shifts)
-    figure, panels = layout.rows_sheet(rows, height, legend, columns=max(1, len(known)))
-    for axes, (metric, (title, better)) in zip(panels, known.items(), strict=False):
+    figure, panels = layout.named_rows(rows, height, legend, columns=max(1, len(known)))
+    for axes, (metric, title) in zip(panels, known.items(), strict=False):
         tables = [shift.of(metric).reindex(rows) for shift in shifts]
         largest = max(table.difference.fillna(0).abs().max() for table in tables)
         size, unit = numbers.unit_of(metric, largest)
@@ -47,6 +49,7 @@ def changes(shifts: Sequence[Shift], colours: Mapping[str, str]) -> Figure:
         ends = ends.clip(-_WIDEST * largest, _WIDEST * largest) / size
         low, high = min(0, ends.min()), max(0, ends.max())
         spare = 0.06 * (high - low) or 1
+        better = "left" if metrics.named(metric).worse == HIGHER else "right"
         axes.set(title=title, xlabel=f"{_UNITS[unit]} ({better} is better)")
         axes.set_xlim(low - spare, high + spare)
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3))

@@ -11,12 +11,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from sim.analysis import budgets, occupancy, timeline
+from sim.analysis import budgets, bursts, occupancy, timeline
+from sim.analysis.episodes import Episode
+from sim.analysis.run_data import RunData
 from sim.analysis.timeline import Floats, Steps
 from sim.report import numbers
 from sim.report.figures import layout, style
-from sim.report.figures.bars import BORROWED_ALPHA
-from sim.report.report_data import Reading, ReportData
+from sim.report.figures.breakdowns import BORROWED_ALPHA
+from sim.report.report_data import ReportData
 from sim.store.run import Run
 
 _WARM_UP, _ROOM, _DEMAND = "#f0f0f0", "#BBBBBB", "#999999"
@@ -28,16 +30,16 @@ _NODE_STATES = {
 }
 
 
-def _warm_up(evidence: ReportData) -> dict[str, Any]:
-    return {"warm-up": Patch(color=_WARM_UP)} if evidence.first.info["warmup_s"] else {}
+def _warm_up(report: ReportData) -> dict[str, Any]:
+    return {"warm-up": Patch(color=_WARM_UP)} if report.first.info["warmup_s"] else {}
 
 
-def _time_axis(panels: Sequence[Axes], evidence: ReportData, columns: int = 1) -> Floats:
-    """Returns the edges of the steps, in the axis's unit."""
-    unit_s, name = numbers.clock_unit(evidence.edges[-1])
-    edges = evidence.edges / unit_s
+def _time_axis(panels: Sequence[Axes], report: ReportData, columns: int = 1) -> Floats:
+    """Give the panels a time axis. Return the edges of the steps, in the axis's unit."""
+    unit_s, name = numbers.clock_unit(report.edges[-1])
+    edges = report.edges / unit_s
     for axes in panels:
-        if warmup_s := evidence.first.info["warmup_s"]:
+        if warmup_s := report.first.info["warmup_s"]:
             axes.axvspan(0, warmup_s / unit_s, color=_WARM_UP, lw=0, zorder=0)
         axes.set_xlim(0, edges[-1])
         axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 4, 5, 10], integer=True))
@@ -59,24 +61,22 @@ def _band(axes: Axes, edges: Floats, low: Floats, high: Floats, **look: Any) -> 
     axes.fill_between(np.repeat(edges, 2)[1:-1], low, high, lw=0, **look)
 
 
-def load(evidence: ReportData) -> Figure:
-    steps: dict[str, Callable[[Reading], Steps]] = {
-        "Share of the GPUs in use": lambda one: timeline.gpus_held(one.stays),
-        "Demand: running plus queued GPUs, in multiples of the cluster": lambda one: (
-            timeline.gpus_held(one.wanted)
+def load(report: ReportData) -> Figure:
+    steps: dict[str, Callable[[RunData], Steps]] = {
+        "Share of the GPUs in use": lambda data: timeline.gpus_held(data.attempts),
+        "Demand: running plus queued GPUs, in multiples of the cluster": lambda data: (
+            timeline.gpus_held(data.wanted)
         ),
     }
-    if any(len(one.run.outages) for one in evidence.drawn.values()):
-        steps["Share of the GPUs lost to repairs and drains"] = lambda one: timeline.offline(
-            one.run
-        )
-    legend = layout.swatches(evidence.colours, evidence.drawn) | _warm_up(evidence)
-    figure, panels = layout.sheet(len(steps), 1, 1.25, legend, layout.Margins())
-    edges = _time_axis(panels, evidence)
+    if any(len(data.run.outages) for data in report.drawn.values()):
+        steps["Share of the GPUs lost to repairs and drains"] = lambda data: data.offline
+    legend = layout.swatches(report.colours, report.drawn) | _warm_up(report)
+    figure, panels = layout.panel_grid(len(steps), 1, 1.25, legend)
+    edges = _time_axis(panels, report)
     for axes, (title, of) in zip(panels, steps.items(), strict=True):
-        for label, one in (evidence.drawn if axes in panels[:2] else evidence.simulated).items():
-            shares = of(one).averages(evidence.edges) / timeline.capacity(one.run)
-            _line(axes, edges, shares, evidence.colours[label])
+        for label, data in (report.drawn if axes in panels[:2] else report.simulated).items():
+            shares = of(data).averages(report.edges) / data.capacity
+            _line(axes, edges, shares, report.colours[label])
         axes.set(title=title, ylim=(0, max(axes.get_ylim()[1], 0.05)))
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -88,26 +88,26 @@ def load(evidence: ReportData) -> Figure:
     return figure
 
 
-def room(evidence: ReportData) -> Figure:
-    runs, rest = evidence.simulated, style.CAUSE_COLOURS["fragmentation"]
+def fragmentation(report: ReportData) -> Figure:
+    runs, rest = report.simulated, style.CAUSE_COLOURS["fragmentation"]
     legend: dict[str, Any] = {
         "largest job that could start": Patch(color=_ROOM),
         "further free and reclaimable GPUs": Patch(color=rest),
     }
-    if any(one.episodes for one in runs.values()):
+    if any(report.episodes.values()):
         legend["worst episodes"] = Line2D([], [], color=style.INK, lw=3)
-    figure, panels = layout.sheet(len(runs), 1, 1.45, legend | _warm_up(evidence), layout.Margins())
-    edges, most = _time_axis(panels, evidence), 1.0
-    for axes, (label, one) in zip(panels, runs.items(), strict=True):
+    figure, panels = layout.panel_grid(len(runs), 1, 1.45, legend | _warm_up(report))
+    edges, most = _time_axis(panels, report), 1.0
+    for axes, (label, data) in zip(panels, runs.items(), strict=True):
         available, largest = (
-            _sampled(one.run, column, evidence.edges[-1]).averages(evidence.edges)
+            _sampled(data.run, column, report.edges[-1]).averages(report.edges)
             for column in ("available_gpus", "largest_on_available")
         )
         _band(axes, edges, 0 * largest, largest, color=_ROOM)
         _band(axes, edges, largest, available, color=rest)
-        _mark_episodes(axes, one, edges[-1] / evidence.edges[-1])
+        _mark_episodes(axes, report.episodes[label], edges[-1] / report.edges[-1])
         layout.title(axes, label)
-        measured = evidence.edges[1:] > one.run.info["warmup_s"]  # a cluster starts out empty
+        measured = report.edges[1:] > data.run.info["warmup_s"]  # a cluster starts out empty
         most = max(most, available[measured].max(initial=0))
     for axes in panels:
         axes.set(ylabel="GPUs", ylim=(0, most * 1.3))
@@ -115,40 +115,39 @@ def room(evidence: ReportData) -> Figure:
     return figure
 
 
-def _mark_episodes(axes: Axes, one: Reading, per_second: float) -> None:
+def _mark_episodes(axes: Axes, episodes: Sequence[Episode], per_second: float) -> None:
     along, least = axes.get_xaxis_transform(), axes.get_xlim()[1] / 400
-    for number, episode in enumerate(one.episodes, 1):
+    for number, episode in enumerate(episodes, 1):
         start, end = episode.start * per_second, episode.end * per_second
         axes.hlines(0.88, start, max(end, start + least), style.INK, lw=3, transform=along)
         axes.text((start + end) / 2, 0.92, str(number), ha="center", fontsize=8, transform=along)
 
 
 def _sampled(run: Run, column: str, end: float) -> Steps:
-    """The last sample holds to the end of the axis, which a slower run may set."""
-    times = run.supply.time.to_numpy()
-    ends = np.append(times[1:], max(end, run.info["end_s"]))[: len(times)]
-    return Steps(times, ends, run.supply[column])
+    """A column of `supply`. Its last sample holds until `end`, which a slower run may set."""
+    return Steps.of_samples(run.supply.time, run.supply[column], max(end, run.info["end_s"]))
 
 
-def budgets_over_time(evidence: ReportData) -> Figure:
-    runs, teams = evidence.drawn, evidence.team_colours
+def budgets_over_time(report: ReportData) -> Figure:
+    runs, teams = report.drawn, report.team_colours
     legend: dict[str, Any] = {"GPUs used": Patch(color=style.GREY)}
-    if not all(one.stays.funded.all() for one in runs.values()):
+    if not all(data.attempts.funded.all() for data in runs.values()):
         legend["of which borrowed"] = Patch(color=style.GREY, alpha=BORROWED_ALPHA, lw=0)
     legend["wanted"] = Line2D([], [], color=_DEMAND, lw=0.8)
     legend["granted"] = Line2D([], [], color=style.INK, lw=1, ls="--")
-    if any(team in one.bursts for one in runs.values() for team in teams):
+    if any(team in bursts.by_team(data) for data in runs.values() for team in teams):
         legend["burst"] = Line2D([], [], color=style.INK, lw=3)
     names = [[style.shortened(part, 24) for part in team.rsplit("/", 1)] for team in teams]
     left = 0.75 + max(layout.width_of(line) for lines in names for line in lines)
     margins = layout.Margins(left, across=0.15, down=0.16)
-    figure, panels = layout.sheet(len(teams), len(runs), 0.66, legend | _warm_up(evidence), margins)
-    edges = _time_axis(panels, evidence, len(runs))
+    legend |= _warm_up(report)
+    figure, panels = layout.panel_grid(len(teams), len(runs), 0.66, legend, margins)
+    edges = _time_axis(panels, report, len(runs))
     for row, (team, colour) in enumerate(teams.items()):
         own = panels[row * len(runs) :][: len(runs)]
         tops = [
-            _course(axes, edges, one, team, colour, evidence.edges)
-            for axes, one in zip(own, runs.values(), strict=True)
+            _draw_team(axes, edges, data, team, colour, report.edges)
+            for axes, data in zip(own, runs.values(), strict=True)
         ]
         for axes in own:
             axes.set_ylim(0, 1.25 * max(tops) or 1)
@@ -161,46 +160,47 @@ def budgets_over_time(evidence: ReportData) -> Figure:
     return figure
 
 
-def _course(axes: Axes, xs: Floats, one: Reading, team: str, colour: str, edges: Floats) -> float:
-    """Returns the height that use and grant need. Demand may run off the top."""
-    stays, wanted = (table[table.account == team] for table in (one.stays, one.wanted))
-    course = budgets.course(one.run, team, stays, wanted, edges)
-    funded = course.used - course.borrowed
+def _draw_team(
+    axes: Axes, xs: Floats, data: RunData, team: str, colour: str, edges: Floats
+) -> float:
+    """Draw data panel. Return the height that use and grant need; demand may run off the top."""
+    gpus = budgets.over_time(data, team, edges)
+    funded = gpus.used - gpus.borrowed
     _band(axes, xs, 0 * funded, funded, color=colour)
-    if course.borrowed.any():
-        _band(axes, xs, funded, course.used, color=colour, alpha=BORROWED_ALPHA)
-    _line(axes, xs, course.wanted, _DEMAND, 0.7)
-    axes.plot((xs[1:] + xs[:-1]) / 2, course.granted, color=style.INK, lw=0.9, ls="--")
-    if burst := one.bursts.get(team):
+    if gpus.borrowed.any():
+        _band(axes, xs, funded, gpus.used, color=colour, alpha=BORROWED_ALPHA)
+    _line(axes, xs, gpus.wanted, _DEMAND, 0.7)
+    axes.plot((xs[1:] + xs[:-1]) / 2, gpus.granted, color=style.INK, lw=0.9, ls="--")
+    if burst := bursts.by_team(data).get(team):
         apart = burst.starts[1:] > burst.ends[:-1]
         spells = burst.starts[np.append(True, apart)], burst.ends[np.append(apart, True)]
         starts, ends = (times * xs[-1] / edges[-1] for times in spells)
         along = axes.get_xaxis_transform()
         axes.hlines(0 * starts + 0.97, starts, ends, style.INK, lw=2.5, transform=along)
-    return float(max(course.used.max(), course.granted.max()))
+    return float(max(gpus.used.max(), gpus.granted.max()))
 
 
-def nodes(evidence: ReportData) -> Figure:
-    runs, teams = evidence.simulated, evidence.team_colours
-    times = (np.arange(_INSTANTS) + 0.5) * evidence.edges[-1] / _INSTANTS
-    images = [occupancy.picture(one.run, one.stays, list(teams), times) for one in runs.values()]
+def nodes(report: ReportData) -> Figure:
+    runs, teams = report.simulated, report.team_colours
+    times = (np.arange(_INSTANTS) + 0.5) * report.edges[-1] / _INSTANTS
+    images = [occupancy.picture(data, list(teams), times) for data in runs.values()]
     legend = layout.swatches({style.shortened(team, 34): c for team, c in teams.items()})
-    if len(legend) < len(teams):  # their ends are alike
+    if len(legend) < len(teams):  # two shortened names are the same
         legend = layout.swatches(teams)
-    if len(evidence.teams) > len(teams):
-        legend[f"{len(evidence.teams) - len(teams):,} more"] = Patch(color=style.OTHER_TEAMS)
+    if len(report.teams) > len(teams):
+        legend[f"{len(report.teams) - len(teams):,} more"] = Patch(color=style.OTHER_TEAMS)
     for name, (state, colour) in _NODE_STATES.items():
         if any((image == state).any() for image in images):
             legend[f"({name})"] = Patch(facecolor=colour, edgecolor=_DEMAND, lw=0.5)
     # The states are negative, so they index from the end.
     palette = [*teams.values(), style.OTHER_TEAMS, *(c for _, c in _NODE_STATES.values())]
     rgb = (np.array([to_rgb(colour) for colour in palette]) * 255).round().astype(np.uint8)
-    count = max(len(one.run.info["node_gpus"]) for one in runs.values())
+    count = max(len(data.run.info["node_gpus"]) for data in runs.values())
     height = float(np.clip(0.25 * count, 1, 3.6))
-    figure, panels = layout.sheet(len(runs), 1, height, legend, layout.Margins())
-    edges = _time_axis(panels, evidence)
-    for axes, image, (label, one) in zip(panels, images, runs.items(), strict=True):
-        sizes = np.array(one.run.info["node_gpus"])
+    figure, panels = layout.panel_grid(len(runs), 1, height, legend)
+    edges = _time_axis(panels, report)
+    for axes, image, (label, data) in zip(panels, images, runs.items(), strict=True):
+        sizes = np.array(data.run.info["node_gpus"])
         extent = (0, edges[-1], sizes.sum(), 0)
         axes.imshow(rgb[image], aspect="auto", interpolation="none", extent=extent, zorder=1)
         ticks = MaxNLocator(6, steps=[1, 2, 5, 10], integer=True).tick_values(0, len(sizes))

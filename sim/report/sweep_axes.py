@@ -44,7 +44,7 @@ def _amount(text: str) -> float | None:
 
 
 def slices(varied: Varied, first: Axis, second: Axis | None) -> list[Slice]:
-    """Of the cells that have the first key."""
+    """Group the cells that have the first key by their values of the keys that are not axes."""
     drawn = (first.key, second and second.key)
     found: dict[str, Slice] = {}
     for label, own in varied.items():

@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sim.analysis import timeline
 from sim.analysis.explain.budget import Budgets
-from sim.analysis.explain.words import ranges
+from sim.analysis.explain.text import ranges
+from sim.model.policy_rules import PolicyRules
 from sim.model.text import listed
 from sim.model.units import DAY
 from sim.store.run import Run
@@ -21,50 +23,44 @@ Row = Any
 """One row of a table, with its columns as attributes."""
 
 
-class Facts:
+class History:
+    """Answers questions about a run at a given time, and puts times and nodes into words."""
+
     def __init__(self, run: Run) -> None:
         self.run = run
         self.end: int = run.info["end_s"]
-        self.gpus: int = sum(run.info["node_gpus"])
+        self.gpus = timeline.capacity(run)
+        self.rules = PolicyRules.from_json(run.info["policy_rules"])
         self.paths: list[str] = run.accounts.account.unique().tolist()
         origin = run.info["trace"]["origin"]
         self._origin = datetime.fromisoformat(origin) if origin else None
 
-    def policy_is(self, *names: str) -> bool:
-        """Whether it is one of these built-in classes, whose rules are known."""
-        target = str(self.run.config["policy"].get("_target_"))
-        return target.startswith("sim.policies.") and target.rpartition(".")[2] in names
-
     @cached_property
     def budgets(self) -> Budgets | None:
-        return Budgets(self.run, self.stays) if self.policy_is("FairShare") else None
+        rules = self.rules.budgets
+        return Budgets(self.run, self.attempts, rules) if rules else None
 
     @cached_property
-    def stays(self) -> pd.DataFrame:
+    def attempts(self) -> pd.DataFrame:
         """The attempts and their jobs. To the policy, each lasted from `granted` to `released`."""
         attempts = self.run.attempts
-        about = self.jobs_of(attempts.job_id, "gpus", "account", "user", "priority")
-        return attempts.assign(
-            granted=attempts.start - attempts.handover_s,
-            released=attempts.end - attempts.grace_s,
-            **about,
-        )
+        about = timeline.jobs_of(self.run, attempts.job_id, "gpus", "account", "user", "priority")
+        granted, released = attempts.start - attempts.handover_s, attempts.end - attempts.grace_s
+        return attempts.assign(granted=granted, released=released, **about)
 
-    def jobs_of(self, ids: pd.Series, *columns: str) -> pd.DataFrame:
-        """These columns of each id's job."""
-        jobs = self.run.jobs
-        rows = np.asarray(pc.index_in(_text(ids), value_set=_text(jobs.job_id)))
-        return jobs[list(columns)].take(rows).set_axis(ids.index)
+    def preemptors(self, attempts: pd.DataFrame) -> pd.Series:
+        """The account behind each preemption of these attempts."""
+        return timeline.jobs_of(self.run, attempts.preempted_by.dropna(), "account").account
 
     def job(self, job_id: str) -> Row:
         return next(self.run.jobs[self.run.jobs.job_id == job_id].itertuples())
 
-    def stays_of(self, job_id: str) -> pd.DataFrame:
-        return self.stays[self.stays.job_id == job_id]
+    def attempts_of(self, job_id: str) -> pd.DataFrame:
+        return self.attempts[self.attempts.job_id == job_id]
 
     def holders(self, time: int) -> pd.DataFrame:
         """The attempts that had GPUs once the policy had run at this time."""
-        return self.stays[(self.stays.granted <= time) & (time < self.stays.released)]
+        return self.attempts[(self.attempts.granted <= time) & (time < self.attempts.released)]
 
     def queue(self, time: int) -> pd.DataFrame:
         """The jobs that were left waiting at this time, the oldest first."""
@@ -73,7 +69,7 @@ class Facts:
         return self.run.jobs[among(self.run.jobs.job_id, ids)].sort_values("submit", kind="stable")
 
     def closed(self, time: int) -> pd.DataFrame:
-        """The outages under way."""
+        """The outages under way at this time."""
         outages = self.run.outages
         return outages[(outages.start <= time) & (outages.end.fillna(time + 1) > time)]
 
@@ -81,19 +77,10 @@ class Facts:
         offline = self.run.offline
         return int(offline[offline.time <= time].tail(1)[["repair_gpus", "drain_gpus"]].sum().sum())
 
-    def account(self, path: str, time: int) -> Row:
-        accounts = self.run.accounts
-        return list(accounts[(accounts.account == path) & (accounts.since <= time)].itertuples())[
-            -1
-        ]
-
     def quota(self, path: str) -> int | None:
-        """Only if the policy goes by it."""
-        by_accounts = self.policy_is("Kueue") and not self.run.config["policy"].get("manifests")
-        quota = self.account(path, 0).quota
-        return (
-            int(quota) if (by_accounts or self.policy_is("Partition")) and pd.notna(quota) else None
-        )
+        """The account's quota, if it has one and the policy goes by it."""
+        quota = self.run.accounts.quota[self.run.accounts.account == path].iloc[0]
+        return int(quota) if self.rules.uses_account_quotas and pd.notna(quota) else None
 
     # In words.
 
@@ -119,15 +106,11 @@ class Facts:
         )
 
 
-def _text(ids: pd.Series) -> pa.Array:
-    return pa.array(ids, pa.large_string())
-
-
 def among(ids: pd.Series, others: pd.Series) -> NDArray[np.bool_]:
-    """`isin`, without making a Python string of each id."""
-    return np.asarray(pc.is_in(_text(ids), value_set=_text(others)), bool)
+    """Which ids are among the others. Unlike `isin`, it makes no Python string of each."""
+    return np.asarray(pc.is_in(*(pa.array(own, pa.large_string()) for own in (ids, others))), bool)
 
 
 def under(accounts: pd.Series, path: str) -> NDArray[np.bool_]:
-    """Which are this account, or below it."""
+    """Which of the accounts are this one, or lie below it."""
     return np.asarray((accounts == path) | accounts.str.startswith(f"{path}/"), bool)

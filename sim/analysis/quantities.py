@@ -1,0 +1,164 @@
+"""The arithmetic of the metrics that need more than a line. docs/metrics.md defines each."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sim.analysis import timeline
+from sim.analysis.run_data import RunData, once_per_run
+from sim.analysis.statistics import mean, share
+from sim.analysis.timeline import Floats, floats
+from sim.model.units import DAY, HOUR
+from sim.store.tables import CAUSES
+
+_Function = Callable[[RunData], float]
+_SLOWDOWN_FLOOR_S = 10
+
+
+def jobs_skipped(data: RunData) -> int:
+    return int(sum(data.run.info["trace"]["skipped"].values()))
+
+
+def jobs_read(data: RunData) -> int:
+    return len(data.run.jobs) + jobs_skipped(data) - int(data.run.info["jobs_generated"])
+
+
+def count_jobs(state: str) -> _Function:
+    return lambda data: (data.run.jobs.state.array == state).sum()
+
+
+def gpu_weighted_wait(data: RunData) -> float:
+    wait, gpus, duration = floats(data.jobs, "wait", "gpus", "duration")
+    return share((wait * (gpus * duration)).sum(), (gpus * duration).sum())
+
+
+def first_waits(data: RunData) -> Floats:
+    """Each measured job's seconds from submission to its first start, or to the run's end."""
+    start, submit = floats(data.jobs, "start", "submit", missing=data.run.info["end_s"])
+    return start - submit
+
+
+def bounded_slowdown(data: RunData) -> float:
+    submit, end, wait, duration = floats(data.jobs, "submit", "end", "wait", "duration")
+    ran = np.where(data.jobs.state == "finished", end - submit - wait, duration)
+    return mean(((wait + ran) / ran.clip(min=_SLOWDOWN_FLOOR_S)).clip(min=1))
+
+
+@once_per_run
+def queued_shares(data: RunData) -> dict[str, float]:
+    """Each cause's share of the measured jobs' queued GPU time; all 0 if nothing waited."""
+    gpus = data.jobs.gpus.to_numpy(float)
+    gpu_s = {cause: (gpus * data.jobs[f"wait_{cause}"].to_numpy()).sum() for cause in CAUSES}
+    return {cause: part / (sum(gpu_s.values()) or 1) for cause, part in gpu_s.items()}
+
+
+def queued_share(cause: str) -> _Function:
+    return lambda data: queued_shares(data)[cause]
+
+
+def _over_capacity(data: RunData, gpus: float) -> float:
+    """Mean GPUs as a share of those that outages left, over the measured span."""
+    return share(gpus, data.capacity - data.offline.average(data.span))
+
+
+@once_per_run
+def gpus_by_use(data: RunData) -> dict[str, float]:
+    return {use: steps.average(data.span) for use, steps in timeline.uses(data.attempts)}
+
+
+def share_used_for(use: str) -> _Function:
+    return lambda data: _over_capacity(data, gpus_by_use(data)[use])
+
+
+def utilization(data: RunData) -> float:
+    return _over_capacity(data, load(data).held)
+
+
+def fragmentation(data: RunData) -> float:
+    return _over_capacity(data, timeline.stranded(data.run).average(data.span))
+
+
+def jobs_per_day(data: RunData) -> float:
+    (start, end), ends = data.span, data.jobs.end[data.jobs.state == "finished"].to_numpy(float)
+    return share(((start <= ends) & (ends <= end)).sum() * DAY, end - start)
+
+
+def offered_load(data: RunData) -> float:
+    jobs, last = data.run.jobs, timeline.last_arrival(data.run)
+    gpus, duration, submit = floats(jobs, "gpus", "duration", "submit")
+    arrived = np.asarray(jobs.state != "rejected", bool) & (submit <= last)
+    return share((gpus * duration)[arrived].sum(), data.capacity * last)
+
+
+class Load(NamedTuple):
+    """GPUs held and wanted, as means over the measured span, and the growth of those queued."""
+
+    held: float
+    demand: float
+    peak_demand: float
+    growth_per_day: float
+
+
+@once_per_run
+def load(data: RunData) -> Load:
+    held, demand = timeline.gpus_held(data.attempts), timeline.gpus_held(data.wanted)
+    growth = np.nan
+    if data.span[1] > data.span[0]:
+        edges = np.linspace(*data.span, 101)
+        queued = demand.averages(edges) - held.averages(edges)
+        growth = round(np.polyfit(edges[:-1] / DAY, queued, 1)[0], 6) + 0.0
+    return Load(held.average(data.span), demand.average(data.span), demand.levels.max(), growth)
+
+
+def gpu_hours_of(seconds: str, kind: str | None = None) -> _Function:
+    """Sum GPUs times this column of seconds over the measured jobs' attempts, or one kind's."""
+
+    def total(data: RunData) -> float:
+        gpus, length_s, measured = floats(data.attempts, "gpus", seconds, "measured")
+        counted = measured * np.asarray(kind is None or data.attempts.kind == kind, bool)
+        return float((gpus * length_s * counted).sum() / HOUR)
+
+    return total
+
+
+def attempts_ended(outcome: str) -> _Function:
+    return lambda data: (data.attempts.measured & (data.attempts.outcome == outcome)).sum()
+
+
+@once_per_run
+def outages(data: RunData) -> pd.DataFrame:
+    """The outages that began after the warm-up."""
+    return data.run.outages[data.run.outages.start >= data.run.info["warmup_s"]]
+
+
+@once_per_run
+def drain_times(data: RunData) -> Floats:
+    """The seconds from each node's closing until it was empty, or until the run's end."""
+    start, emptied = floats(outages(data), "start", "emptied", missing=data.run.info["end_s"])
+    return np.compress(outages(data).kind != "failure", emptied - start)
+
+
+def repairs_needing_person(data: RunData) -> int:
+    return int((outages(data).needs_person & (outages(data).kind != "failure")).sum())
+
+
+def outage_gpu_hours(data: RunData) -> float:
+    warmup_s, end_s = data.run.info["warmup_s"], data.run.info["end_s"]
+    return float(np.diff(data.offline.area([warmup_s, max(warmup_s, end_s)]))[0] / HOUR)
+
+
+@once_per_run
+def sessions(data: RunData) -> RunData:
+    """The run with only its interactive jobs measured."""
+    columns = data.jobs[["job_id", "submit", "start", "wait", "preemptions"]]
+    return data.with_jobs(columns[data.jobs.kind == "interactive"])
+
+
+def sessions_interrupted(data: RunData) -> float:
+    if (jobs := sessions(data).jobs).empty:
+        return np.nan
+    attempts = data.attempts[data.attempts.measured & (data.attempts.kind == "interactive")]
+    cut = attempts.job_id[attempts.outcome.isin(["preempted", "drained", "failed"])]
+    return mean(jobs.job_id.isin(cut) | (jobs.preemptions > 0))
