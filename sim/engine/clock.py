@@ -1,59 +1,60 @@
-"""The SimPy clock, with everything due in one second gathered into one event."""
+"""The clock, and what is due at each future time."""
 
 from collections.abc import Callable
 from typing import Any
 
 import simpy
-from simpy.events import NORMAL
 
 from sim.model.job import Attempt, Job
-from sim.model.units import FOREVER
-
-_new = object.__new__
-
-
-class Instant(simpy.Event):
-    """What is due at one time. The engine, not SimPy, decides the order within it."""
-
-    __slots__ = ("callbacks", "ends", "exposures", "rejoins", "time", "wake")
-    _ok, _value = True, None  # like a Timeout, it has succeeded before it is scheduled
-    time: int
-    ends: list[Attempt]
-    exposures: list[Attempt]
-    rejoins: list[Job]
-    wake: bool
 
 
 class Clock:
-    """`handle` gets each instant, and must first `reach` it."""
+    """Keeps one SimPy timeout for each time at which anything is due: an instant.
 
-    def __init__(self, handle: Callable[[Any], None]) -> None:
-        self._env = simpy.Environment()
-        self._callbacks = [handle]
-        self._due: dict[int, Instant] = {}
-        self._now = 0
+    What is due is plain data, so that a copy can rebuild its timeouts. The engine, not SimPy,
+    decides the order of events within an instant.
+    """
+
+    def __init__(self) -> None:
+        self.time = 0
+        """The latest instant."""
+        self.ends: dict[int, list[Attempt]] = {}
+        """When attempts finish, unless they are cut short first."""
+        self.exposures: dict[int, list[Attempt]] = {}
+        """When attempts lose their protection."""
+        self.rejoins: dict[int, list[Job]] = {}
+        """When interrupted jobs are back in the queue."""
+        self._instants: dict[int, bool] = {}
+        """Each time to come, and whether a scheduling pass has been asked for then."""
+        self._wind()
+
+    def _wind(self) -> None:
+        self._env = simpy.Environment(self.time)
         self.next_time: Callable[[], float] = self._env.peek
-        """Infinity if nothing is due."""
+        """The next instant; infinity if nothing is due."""
+        for time in self._instants:
+            self._env.timeout(time - self.time)
 
-    def at(self, time: int) -> Instant:
-        instant = self._due.get(time)
-        if instant is None:
-            instant = self._due[time] = _new(Instant)
-            instant.callbacks, instant.time, instant.wake = self._callbacks, time, False
-            instant.ends, instant.exposures, instant.rejoins = [], [], []
-            self._env.schedule(instant, NORMAL, time - self._now)
-        return instant
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_env": None, "next_time": None}
 
-    def reach(self, instant: Instant) -> int:
-        """Returns its time. Whatever falls due then from now on makes a second instant."""
-        self._now = time = instant.time
-        del self._due[time]
-        return time
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._wind()
 
-    def run(self, until: int) -> None:
-        """Handle every instant up to and including `until`."""
-        env = self._env
-        if until == FOREVER:
-            env.run()
-        while env.peek() <= until:
-            env.step()
+    def stop_at(self, time: int) -> None:
+        """Have an instant at this time. At the present time, that makes a second one."""
+        if time not in self._instants:
+            self._instants[time] = False
+            self._env.timeout(time - self.time)
+
+    def wake_at(self, time: int) -> None:
+        """Have an instant at this time, with a scheduling pass."""
+        self.stop_at(time)
+        self._instants[time] = True
+
+    def advance(self) -> bool:
+        """Move to the next instant. Returns whether a pass was asked for then."""
+        self._env.step()
+        self.time = time = int(self._env.now)
+        return self._instants.pop(time)

@@ -1,23 +1,24 @@
-"""Makes a policy's Job objects from the table, when they are needed."""
+"""Makes the Job objects that a policy sees, from the table of jobs."""
 
 from collections.abc import Iterator
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sim.engine.packing import Ints
-from sim.model.job import Job, Shape, quickly
+from sim.engine.records import Ints
+from sim.model.job import Job, Shape
 
-_BATCH = 2048
+BATCH = 2048
+"""How many are made at once. A million would take 400 MB."""
 
 
 class Jobs:
-    """A million of them would take 400 MB, so they are made a batch at a time."""
+    """The table's columns, arranged so that the jobs of any rows are quick to make."""
 
     def __init__(self, table: pd.DataFrame, shapes: list[Shape]) -> None:
-        self._ids = table.job_id.array
+        self.table = table
+        self.shapes = set(shapes)
         self._columns = {
             name: _coded(table[name.removesuffix("_s")])
             for name in Job._fields
@@ -26,32 +27,30 @@ class Jobs:
         self._columns["shape"] = (np.fromiter(shapes, object, len(shapes)), None)
 
     def __len__(self) -> int:
-        return len(self._ids)
+        return len(self.table)
 
     def owners(self) -> list[tuple[str, str]]:
-        """Every account and user that go together, sorted."""
+        """Every (account, user) that has a job, sorted."""
         (accounts, account), (users, user) = self._columns["account"], self._columns["user"]
         pairs = np.divmod(pd.unique(account.astype(np.int64) * len(users) + user), len(users))
         return sorted(zip(accounts[pairs[0]], users[pairs[1]], strict=True))
 
-    def each(self, rows: Ints | None = None) -> Iterator[Job]:
-        """Those of these rows, or all."""
-        rows = np.arange(len(self)) if rows is None else rows
-        batches = (rows[first : first + _BATCH] for first in range(0, len(rows), _BATCH))
-        return chain.from_iterable(map(self._make, batches))
+    def of(self, rows: Ints) -> Iterator[Job]:
+        for first in range(0, len(rows), BATCH):
+            yield from self.batch(rows[first : first + BATCH])
 
-    def _make(self, rows: Ints) -> Iterator[Job]:
+    def batch(self, rows: Ints) -> list[Job]:
         columns = {
             name: values[rows if codes is None else codes[rows]].tolist()
             for name, (values, codes) in self._columns.items()
         }
         columns["order"] = columns["row"] = rows.tolist()
-        columns["job_id"] = self._ids.take(rows).to_numpy().tolist()
-        return map(quickly, repeat(Job), zip(*map(columns.__getitem__, Job._fields), strict=True))
+        columns["job_id"] = self.table.job_id.array.take(rows).to_numpy().tolist()
+        return list(map(Job._make, zip(*map(columns.__getitem__, Job._fields), strict=True)))
 
 
 def _coded(column: pd.Series) -> tuple[Any, Any]:
-    """Equal texts become one object, which saves memory and is quick to look up."""
+    """A column of numbers as it is; one of text as its distinct values, and each row's code."""
     if column.dtype.kind in "biu":
         return column.to_numpy(), None
     codes, names = pd.factorize(column, use_na_sentinel=False)

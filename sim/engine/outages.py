@@ -1,102 +1,112 @@
 """Nodes that fail, drain and are repaired."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from sim.engine.attempts import DRAINED
 from sim.engine.clock import Clock
+from sim.engine.lifecycle import Lifecycle
+from sim.engine.records import Values
+from sim.model.job import Attempt
 from sim.model.rules import Outage, Repairs
 from sim.model.units import FOREVER
-from sim.policies.view import State
-from sim.resources.grid import Gpus
+from sim.policies.view import ReplayState
 
 
 @dataclass(slots=True, eq=False)
 class Closure:
-    """An outage that has begun."""
+    """An outage that has begun. The node drains until it is `emptied`, and is repaired by `end`."""
 
     outage: Outage
-    field: Gpus
-    """Every bit of the node's field."""
     emptied: int | None = None
     end: int | None = None
 
 
-class Outages:
-    """Keeps the idle GPUs of closed nodes out of `state.free`. Outages of one node may overlap."""
+def _nodes(closures: Iterable[Closure]) -> set[int]:
+    return {closure.outage.node for closure in closures}
 
-    def __init__(self, repairs: Repairs, state: State, clock: Clock) -> None:
-        self._to_come = list(reversed(repairs.outages))
+
+class Outages:
+    """Closes nodes, moves their jobs off, and opens them again. A node's outages may overlap."""
+
+    def __init__(self, repairs: Repairs, state: ReplayState, clock: Clock, life: Lifecycle) -> None:
+        self._to_come = Values(reversed(repairs.outages))
         self._evict_after_s = repairs.evict_after_s
         self._state = state
         self._clock = clock
-        self._grid = state.placer.grid
-        self._sizes = state.placer.cluster.node_gpus
+        self._life = life
         self._draining: list[Closure] = []
         self._repairing: list[Closure] = []
+        self._closed_set = state.resources.nodes(())
+        self.closed: set[int] = set()
         self.closures: list[Closure] = []
-        self.offline: list[tuple[int, int, int]] = []
+        self.offline: Values[tuple[int, int, int]] = Values()
         """Rows of: time, GPUs under repair, idle GPUs on draining nodes."""
         if self._to_come:
-            clock.at(self._to_come[-1].start)
+            clock.stop_at(self._to_come[-1].start)
 
-    def pending(self) -> bool:
-        return bool(self._to_come or self._state.closed)
+    def update(self, now: int, exposed: Sequence[Attempt]) -> bool:
+        """Carry out what is due. Returns whether the policy has anything new to see.
 
-    def close(self, now: int) -> Iterator[tuple[Gpus, str]]:
-        """Begins the outages that are due. Gives each node whose jobs may have to leave, and why.
-
-        The reason is `failure`, `drain`, or `person` for a drain that is no longer waited for.
+        A draining node loses each job as its protection ends; `exposed` are those that end now.
         """
-        to_come = self._to_come
-        if to_come and to_come[-1].start == now:
-            while to_come and to_come[-1].start == now:
-                outage = to_come.pop()
-                closure = Closure(outage, self._grid.within(-1, self._grid.only(outage.node)))
-                self.closures.append(closure)
-                self._draining.append(closure)
-                self._state.closed |= closure.field
-                if self._evict_after_s < FOREVER and outage.kind != "failure":
-                    self._clock.at(now + self._evict_after_s)
-                yield closure.field, "failure" if outage.kind == "failure" else "drain"
-            if to_come:
-                self._clock.at(to_come[-1].start)
+        if not (self.closed or (self._to_come and self._to_come[-1].start == now)):
+            return False
+        running, closed = self._state.running, self.closed
+        were_running, was_closed = len(running), closed
+        evicted = [attempt for attempt in exposed if not closed.isdisjoint(attempt.placement.nodes)]
+        while self._to_come and self._to_come[-1].start == now:
+            evicted += self._begin(self._to_come.pop())
         for closure in self._draining:
-            if now - closure.outage.start == self._evict_after_s:
-                yield closure.field, "person"
+            if now - closure.outage.start == self._evict_after_s:  # protection is overruled
+                evicted += self._life.running_on(closure.outage.node)
+        for attempt in evicted:
+            if running.get(attempt.job.order) is attempt:
+                self._life.evict(attempt, DRAINED)
+        before_repairs = self.closed
+        self._repair(now)
+        self._take_offline(now, nodes_changed=self.closed is not was_closed)
+        return len(running) != were_running or not was_closed == before_repairs == self.closed
 
-    def settle(self, now: int, saving: Gpus, tell: Callable[[int, int], None]) -> bool:
-        """Starts and ends repairs; `saving` is still held by jobs that are leaving.
+    def _begin(self, outage: Outage) -> list[Attempt]:
+        """Close the node. A failure kills its jobs; a drain returns the unprotected ones."""
+        self.closures.append(closure := Closure(outage))
+        self._draining.append(closure)
+        self.closed = self.closed | {outage.node}
+        if self._to_come and self._to_come[-1].start > outage.start:
+            self._clock.stop_at(self._to_come[-1].start)
+        if outage.kind == "failure":
+            self._life.fail(outage.node)
+            return []
+        if self._evict_after_s < FOREVER:
+            self._clock.stop_at(outage.start + self._evict_after_s)
+        running = self._life.running_on(outage.node)
+        return [attempt for attempt in running if attempt.protected_until <= outage.start]
 
-        Tells the new capacity if it has changed. Returns whether a node has opened.
-        """
-        state, grid = self._state, self._grid
-        idle = state.free + state.offline
+    def _repair(self, now: int) -> None:
+        """Begin the repair of each node that has emptied, and end the repairs that are over."""
+        resources = self._state.resources
+        saving = {node for leaver in self._life.leaving for node in leaver.attempt.placement.nodes}
         for closure in list(self._draining):
-            node = closure.outage.node
-            if grid.on(idle, node) == self._sizes[node] and not saving & closure.field:
+            if resources.is_idle(node := closure.outage.node) and node not in saving:
                 closure.emptied, closure.end = now, now + closure.outage.repair_s
                 self._draining.remove(closure)
                 self._repairing.append(closure)
                 if closure.end > now:
-                    self._clock.at(closure.end)
-        was_closed = state.closed
+                    self._clock.stop_at(closure.end)
         if any(closure.end == now for closure in self._repairing):
             self._repairing = [closure for closure in self._repairing if closure.end != now]
-            state.closed = sum({closure.field for closure in (*self._draining, *self._repairing)})
-        if (offline := idle & state.closed) != state.offline:
-            gpus = grid.total(offline)
-            state.free, state.offline = idle - offline, offline
-            state.free_gpus += state.offline_gpus - gpus
-            state.offline_gpus = gpus
-            tell(state.placer.cluster.gpus - gpus, now)
-        self._note(now, saving)
-        return state.closed != was_closed
+            self.closed = _nodes(self._draining) | _nodes(self._repairing)
 
-    def _note(self, now: int, saving: Gpus) -> None:
-        """A job that is still saving holds its GPUs, so they are not lost yet."""
-        state = self._state
-        repair = sum(self._sizes[node] for node in {one.outage.node for one in self._repairing})
-        held = self._grid.total(saving & state.closed) if saving else 0
-        row = (repair, state.offline_gpus - repair - held)
+    def _take_offline(self, now: int, nodes_changed: bool) -> None:
+        """Keep what is idle on closed nodes from the policy, and log how much that is."""
+        resources = self._state.resources
+        if nodes_changed:
+            self._closed_set = resources.nodes(self.closed)
+        if resources.set_closed(self._closed_set):
+            self._life.listener.on_capacity(resources.cluster.gpus - resources.offline_gpus, now)
+        under_repair = sum(resources.cluster.node_gpus[node] for node in _nodes(self._repairing))
+        saving = (leaver.attempt.footprint.on(self._closed_set) for leaver in self._life.leaving)
+        row = (under_repair, resources.offline_gpus - under_repair - sum(s.gpus() for s in saving))
         if row != (self.offline[-1][1:] if self.offline else (0, 0)):
             self.offline.append((now, *row))

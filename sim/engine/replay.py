@@ -1,81 +1,306 @@
 """The replay: what happens at each instant, and in which order."""
 
 import gc
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import replace
 
 import pandas as pd
 
-from sim.engine.arrivals import Arrivals, Feedback
-from sim.engine.clock import Clock, Instant
+from sim.engine.admission import first_refused, rejections
+from sim.engine.arrivals import NEVER, Arrivals
+from sim.engine.clock import Clock
+from sim.engine.copying import copy_of
+from sim.engine.feedback import Feedback
+from sim.engine.history import History
 from sim.engine.jobs import Jobs
-from sim.engine.judge import Judge
 from sim.engine.lifecycle import Lifecycle
 from sim.engine.outages import Outages
-from sim.engine.record import Record, outage_tables
-from sim.engine.referee import Referee
-from sim.engine.stays import DRAINED, PREEMPTED
+from sim.engine.passes import Passes
+from sim.engine.setup import Outcome, Setup
+from sim.engine.tables import cluster_tables, job_tables
+from sim.engine.wait_causes import WaitCauseTracker
+from sim.engine.work import Work
 from sim.model import keys
 from sim.model.accounts import Accounts
-from sim.model.job import Attempt, Job
-from sim.model.rules import Limits, Pacing, Recovery, Repairs
-from sim.model.units import FOREVER, counted
-from sim.policies.base import Decision, Evict, Policy, Reserve, Start, Wake, overrides
+from sim.model.errors import InputError, PolicyError
+from sim.model.job import Job
+from sim.model.rules import Recovery
+from sim.policies.base import Policy
 from sim.policies.loading import blamed_on
-from sim.policies.view import State, View
-from sim.resources.limits import Caps
-from sim.resources.placement import BestFit
-from sim.resources.shapes import NOWHERE, shapes_of
+from sim.policies.recorded import Recorded
+from sim.policies.view import ReplayState, View
+from sim.resources.limits import LimitTracker
+from sim.resources.shapes import Shapes
+from sim.resources.state import ClusterState
 
-MAX_IDLE_PASSES = 2500
-"""Passes in a row with jobs waiting, none running and none to come: over a week at 5 minutes.
-
-After that the policy is woken only when it asks, and as many times again at most.
-"""
-
-_PROGRESS_EVERY = 500
+_INSTANTS_PER_REPORT = 1000
 _OBJECTS_PER_COLLECTION = 2_000_000
 
 
-@dataclass(frozen=True)
-class Setup:
-    jobs: pd.DataFrame
-    """In submit order, indexed from 0, with every assumption filled in."""
-    placer: BestFit
-    accounts: Accounts
-    recoveries: Sequence[Recovery]
-    abandon_after: int
-    repairs: Repairs
-    backlog_gpus: float | None
-    limits: Limits
-    pacing: Pacing | None
-    epoch_s: int
-    until: int | None
-    exact_causes: bool
+class Replay:
+    """One replay, which can be paused between instants. It is plain data, and so can be copied.
 
+    Only one that is `changeable` can take a new policy or more jobs, as it keeps a history.
+    """
 
-class Outcome(NamedTuple):
-    tables: dict[str, pd.DataFrame]
-    end: int
-    rejected: dict[str, int]
+    def __init__(
+        self, setup: Setup, new_policy: Callable[[], Policy], name: str, changeable: bool = False
+    ) -> None:
+        self.setup = setup
+        self._shapes = Shapes(setup.placer.cluster)
+        limits = LimitTracker(setup.limits, setup.accounts)
+        state = ReplayState(ClusterState(setup.placer), limits, setup.accounts, setup.epoch_s)
+        self._state, self.view = state, View(state)
+        self._clock = clock = Clock()
+        self._work = Work(state, setup.pacing)
+        has_feedback = "think" in setup.jobs
+        self._arrivals = Feedback(clock, setup.backlog_gpus) if has_feedback else Arrivals(clock)
+        self._life = Lifecycle(state, clock, self._work, self._arrivals, setup.abandon_after)
+        self._outages = Outages(setup.repairs, state, clock, self._life)
+        self._has_outages = bool(setup.repairs.outages)
+        self._tracker = WaitCauseTracker(state, self.view, self._has_outages)
+        self._passes = Passes(state, self.view, clock, self._life, self._tracker, self._arrivals)
+        self._history = History(state) if changeable else None
+        self._until = NEVER if setup.until is None else setup.until
+        self._rejected: dict[int, str] = {}
+        self._new_owners: set[tuple[str, str]] = set()
+        """Accounts and users of added jobs, which the policy first meets when such a job comes."""
+        self._unsound = False
+        self.passed = -1
+        """Nothing more can be made to happen at this time or before."""
+        self._life.live = len(setup.jobs)
+        self._jobs = self._load_jobs(first_row=0)
+        state.owners = tuple(self._jobs.owners())
+        self.set_policy(new_policy, name)
+
+    # Running.
+
+    def advance(self, until: int = NEVER, instants: int = NEVER) -> bool:
+        """Replay up to and including a time, but no more than so many instants.
+
+        Returns whether it was the count that stopped it.
+        """
+        life, next_time, last = self._life, self._clock.next_time, min(until, self._until)
+        with self._guarded():
+            for _ in range(instants):
+                if not life.live or next_time() > last:
+                    break
+                self._instant()
+            else:
+                self.passed = self._state.now
+                return True
+            if life.live and last == NEVER:
+                self._passes.fail_as_stalled()
+        if life.live or until < NEVER:
+            self._state.now = max(self._state.now, last)
+        self.passed = self._state.now
+        return False
+
+    def _instant(self) -> None:
+        """Everything that is due at the next time on the clock, in order."""
+        state, clock, life = self._state, self._clock, self._life
+        changed = clock.advance()
+        state.now = now = clock.time
+
+        # 1. Attempts finish, and grace periods end.
+        for attempt in clock.ends.pop(now, ()):
+            if state.running.get(attempt.job.order) is attempt:  # unless it was cut short
+                life.finish(attempt)
+                changed = True
+        if life.leaving:
+            life.end_grace(now)
+
+        # 2. Nodes fail, drain and come back.
+        exposed = clock.exposures.pop(now, ())
+        if self._has_outages:
+            changed |= self._outages.update(now, exposed)
+
+        # 3. Protections end.
+        for attempt in exposed:
+            changed = True
+            if state.running.get(attempt.job.order) is attempt:
+                life.listener.on_exposed(attempt)
+
+        # 4. Jobs join the queue, or rejoin it.
+        joining: Sequence[Job] = self._arrivals.due(now) if now >= self._arrivals.next_time else ()
+        if self._new_owners:
+            joining = self._meet_owners(joining)
+        if now in clock.rejoins:
+            joining = sorted([*joining, *clock.rejoins.pop(now)])
+        for job in joining:
+            changed = True
+            state.queue[job.order] = state.joined[job.order] = job
+            life.listener.on_queued(job)
+        if now == self._until:
+            return
+
+        # 5. The policy decides, if jobs wait and anything has changed.
+        passes, left_waiting = self._passes, False
+        if changed and state.queue:
+            passes.run(protection_ended=bool(exposed))
+            left_waiting = bool(state.queue)
+        elif state.queue and not passes.steady:
+            return
+
+        # 6. Why jobs wait is noted: after each pass if that is cheap, and else once an interval.
+        if clock.next_time() >= now - now % passes.interval_s + passes.interval_s:
+            self._tracker.after_pass(everyone=True, sample=True)
+        elif left_waiting:
+            self._tracker.after_pass(everyone=self._causes_every_pass, sample=False)
+        if joining:
+            state.joined.clear()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        """Blame a plug-in for what it raises, and never go on from a half-done instant."""
+        self.check_sound()
+        self._unsound = True
+        with blamed_on(self.policy, lambda: f"Policy {self.name}, at time {self._state.now} s,"):
+            yield
+        self._unsound = False
+
+    def check_sound(self) -> None:
+        if self._unsound:
+            raise PolicyError(
+                f"The replay of policy {self.name} was stopped by an error in the middle of "
+                f"time {self._state.now} s, and cannot go on."
+            )
+
+    @property
+    def live(self) -> int:
+        """How many jobs are running, waiting or still to come."""
+        return self._life.live
+
+    def finish(self) -> Outcome:
+        """Stop here for good, and make the tables. Attempts under way count as unfinished."""
+        state, tracker = self._state, self._tracker
+        with self._guarded():
+            end = state.now if self.live else self._clock.time
+            self._life.cut_short()
+        for order in list(tracker.since):
+            tracker.leave(state.queue[order])
+        jobs, rejected = self._arrivals.replayed(end), dict(sorted(self._rejected.items()))
+        tables = job_tables(jobs, self._work.log, self._life, tracker, rejected, end)
+        patience_s = self.setup.repairs.patience_s
+        tables |= cluster_tables(self._passes.reservations, self._outages, patience_s, end)
+        return Outcome(tables, end, dict(Counter(rejected.values())))
+
+    # The policy and the jobs, at the start or changed later.
+
+    def set_policy(self, new_policy: Callable[[], Policy], name: str) -> None:
+        """Let a new policy decide from now on. It is first told all that has happened."""
+        self.new_policy, self.name = new_policy, name
+        self._begin_policy()
+        with self._guarded():
+            self._admit()
+        if self._state.queue:
+            self._clock.wake_at(self._state.now)
+
+    def _begin_policy(self) -> None:
+        self.policy = policy = self.new_policy()
+        self._causes_every_pass = self.setup.exact_causes or not policy.preempts
+        self._life.listener = self._history or policy
+        self._life.requeue_delay_s = keys.integer("requeue_delay_s", policy.requeue_delay_s, 1)
+        self._passes.follow(policy, self.name)
+        self._tracker.follow(policy)
+        with blamed_on(policy, lambda: f"Policy {self.name}, at time {self._state.now} s,"):
+            policy.begin(self.view)
+            if refusal := first_refused(self._jobs_under_way(), policy):
+                raise InputError(f"Policy {self.name} cannot take over, as it refuses {refusal}.")
+            if self._history:
+                self._history.policy = policy
+                self._history.retell(self.new_policy)
+
+    def _jobs_under_way(self) -> list[Job]:
+        attempts = [*self._state.running.values(), *(gone.attempt for gone in self._life.leaving)]
+        held = [job for jobs in self._clock.rejoins.values() for job in jobs]
+        return [*self._state.queue.values(), *(attempt.job for attempt in attempts), *held]
+
+    def add_jobs(
+        self, jobs: pd.DataFrame, first_row: int, recoveries: Sequence[Recovery], accounts: Accounts
+    ) -> None:
+        """Go on with a longer table, whose rows from `first_row` on are new or have moved down."""
+        was_over = not self.live
+        with self._guarded():
+            self._life.live += len(jobs) - len(self.setup.jobs)
+            self.setup = replace(self.setup, jobs=jobs, recoveries=recoveries, accounts=accounts)
+            if self.setup.pacing:
+                self.setup.pacing.assign(jobs)
+            self._jobs = self._load_jobs(first_row)
+            self._new_owners = set(self._jobs.owners()).difference(self._state.owners)
+            self._admit()
+        if was_over and self.passed > self._clock.time:  # catch up with any outages since
+            self.advance(self.passed)
+
+    def _load_jobs(self, first_row: int) -> Jobs:
+        table, state = self.setup.jobs, self._state
+        self._work.set_durations(first_row, table.duration.to_numpy()[first_row:])
+        state.recoveries = self.setup.recoveries
+        state.ran_s = {row: ran_s for row, ran_s in state.ran_s.items() if row < first_row}
+        continued = table.index[table.part_of.notna() & (table.index >= first_row)]
+        state.ran_s |= dict.fromkeys(continued, 0)
+        return Jobs(table, self._shapes.of(table))
+
+    def _admit(self) -> None:
+        """Of the jobs still to come, reject those that could never run, and line up the rest."""
+        rows, rejected = self._arrivals.to_come(self._jobs, self.passed), self._rejected
+        self._life.live += len(rejected)
+        for row in set(rejected).intersection(rows.tolist()) if rejected else ():
+            del rejected[row]
+        rejected.update(rejections(self._jobs, rows, self._shapes, self._state, self.policy))
+        self._life.live -= len(rejected)
+        self._arrivals.line_up(self._jobs, rows, rejected)
+
+    def _meet_owners(self, jobs: Sequence[Job]) -> Sequence[Job]:
+        """Introduce any new account or user among these jobs, and return the jobs admitted."""
+        state = self._state
+        if not (first := [job for job in jobs if (job.account, job.user) in self._new_owners]):
+            return jobs
+        met = {(job.account, job.user) for job in first}
+        self._new_owners -= met
+        state.owners, state.accounts = tuple(sorted({*state.owners, *met})), self.setup.accounts
+        if self.policy.indexes_owners:
+            self._begin_policy()
+        for job in first:
+            if reason := self.policy.refuses(job):
+                self._rejected[job.row] = reason
+                self._life.retire(job)
+        self.passed = state.now
+        self._admit()
+        return [job for job in jobs if job.row not in self._rejected]
+
+    def copy(self, with_policy: bool = True) -> "Replay":
+        """A replay that goes on independently. One without the policy needs `set_policy`."""
+        self.check_sound()
+        setup = self.setup
+        instead: dict[int, object] = {} if with_policy else {id(self.policy): Recorded()}
+        if setup.pacing:
+            instead[id(setup.pacing)] = setup.pacing.copy()
+        try:
+            return copy_of(self, [setup.jobs, setup.recoveries, self.new_policy], instead)
+        except Exception as error:  # whatever a plug-in's objects raise
+            raise PolicyError(
+                f"Policy {self.name} holds something that cannot be copied ({error}). Keep its "
+                "state in plain data, or name a policy for the fork, which then starts afresh."
+            ) from error
 
 
 def replay(
     setup: Setup, policy: Policy, name: str, progress: Callable[[float], None] | None = None
 ) -> Outcome:
-    """`progress` is told, now and then, the share of the jobs that are over."""
-    with _rare_collections():
-        engine = _Engine(setup, policy, name, progress)
-        with blamed_on(policy, lambda: f"Policy {name}, at time {engine.now} s,"):
-            outcome = engine.run()
-        vars(engine).clear()  # its parts refer to it, and would otherwise wait for a collection
-        return outcome
+    """Replay to the end. `progress` is told, now and then, the share of the jobs that are over."""
+    with rare_collections():
+        running = Replay(setup, lambda: policy, name)
+        while running.advance(instants=_INSTANTS_PER_REPORT):
+            if progress:
+                progress(1 - running.live / len(setup.jobs))
+        return running.finish()
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def rare_collections() -> Iterator[None]:
     """A replay keeps most of what it makes, so searching that for garbage is wasted time."""
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_PER_COLLECTION if usual[0] else 0, *usual[1:])
@@ -83,247 +308,3 @@ def _rare_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
-
-
-class _Engine:
-    def __init__(
-        self, setup: Setup, policy: Policy, name: str, progress: Callable[[float], None] | None
-    ) -> None:
-        placer = setup.placer
-        self._setup = setup
-        self._policy = policy
-        self._progress = progress
-        self._interval = keys.duration("policy.interval", policy.interval, positive=True)
-        self._until = FOREVER if setup.until is None else setup.until
-        self._shapes = shapes_of(setup.jobs, placer.cluster, placer.grid)
-        self._jobs = Jobs(setup.jobs, self._shapes)
-        self._state = State(
-            accounts=setup.accounts,
-            owners=tuple(self._jobs.owners()),
-            placer=placer,
-            caps=Caps(setup.limits, setup.accounts),
-            recoveries=setup.recoveries,
-            ran_s=dict.fromkeys(setup.jobs.index[setup.jobs.part_of.notna()], 0),
-            epoch_s=setup.epoch_s,
-            free=placer.grid.all_gpus,
-            free_gpus=placer.cluster.gpus,
-        )
-        self._view = View(self._state)
-        self._clock = Clock(self._instant)
-        self._referee = Referee(name, policy, self._state, self._view)
-        self._judge = Judge(policy, self._state, self._view, bool(setup.repairs.outages))
-        self._record = Record()
-        self._preempts = policy.preempts
-        self._steady = policy.steady
-        self._needs_no_timer = self._steady and not (self._preempts or placer.max_wait_s)
-        self._judge_every_pass = setup.exact_causes or not self._preempts
-        self._life = Lifecycle(
-            policy,
-            self._state,
-            self._clock,
-            setup.jobs.duration.to_numpy(),
-            setup.pacing,
-            self._record,
-            setup.abandon_after,
-            self._retire,
-        )
-        self._outages = Outages(setup.repairs, self._state, self._clock)
-        self._has_outages = self._outages.pending()
-        self._live = 0
-        self._idle_passes = 0
-
-    @property
-    def now(self) -> int:
-        return self._state.now
-
-    def run(self) -> Outcome:
-        state = self._state
-        self._policy.begin(self._view)
-        self._arrivals = self._admit()
-        self._clock.run(self._until)
-        if self._live and self._until == FOREVER:
-            self._stalled()
-        if self._live:
-            state.now = self._until
-            self._life.cut_short()
-            for order in list(self._judge.since):
-                self._judge.leave(state.queue[order])
-        tables = self._record.tables(
-            self._arrivals.replayed(state.now), self._judge.notes, state.now
-        )
-        tables |= outage_tables(self._outages, self._setup.repairs.patience_s, state.now)
-        rejected = {reason: len(jobs) for reason, jobs in self._record.rejected.items()}
-        return Outcome(tables, state.now, rejected)
-
-    def _admit(self) -> Arrivals:
-        """Reject the jobs that could never run, and line up the others."""
-        grid, caps = self._view.grid, self._state.caps
-        impossible = {
-            shape
-            for shape in set(self._shapes)
-            if shape.pools == NOWHERE or not grid.fits(grid.all_gpus, shape)
-        }
-        picky = impossible or caps.any or overrides(self._policy, "refuses")
-        for job in self._jobs.each() if picky else ():
-            if job.shape in impossible:
-                reason: str | None = "too large for the cluster or its nodes"
-                if job.shape.pools == NOWHERE:
-                    reason = f"needs GPU type {job.gpu_type}, which its nodes lack"
-            elif caps.any and (limit := caps.exceeded_by(job)):
-                reason = f"over {limit}"
-            else:
-                reason = self._policy.refuses(job)
-            if reason:
-                self._record.rejected[reason].append(job.order)
-        rejected = {row for rows in self._record.rejected.values() for row in rows}
-        self._live = len(self._jobs) - len(rejected)
-        table = self._setup.jobs
-        if "think" in table:
-            return Feedback(table, self._jobs, rejected, self._clock, self._setup.backlog_gpus)
-        return Arrivals(table, self._jobs, rejected, self._clock)
-
-    # One instant.
-
-    def _instant(self, due: Instant) -> None:
-        """Jobs end, nodes change state, protections end, jobs arrive, and the policy runs once."""
-        now = self._clock.reach(due)
-        if not self._live:
-            return
-        state = self._state
-        state.now, queue, changed = now, state.queue, due.wake
-        for attempt in due.ends:
-            if state.running.get(attempt.job.order) is attempt:  # else it was cut short
-                self._life.finish(attempt)
-                changed = True
-        if due.exposures or self._has_outages or self._life.leaving:
-            changed |= self._disturb(now, due.exposures)
-        joining = self._arrivals.due(now) if now >= self._arrivals.next_time else ()
-        if due.rejoins:
-            joining = sorted([*joining, *due.rejoins])
-        for job in joining:
-            order = job.order
-            queue[order] = state.joined[order] = job
-            self._policy.on_queued(job)
-        if now == self._until:
-            return
-
-        into_interval = now % self._interval
-        next_interval = now - into_interval + self._interval
-        left_waiting = False
-        if queue and (changed or joining):
-            state.all_look = True if due.exposures else not into_interval
-            started = False
-            for decision in self._policy.schedule(self._view) or ():
-                if type(decision) is Start:
-                    self._start(decision)
-                    started = True
-                else:
-                    self._carry_out(decision, now)
-            if queue:
-                left_waiting = True
-                if self._needs_no_timer and state.running:
-                    self._idle_passes = 0
-                else:
-                    self._plan_next_pass(now, next_interval, started)
-        elif queue and not self._steady:
-            return
-
-        # Causes are judged after every pass if that is cheap, and otherwise once an interval.
-        if self._clock.next_time() >= next_interval:
-            self._judge.after_pass(True, True)
-        elif left_waiting:
-            self._judge.after_pass(self._judge_every_pass, False)
-        if joining:
-            state.joined.clear()
-
-    def _disturb(self, now: int, exposures: list[Attempt]) -> bool:
-        """Grace periods end, nodes change and protections end. Returns whether to run a pass."""
-        if self._life.leaving:
-            self._life.end_grace(now)
-        changed = self._outages.pending() and self._change_nodes(now, exposures)
-        for attempt in exposures:
-            if self._state.running.get(attempt.job.order) is attempt:
-                self._policy.on_exposed(attempt)
-        return changed or bool(exposures)
-
-    def _change_nodes(self, now: int, exposures: list[Attempt]) -> bool:
-        """Returns whether the policy has anything new to see."""
-        state, life = self._state, self._life
-        before = (state.closed, len(state.running))
-        drained = [attempt for attempt in exposures if attempt.footprint & state.closed]
-        for node, why in self._outages.close(now):
-            if why == "failure":
-                life.fail(node)
-            else:
-                there = (one for one in state.running.values() if one.footprint & node)
-                drained += [one for one in there if one.protected_until <= now or why == "person"]
-        for attempt in drained:
-            if state.running.get(attempt.job.order) is attempt:
-                life.dismiss(attempt, DRAINED)
-        saving = sum(one.attempt.footprint for one in life.leaving)
-        opened = self._outages.settle(now, saving, self._policy.on_capacity)
-        return opened or before != (state.closed, len(state.running))
-
-    def _start(self, start: Start) -> None:
-        job, placement, victims, protect_s, funded = start
-        if type(victims) is not tuple:  # a generator could be read only once
-            victims = tuple(victims or ())
-        placement, _, footprint = self._referee.check_start(job, placement, victims, protect_s)
-        for victim in victims:
-            self._life.dismiss(victim, PREEMPTED, job)
-        if not (self._preempts or job.preemptible):
-            protect_s = FOREVER  # against drains, as the policy has no rule of its own
-        if job.order in self._judge.since:
-            self._judge.leave(job)
-        self._life.start(job, placement, footprint, int(protect_s), bool(funded))
-        self._idle_passes = 0
-
-    def _carry_out(self, decision: Decision, now: int) -> None:
-        referee = self._referee
-        if type(decision) is Evict:
-            victims = tuple(decision.victims)
-            referee.check_evict(decision.job, victims)
-            for victim in victims:
-                self._life.dismiss(victim, PREEMPTED, decision.job)
-        elif type(decision) is Wake:
-            referee.check_wake(decision.time)
-            self._clock.at(int(decision.time)).wake = True
-        elif type(decision) is Reserve:
-            referee.check_reserve(decision)
-            self._record.reservations.append((now, decision))
-            self._judge.regroup(decision.job)
-            if decision.time > now:
-                self._clock.at(int(decision.time)).wake = True
-        else:
-            referee.stop(f"decided {decision!r}, which is not a Start, Evict, Wake or Reserve")
-
-    def _plan_next_pass(self, now: int, next_interval: int, started: bool) -> None:
-        state = self._state
-        if state.running or state.closed or self._arrivals.expected():
-            self._idle_passes = 0
-        else:
-            self._idle_passes += 1
-            if self._idle_passes > 2 * MAX_IDLE_PASSES:
-                self._stalled()
-        # A steady policy that has let everyone look, in vain, would find the same again.
-        worth_it = not self._steady or (self._preempts and (started or not state.all_look))
-        if worth_it and self._idle_passes < MAX_IDLE_PASSES:
-            self._clock.at(next_interval).wake = True
-        if state.placer.max_wait_s:
-            for job in state.joined.values():
-                if job.order in state.queue and state.placer.holds_out(job, now):
-                    self._clock.at(job.submit + state.placer.max_wait_s).wake = True
-
-    def _stalled(self) -> None:
-        queue = self._state.queue
-        self._referee.stop(
-            f"has left {counted(len(queue), 'job')} waiting on an idle cluster with no more to "
-            f"come, and starts none of them; the first is job {min(queue.values()).job_id}"
-        )
-
-    def _retire(self, job: Job) -> None:
-        if self._arrivals.reacts:
-            self._arrivals.retire(job, self._state.now)
-        self._live -= 1
-        if self._progress and self._live % _PROGRESS_EVERY == 0:
-            self._progress(1 - self._live / len(self._jobs))

@@ -8,7 +8,7 @@ from sim.analysis import timeline
 from sim.config import presets
 from sim.config.cell import Cell
 from sim.config.settings import Settings, parse
-from sim.engine.replay import Outcome
+from sim.engine.setup import Outcome
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError
 from sim.model.units import FOREVER, counted

@@ -9,7 +9,8 @@ import pandas as pd
 from sim.analysis import gaming, metrics, run_warnings
 from sim.config.cell import Cell, Progress
 from sim.config.settings import Settings
-from sim.engine.replay import Outcome, Setup, replay
+from sim.engine.replay import replay
+from sim.engine.setup import Outcome, Setup
 from sim.experiments import recorded
 from sim.model.accounts import Accounts
 from sim.model.units import counted, human_time

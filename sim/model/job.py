@@ -1,15 +1,15 @@
-"""Jobs and their stays on the cluster, as a policy sees them."""
+"""Jobs and their attempts, as a policy sees them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-quickly = tuple.__new__
-"""`quickly(Kind, fields)` is `Kind(*fields)` for a named tuple, in half the time."""
+if TYPE_CHECKING:
+    from sim.resources.amounts import Resources
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Shape:
-    """How a job's GPUs divide among nodes.
+    """What a job asks of the cluster: how its GPUs divide among nodes, and which nodes will do.
 
     `wide_nodes` nodes hold `wide` GPUs each, and any others hold `narrow`, which is fewer.
     A replay makes one object per shape, so shapes compare by identity.
@@ -21,10 +21,11 @@ class Shape:
     wide: int
     narrow: int
     compact: bool
-    pools: tuple[int, ...] = ()
-    """Where nodes differ: sets of nodes, as `Grid` packs them, of which one must hold the job."""
-    elastic: bool = False
-    """The nodes differ in size, so the job takes whole ones of any size, and a remainder."""
+    """Whether it is whole nodes and one remainder, as opposed to a split that the trace fixed."""
+    pools: tuple[frozenset[int], ...] = ()
+    """Where nodes differ: sets of node numbers, one of which must hold the whole job."""
+    mixes_sizes: bool = False
+    """Whether its nodes differ in size, so that it takes whole ones of any size and a remainder."""
 
     @classmethod
     def of(cls, gpus: int, gpus_per_node: int, nodes: int | None = None) -> "Shape":
@@ -41,15 +42,20 @@ class Shape:
 
     @property
     def parts(self) -> tuple[int, ...]:
-        """GPUs on each node, largest first."""
+        """The GPUs on each node, largest first."""
         return (self.wide,) * self.wide_nodes + (self.narrow,) * (self.nodes - self.wide_nodes)
+
+    @property
+    def only_size_matters(self) -> bool:
+        """Whether it fits wherever a larger shape with this property does."""
+        return self.compact and not self.pools
 
 
 class Job(NamedTuple):
     """What a scheduler knows of a job. Its true duration is not here."""
 
     order: int
-    """Position by submit time, then by row of the trace."""
+    """Its position by submit time, then by row of the trace."""
     job_id: str
     submit: int
     gpus: int
@@ -66,7 +72,7 @@ class Job(NamedTuple):
     partition: str = ""
     gpu_type: str = ""
     row: int = 0
-    """Position in the trace. It differs from `order` only where submissions follow results."""
+    """Its position in the trace. It differs from `order` only where users react to their waits."""
 
 
 class Placement(NamedTuple):
@@ -77,12 +83,12 @@ class Placement(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """One stay of a job on the cluster."""
+    """A job's time on the cluster, from one start until it finishes or is interrupted."""
 
     job: Job
     start: int
     placement: Placement
     funded: bool
     protected_until: int
-    footprint: int
-    """The placement, packed as `Grid` describes."""
+    footprint: "Resources"
+    """What it holds."""

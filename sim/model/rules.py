@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from sim.model.job import Job, Placement
 from sim.model.units import FOREVER
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Recovery(NamedTuple):
@@ -46,12 +49,14 @@ class Outage(NamedTuple):
 
 @dataclass(frozen=True)
 class Repairs:
+    """The outages of a replay, and how drains are handled."""
+
     outages: Sequence[Outage] = ()
     """In order of time."""
     patience_s: int = FOREVER
-    """A drain that takes longer needs a person."""
+    """A drain that takes longer than this is reported as needing a person."""
     evict_after_s: int = FOREVER
-    """When, into a drain, that person has even the protected jobs removed."""
+    """How long into a drain even the protected jobs are removed."""
     horizon_s: int = FOREVER
     """No random outage was drawn for later than this."""
 
@@ -86,3 +91,9 @@ class Pacing(Protocol):
     def start(self, job: Job, placement: Placement) -> Pace: ...
 
     def stop(self, job: Job) -> None: ...
+
+    def assign(self, jobs: "pd.DataFrame") -> None:
+        """Go by this table of jobs from now on."""
+
+    def copy(self) -> "Pacing":
+        """One that goes on independently, for a fork."""

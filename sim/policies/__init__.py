@@ -12,7 +12,8 @@ from sim.policies.fifo import Fifo
 from sim.policies.partition import Partition
 from sim.policies.parts.usage import Usage
 from sim.policies.priority import Priority
-from sim.policies.view import Plan, View
+from sim.policies.view import View
+from sim.resources.victims import Plan
 
 if TYPE_CHECKING:
     from sim.policies.fair_tree import FairTree

@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple
 from sim.model.job import Attempt, Job, Placement
 from sim.model.keys import Duration
 from sim.model.policy_rules import PolicyRules
-from sim.policies.parts.victims import NO_REACH, Reach
 from sim.policies.view import View
+from sim.resources.holdings import NO_REACH, Reach
 
 
 class Start(NamedTuple):
@@ -62,11 +62,14 @@ class Policy(ABC):
     uses_time_limits: ClassVar[bool] = False
     """True to have reports warn when time limits were assumed."""
 
+    indexes_owners: ClassVar[bool] = False
+    """True if `begin` lists the accounts or users, so that a new one needs a new policy object."""
+
     @abstractmethod
     def schedule(self, view: View) -> Iterable[Decision]:
         """One pass. Each decision is checked and carried out as it is yielded."""
 
-    # What happens to jobs, for policies that keep their own books.
+    # What happens to jobs, for policies that keep their own records.
 
     def begin(self, view: View) -> None:  # noqa: B027
         """Called once, before the first job."""
@@ -103,7 +106,7 @@ class Policy(ABC):
     def peer_group(self, job: Job) -> Hashable:
         """Jobs of one group must get the same answers from `may_preempt` and `over_budget`.
 
-        Causes of waiting are judged once per group, so wider groups make a replay faster.
+        The cause of waiting is found once per group, so wider groups make a replay faster.
         """
         return job.order if self.preempts else None
 
@@ -111,17 +114,8 @@ class Policy(ABC):
         """`may_preempt`, summed over the running jobs. Built-in policies answer from an index."""
         if not self.preempts:
             return NO_REACH
-        footprint = reclaimable = protected = 0
-        now = view.now
-        for attempt in view.running:
-            if not self.may_preempt(job, attempt, view):
-                continue
-            if attempt.protected_until > now:
-                protected += attempt.job.gpus
-            else:
-                footprint += attempt.footprint
-                reclaimable += attempt.job.gpus
-        return Reach(footprint, reclaimable, protected)
+        outranked = (attempt for attempt in view.running if self.may_preempt(job, attempt, view))
+        return Reach.of(outranked, view.now)
 
     # What reports need to know.
 

@@ -1,8 +1,7 @@
 """EASY backfilling."""
 
-from bisect import bisect_left, bisect_right, insort
-from collections.abc import Hashable, Iterable, Iterator
-from heapq import merge
+from bisect import bisect_right, insort
+from collections.abc import Hashable, Iterator
 from operator import attrgetter
 
 from sim.model.job import Attempt, Job, Placement
@@ -12,15 +11,17 @@ from sim.policies.base import Decision, Policy, Start, overrides
 from sim.policies.parts.queue import SubmitOrder
 from sim.policies.parts.shortlist import Shortlist
 from sim.policies.view import View
-from sim.resources.grid import Gpus
+from sim.resources.amounts import Resources
+from sim.resources.timeline import Releases
 
 _SIZE = attrgetter("gpus")
-_End = tuple[int, int, Gpus, int]
-"""When a running job is expected to end, its order, and its GPUs packed and counted."""
 
 
 class Easy(Policy):
-    """FIFO with one reservation: a later job may pass a blocked head if it cannot delay it."""
+    """FIFO with one reservation: a later job may pass a blocked head if it cannot delay it.
+
+    The reservation is at the shadow time: when the head first fits, going by time limits.
+    """
 
     steady = True
     uses_time_limits = True
@@ -29,32 +30,14 @@ class Easy(Policy):
         while (head := self._queue.head()) and (placement := view.place(head)):
             yield Start(head, placement)
         if self._newcomers:
-            self._list_newcomers(view)
+            self._sort_into_lanes(view)
         if head and (lanes := self._lanes_with_room(view.free_gpus)):
-            shadow, free_then = self._shadow(head, view)
-            while start := _first_harmless(head, lanes, shadow, free_then, view):
+            shadow, free_then = self._releases.first_fit(head, view.now)
+            while start := _first_to_backfill(head, lanes, shadow, free_then, view):
                 if view.now + view.expected_run_s(start.job) > shadow:
-                    free_then -= view.grid.pack(start.placement)
+                    free_then -= view.resources.footprint(start.placement)
                 yield start
                 lanes = self._lanes_with_room(view.free_gpus)
-
-    def _shadow(self, head: Job, view: View) -> tuple[int, Gpus]:
-        """When the head first fits, going by time limits, and what is free then.
-
-        A job past its limit is expected to end at any moment.
-        """
-        shadow, free, count = view.now, view.free, view.free_gpus
-        ends: Iterable[_End] = self._ends
-        needed, settles_at = head.gpus, view.settles_at(head)
-        if settles_at > shadow:
-            ends = merge(ends, [(settles_at, 0, 0, 0)])
-        for end, _, footprint, gpus in ends:
-            if end > shadow:
-                if count >= needed and view.fits(head, free, shadow):
-                    break
-                shadow = end
-            free, count = free + footprint, count + gpus
-        return shadow, free
 
     def rules_to_explain(self) -> PolicyRules:
         unchanged = not overrides(self, "schedule", Easy)
@@ -66,10 +49,9 @@ class Easy(Policy):
         self._view = view
         self._queue = SubmitOrder(view)
         self._lanes: dict[Hashable, Shortlist] = {}
-        self._by_size: list[Shortlist] = []  # those that are not empty
+        self._by_size: list[Shortlist] = []  # the lanes that are not empty
         self._newcomers: dict[int, Job] = {}  # most start at once, and so never enter a lane
-        self._ends: list[_End] = []
-        self._end_of: dict[int, _End] = {}
+        self._releases = Releases(view.resources)
 
     def _lanes_with_room(self, gpus: int) -> list[Shortlist]:
         return self._by_size[: bisect_right(self._by_size, gpus, key=_SIZE)]
@@ -78,7 +60,7 @@ class Easy(Policy):
         self._queue.add(job)
         self._newcomers[job.order] = job
 
-    def _list_newcomers(self, view: View) -> None:
+    def _sort_into_lanes(self, view: View) -> None:
         for job in self._newcomers.values():
             name = view.lane_of(job)
             lane = self._lanes.get(name) or self._lanes.setdefault(name, Shortlist(job.gpus))
@@ -95,22 +77,20 @@ class Easy(Policy):
             lane.remove(job)
             if not lane.jobs:
                 self._by_size.remove(lane)
-        time = min(attempt.start + self._view.expected_run_s(job), FOREVER)
-        end = self._end_of[job.order] = (time, job.order, attempt.footprint, job.gpus)
-        insort(self._ends, end)
+        self._releases.add(attempt, min(attempt.start + self._view.expected_run_s(job), FOREVER))
 
     def on_stopped(self, attempt: Attempt, now: int) -> None:
-        del self._ends[bisect_left(self._ends, self._end_of.pop(attempt.job.order))]
+        self._releases.remove(attempt)
 
 
-def _first_harmless(
-    head: Job, lanes: list[Shortlist], shadow: int, free_then: Gpus, view: View
+def _first_to_backfill(
+    head: Job, lanes: list[Shortlist], shadow: int, free_then: Resources, view: View
 ) -> Start | None:
     """The earliest job that ends by the shadow time, or stays out of the head's way."""
     short_s = shadow - view.now
     if short_s >= FOREVER:  # unlimited is never short
         short_s = FOREVER - 1
-    spare = view.grid.total(free_then) - head.gpus
+    spare = free_then.gpus() - head.gpus
     best = None
     for lane in lanes:
         if lane.shortest_s > short_s and lane.gpus > spare:
@@ -124,7 +104,7 @@ def _first_harmless(
         if short is first:
             best = Start(first, placement)
         elif lane.gpus <= spare and (
-            clear := _clear_of(head, shadow, free_then, first, placement, view)
+            clear := _placement_beside(head, shadow, free_then, first, placement, view)
         ):
             best = Start(first, clear)
         elif short and not (best and best.job < short) and (placement := view.place(short)):
@@ -132,13 +112,13 @@ def _first_harmless(
     return best
 
 
-def _clear_of(
-    head: Job, shadow: int, free_then: Gpus, job: Job, usual: Placement, view: View
+def _placement_beside(
+    head: Job, shadow: int, free_then: Resources, job: Job, usual: Placement, view: View
 ) -> Placement | None:
     """A placement that the job can keep past the shadow time: the usual one, or else another."""
-    grid = view.grid
-    if view.fits(head, free_then - grid.pack(usual), shadow):
+    resources = view.resources
+    if resources.fits(head, free_then - resources.footprint(usual), shadow):
         return usual
     if view.cluster.nodes == 1 or not (reserved := view.place(head, free_then, shadow)):
         return None
-    return view.place(job, grid.lesser(view.free, free_then - grid.pack(reserved)))
+    return view.place(job, resources.free.common(free_then - resources.footprint(reserved)))

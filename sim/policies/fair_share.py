@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sim.model import keys
 from sim.model.accounts import lineage
 from sim.model.errors import InputError
-from sim.model.job import Attempt, Job, Placement, quickly
+from sim.model.job import Attempt, Job, Placement
 from sim.model.policy_rules import BudgetRules, PolicyRules
 from sim.model.units import FOREVER
 from sim.policies.base import Decision, Policy, Reserve, Start, overrides
@@ -15,10 +15,11 @@ from sim.policies.parts.budgets import Branch, BudgetTree
 from sim.policies.parts.queue import QueueSet
 from sim.policies.parts.reservation import Reservation
 from sim.policies.parts.usage import Usage
-from sim.policies.parts.victims import NO_REACH, Reach
 from sim.policies.priority import by_priority
-from sim.policies.view import Plan, View, plan_eviction
-from sim.resources.grid import Gpus
+from sim.policies.view import View
+from sim.resources.amounts import Resources
+from sim.resources.holdings import NO_REACH, Reach
+from sim.resources.victims import Plan
 
 
 @dataclass(kw_only=True, eq=False)
@@ -35,6 +36,8 @@ class FairShare(Policy):
     rebalance_surplus: bool = False
     reserve: bool = False
 
+    indexes_owners = True
+
     def __post_init__(self) -> None:
         self._reservation: Reservation | None = None
         self._holder: Job | None = None
@@ -50,14 +53,16 @@ class FairShare(Policy):
     # Order. Shares, usage and ratios are in BudgetTree.
 
     def schedule(self, view: View) -> Iterator[Decision]:
+        """A job whose reservation is due goes first. Then the best-ranked job that can, acts."""
         self._tree.advance(view.now)
-        if start := self._unopposed(view):
+        if start := self._start_alone(view):
             yield start
             return
         self._queue_newcomers()
-        while self._queues.waiting and (decision := self._redeem(view) or self._decide(view)):
+        queues = self._queues
+        while queues.waiting and (decision := self._start_reserved(view) or self._decide(view)):
             yield decision
-        self._queues.settle()
+        queues.settle()
 
     def _decide(self, view: View) -> Start | Reserve | None:
         """The best-ranked job that can start, or reserve. One that cannot is passed over."""
@@ -84,14 +89,16 @@ class FairShare(Policy):
             protect_s = 0
         if reservation and job is not reservation.holder and reservation.overlaps(placement):
             protect_s = min(protect_s, max(0, reservation.due - view.now))
-        return quickly(Start, (job, placement, victims, protect_s, funded))
+        return Start(job, placement, victims, protect_s, funded)
 
     # Preemption.
 
     def _may_evict(self, job: Job) -> bool:
-        return self.preempt and (self._evicts(self._accounts[job.account]) or job is self._holder)
+        return self.preempt and (
+            self._account_may_evict(self._accounts[job.account]) or job is self._holder
+        )
 
-    def _evicts(self, account: Branch) -> bool:
+    def _account_may_evict(self, account: Branch) -> bool:
         return self.rebalance_surplus or self._tree.ratio(account) < 1
 
     def may_preempt(self, job: Job, victim: Attempt, view: View) -> bool:
@@ -105,31 +112,32 @@ class FairShare(Policy):
 
     def _plan(self, job: Job, view: View) -> Plan | None:
         if placement := view.place(job):
-            return quickly(Plan, (placement, ()))
+            return Plan(placement, ())
         reach = self.reach(job, view) if view.may_look(job) else NO_REACH
-        if reach.reclaimable and view.within_reach(job, reach):
-            preferred = self._preferred_victims(job, view.free + reach.footprint, view)
-            return plan_eviction(view, job, preferred)
+        if reach.reclaimable and view.resources.within_reach(job.shape, reach):
+            preferred = self._preferred_victims(
+                job, view.resources.free.with_reclaimed(reach), view
+            )
+            return view.plan(job, preferred, read_ahead=True)
         return None
 
-    def _preferred_victims(self, job: Job, most: Gpus, view: View) -> Iterator[Attempt]:
-        """The highest ratio where the paths part and in the accounts below; then least lost.
+    def _preferred_victims(self, job: Job, available: Resources, view: View) -> Iterator[Attempt]:
+        """Victims in order: from the account furthest over budget, then the least work lost.
 
-        `most` is all that could be freed. Nodes where that is too little need no ranking.
+        `available` is all that could be freed. Nodes where that is too little need no ranking.
         """
-        of_use = view.grid.of_use(most, job.shape)
         for tier in self._tree.exposed_in_reach(self._tree.leaf(job)):
-            yield from by_least_lost(tier, view, of_use)
+            yield from by_least_lost(tier, view, available, job.shape)
 
     # The reservation.
 
     def _try_to_reserve(self, job: Job, view: View) -> Reserve | None:
-        """A funded job that only protection or fragmentation blocks reserves, if nobody has."""
+        """Reserve for a funded job that only protection or fragmentation blocks, one at a time."""
         if self._reservation or not self._funded(job) or not view.within_limits(job):
             return None
         reach = self.reach(job, view)
-        enough = job.gpus <= view.free_gpus + reach.reclaimable + reach.protected
-        if not enough or view.within_reach(job, reach):
+        enough = job.gpus <= view.free_gpus + reach.gpus
+        if not enough or view.resources.within_reach(job.shape, reach):
             return None
         running = sorted(view.running, key=view.work_at_risk)
         outranked = [attempt for attempt in running if self.may_preempt(job, attempt, view)]
@@ -138,14 +146,14 @@ class FairShare(Policy):
         self._reservation, self._holder = made, job if made else None
         return Reserve(job, made.placement, made.due) if made else None
 
-    def _redeem(self, view: View) -> Start | None:
+    def _start_reserved(self, view: View) -> Start | None:
         """From the reserved time on, the holder is served first."""
         reservation = self._reservation
         if reservation is None or view.now < reservation.due:
             return None
         holder = reservation.holder
-        preferred = self._preferred_victims(holder, view.grid.all_gpus, view)
-        displaced = (one for one in view.running if reservation.displaces(one, view.now))
+        preferred = self._preferred_victims(holder, view.resources.capacity, view)
+        displaced = filter(lambda attempt: reservation.displaces(attempt, view.now), view.running)
         candidates = dict.fromkeys([*preferred, *sorted(displaced, key=view.work_at_risk)])
         plan = view.plan(holder, candidates)
         return self._start(holder, *plan, view) if plan else None
@@ -169,11 +177,13 @@ class FairShare(Policy):
     def on_queued(self, job: Job) -> None:
         self._newcomers[job.order] = job
 
-    def _unopposed(self, view: View) -> Start | None:
-        """The usual pass needs no ranking: one job joins and fits, and no other can act."""
+    def _start_alone(self, view: View) -> Start | None:
+        """The commonest pass needs no ranking: one job joins and fits, and no other can act."""
         if len(self._newcomers) != 1:
             return None
-        if self._queues.waiting and (self.reserve or view.all_look or self._queues.with_room()):
+        if self._queues.waiting and (
+            self.reserve or view.everyone_may_look or self._queues.with_room()
+        ):
             return None
         (job,) = self._newcomers.values()
         placement = view.place(job)
@@ -203,14 +213,14 @@ class FairShare(Policy):
         self._tree.resize(gpus, now)
 
     def _contenders(self, view: View) -> Collection[Branch]:
-        """The leaves that might start a job or reserve now; no others need ranking."""
+        """The users who might start a job or reserve now. No others need ranking."""
         queues = self._queues
         leaves = queues.with_room()
         if self._holder:
             leaves[self._tree.leaf(self._holder)] = 1
         if self.reserve and not self._reservation:
             leaves.update(dict.fromkeys(self._able_to_reserve(view), 1))
-        elif self.preempt and view.all_look:
+        elif self.preempt and view.everyone_may_look:
             leaves.update(dict.fromkeys(self._able_to_evict(view), 1))
         elif self.preempt:
             for leaf in queues.with_newcomers:
@@ -218,25 +228,28 @@ class FairShare(Policy):
         return leaves
 
     def _able_to_reserve(self, view: View) -> Iterator[Branch]:
-        """Or to evict."""
+        """Yield the users whose first job could fit by reserving or preempting."""
         for leaf, queue in self._queues.waiting.items():
-            if self._evicts(leaf.account):
+            if self._account_may_evict(leaf.account):
                 reach = self._tree.reach(leaf)
-                if queue.heads(view.free_gpus + reach.reclaimable + reach.protected):
+                if queue.heads(view.free_gpus + reach.gpus):
                     yield leaf
 
     def _able_to_evict(self, view: View) -> Iterator[Branch]:
-        """Most are ruled out by their account's ceiling, which takes no user's ratio to tell."""
+        """Yield the users with a job that could fit by preempting.
+
+        A bound for the whole account rules most of them out, without working out their ratios.
+        """
         tree = self._tree
         for shape, leaves in self._queues.by_shape.items():
             hopeful: dict[Branch, bool] = {}
             for leaf in leaves:
                 account = leaf.account
                 if account not in hopeful:
-                    hopeful[account] = self._evicts(account) and view.shape_within_reach(
-                        shape, tree.ceiling(account)
-                    )
-                if hopeful[account] and view.shape_within_reach(shape, tree.reach(leaf)):
+                    hopeful[account] = self._account_may_evict(
+                        account
+                    ) and view.resources.within_reach(shape, tree.most_reach(account))
+                if hopeful[account] and view.resources.within_reach(shape, tree.reach(leaf)):
                     yield leaf
 
     def _heads(self, leaf: Branch) -> list[Job]:

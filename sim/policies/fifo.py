@@ -10,7 +10,7 @@ from sim.policies.view import View
 
 
 class Fifo(Policy):
-    """Submit order; nobody passes the head."""
+    """Jobs start in submit order, and one that does not fit blocks all those behind it."""
 
     steady = True
 

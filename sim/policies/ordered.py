@@ -10,9 +10,9 @@ from sim.policies.view import View
 
 
 class Ordered(Policy):
-    """Starts jobs by rising `order(job, view)`, then submit order; misfits are passed over.
+    """Starts jobs by rising `order(job, view)`, then submit order. Nothing is preempted.
 
-    The order is taken once in each pass. Nothing is preempted.
+    The queue is sorted once in each pass, and a job that does not fit is passed over.
     """
 
     steady = True  # a job that fits starts, so the time can change only the order
@@ -47,4 +47,4 @@ class Ordered(Policy):
 
 def _has_room(lane: dict[int, Job], view: View) -> bool:
     job = next(iter(lane.values()))
-    return view.grid.fits(view.free, job.shape) and view.within_limits(job)
+    return view.resources.free.fits(job.shape) and view.within_limits(job)

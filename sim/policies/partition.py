@@ -11,13 +11,13 @@ from sim.model.policy_rules import PolicyRules
 from sim.policies.base import Decision, Policy, Start
 from sim.policies.parts.queue import SubmitOrder
 from sim.policies.view import View
-from sim.resources.grid import Nodes
+from sim.resources.amounts import NodeSet
 
 
 @dataclass(eq=False)
 class _Part:
     owner: str
-    nodes: Nodes
+    nodes: NodeSet
     queue: SubmitOrder
 
 
@@ -28,36 +28,38 @@ class Partition(Policy):
     """
 
     steady = True
+    indexes_owners = True
 
     def schedule(self, view: View) -> Iterator[Decision]:
         for part in self._parts:
             while (head := part.queue.head()) and (
-                placement := view.place(head, view.grid.within(view.free, part.nodes))
+                placement := view.place(head, view.resources.free.on(part.nodes))
             ):
                 part.queue.remove(head)
                 yield Start(head, placement)
 
     def refuses(self, job: Job) -> str | None:
-        part, grid = self._part_of.get(job.account), self._grid
+        part = self._part_of.get(job.account)
         if part is None:
             return f"account {job.account} has no quota"
-        if not grid.fits(grid.within(grid.all_gpus, part.nodes), job.shape):
+        if not self._capacity.on(part.nodes).fits(job.shape):
             return f"larger than the partition of {part.owner}"
         return None
 
     def begin(self, view: View) -> None:
-        self._grid = view.grid
+        self._capacity = view.resources.capacity
         self._assumed: list[str] = []
         parts, first = {}, 0
         for owner, count in (_nodes_by_quota(view) or self._nodes_by_weight(view)).items():
-            parts[owner] = _Part(owner, view.grid.node_range(first, count), SubmitOrder(view))
+            nodes = view.resources.nodes(range(first, first + count))
+            parts[owner] = _Part(owner, nodes, SubmitOrder(view))
             first += count
         self._parts = list(parts.values())
         self._part_of = {
             account.path: parts[path]
             for account in view.accounts
             for path in lineage(account.path)
-            if path in parts  # the last, and so the nearest, stays
+            if path in parts  # from the top down, so the nearest owner wins
         }
 
     def on_queued(self, job: Job) -> None:
@@ -95,7 +97,7 @@ class Partition(Policy):
 
 
 def _nodes_by_quota(view: View) -> dict[str, int]:
-    """Nodes are given out in order. Where they differ in size, each quota must end on one."""
+    """How many nodes each quota takes. They go in order, and a quota must take whole ones."""
     size, sizes = view.cluster.gpus_per_node, view.cluster.node_gpus
     quotas = view.accounts.own_quotas()
     for path, own in quotas.items():

@@ -8,8 +8,9 @@ from sim.model.policy_rules import PolicyRules
 from sim.model.units import FOREVER
 from sim.policies.base import Decision, Policy, Start, overrides
 from sim.policies.parts.queue import JobQueue
-from sim.policies.parts.victims import Holding, Ladder, Reach
-from sim.policies.view import Plan, View
+from sim.policies.view import View
+from sim.resources.holdings import Holding, Ranking, Reach
+from sim.resources.victims import Plan
 
 
 def by_priority(job: Job) -> tuple[int, int]:
@@ -37,7 +38,7 @@ class Priority(Policy):
         self._queue.settle()
 
     def _next_start(self, view: View) -> Start | None:
-        for job in self._queue.heads(FOREVER if view.all_look else view.free_gpus):
+        for job in self._queue.heads(FOREVER if view.everyone_may_look else view.free_gpus):
             if plan := self._plan(job, view):
                 return Start(job, *plan, protect_s=0 if job.preemptible else FOREVER)
         return None
@@ -45,9 +46,9 @@ class Priority(Policy):
     def _plan(self, job: Job, view: View) -> Plan | None:
         if placement := view.place(job):
             return Plan(placement, ())
-        if view.may_look(job) and view.within_reach(job, self.reach(job, view)):
-            below = self._ladder().above(-job.priority)
-            outranked = (one for _, held in below for one in held.exposed.values())
+        if view.may_look(job) and view.resources.within_reach(job.shape, self.reach(job, view)):
+            below = self._ranking().above(-job.priority)
+            outranked = (attempt for _, held in below for attempt in held.exposed.values())
             return view.plan(job, sorted(outranked, key=_lowest_and_youngest))
         return None
 
@@ -65,7 +66,7 @@ class Priority(Policy):
     def begin(self, view: View) -> None:
         self._queue = JobQueue(view, by_priority)
         self._holdings: dict[int, Holding] = defaultdict(Holding)
-        self._cached: Ladder[Holding] | None = None
+        self._cached: Ranking[Holding] | None = None
 
     def on_queued(self, job: Job) -> None:
         self._queue.add(job)
@@ -89,9 +90,10 @@ class Priority(Policy):
         return job.priority
 
     def reach(self, job: Job, view: View) -> Reach:
-        return self._ladder().reach_above(-job.priority)
+        return self._ranking().reach_above(-job.priority)
 
-    def _ladder(self) -> Ladder[Holding]:
+    def _ranking(self) -> Ranking[Holding]:
+        """What each priority holds, scored so that the lower priorities are above."""
         if self._cached is None:
-            self._cached = Ladder((-level, held) for level, held in self._holdings.items())
+            self._cached = Ranking((-level, held) for level, held in self._holdings.items())
         return self._cached

@@ -1,4 +1,4 @@
-"""The choice of no scheduler at all."""
+"""`policy=recorded`: the schedule that the trace recorded, in place of a simulated one."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -5,7 +5,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from sim.model.job import Shape
-from sim.resources.grid import Nodes
+from sim.resources.packing import Nodes
 
 
 class Offer(NamedTuple):

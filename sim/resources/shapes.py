@@ -8,69 +8,74 @@ import pandas as pd
 
 from sim.model.cluster import Cluster
 from sim.model.job import Shape
-from sim.resources.grid import Grid, Nodes
+from sim.resources.packing import Packing
 
-NOWHERE = (0,)
+_NOWHERE: tuple[frozenset[int]] = (frozenset(),)
 """The pools of a job that asks for a GPU type which its nodes lack."""
-
-
-def shapes_of(jobs: pd.DataFrame, cluster: Cluster, grid: Grid) -> list[Shape]:
-    """Equal shapes are one object."""
-    shape = cache(_Shaper(cluster, grid).shape)
-    columns = [jobs.gpus.tolist(), jobs.nodes.fillna(0).tolist()]
-    if cluster.listed:
-        columns += [jobs[name].fillna("").tolist() for name in ("gpu_type", "partition")]
-    return list(map(shape, *columns))
 
 
 def fitting(jobs: pd.DataFrame, cluster: Cluster) -> pd.Series:
     """Which jobs the empty cluster could hold. The others offer no load and earn no budget."""
-    grid = Grid(cluster)
-    fits = cache(lambda shape: grid.fits(grid.all_gpus, shape))
-    return pd.Series(list(map(fits, shapes_of(jobs, cluster, grid))), jobs.index, bool)
+    shapes = Shapes(cluster)
+    return pd.Series(list(map(cache(shapes.is_possible), shapes.of(jobs))), jobs.index, bool)
 
 
-class _Shaper:
-    def __init__(self, cluster: Cluster, grid: Grid) -> None:
-        self._grid = grid
+class Shapes:
+    """The shapes of jobs on one cluster. Equal shapes are one object."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._packing = Packing(cluster)
+        self._all_nodes = frozenset(range(cluster.nodes))
         self._made: dict[tuple[object, ...], Shape] = {}
-        types, partitions = defaultdict(list), defaultdict(list)
+        self._types: dict[str, set[int]] = defaultdict(set)
+        self._partitions: dict[str, set[int]] = defaultdict(set)
         for number, node in enumerate(cluster.listed):
-            types[node.gpu_type].append(number)
+            self._types[node.gpu_type].add(number)
             for name in node.partitions:
-                partitions[name].append(number)
-        self._types = {name: grid.some(nodes) for name, nodes in types.items()}
-        self._partitions = {name: grid.some(nodes) for name, nodes in partitions.items()}
+                self._partitions[name].add(number)
 
-    def shape(self, gpus: int, nodes: int, gpu_type: str = "", partition: str = "") -> Shape:
+    def of(self, jobs: pd.DataFrame) -> list[Shape]:
+        columns = [jobs.gpus.tolist(), jobs.nodes.fillna(0).tolist()]
+        if self._cluster.listed:
+            columns += [jobs[name].fillna("").tolist() for name in ("gpu_type", "partition")]
+        return list(map(cache(self._shape), *columns))
+
+    def is_possible(self, shape: Shape) -> bool:
+        """Whether the empty cluster could hold it."""
+        return self._packing.fits(self._packing.capacity, shape)
+
+    @staticmethod
+    def why_impossible(shape: Shape, gpu_type: str) -> str:
+        if shape.pools == _NOWHERE:
+            return f"needs GPU type {gpu_type}, which its nodes lack"
+        return "too large for the cluster or its nodes"
+
+    def _shape(self, gpus: int, nodes: int, gpu_type: str = "", partition: str = "") -> Shape:
         """Several types or partitions are separated by commas. An unknown partition binds none."""
-        allowed = _union(self._partitions, partition) or self._grid.all_nodes
+        allowed = _union(self._partitions, partition) or self._all_nodes
         if gpu_type:
             allowed &= _union(self._types, gpu_type)
         shape = self._on(allowed, gpus, nodes)
-        return self._made.setdefault(
-            (gpus, shape.nodes, shape.wide, shape.compact, shape.pools), shape
-        )
+        key = (gpus, shape.nodes, shape.wide, shape.compact, shape.pools)
+        return self._made.setdefault(key, shape)
 
-    def _on(self, allowed: Nodes, gpus: int, nodes: int) -> Shape:
-        grid = self._grid
-        sizes = [size for size, members in grid.by_size.items() if members & allowed]
+    def _on(self, allowed: frozenset[int], gpus: int, nodes: int) -> Shape:
+        packed = self._packing.pool(allowed)
+        sizes = [size for size, members in self._packing.by_size.items() if members & packed]
         if not sizes:
-            return replace(Shape.of(gpus, gpus), pools=NOWHERE)
+            return replace(Shape.of(gpus, gpus), pools=_NOWHERE)
         shape = Shape.of(gpus, sizes[0], nodes or None)
-        if len(sizes) > 1 and shape.nodes > 1:
-            shape = replace(shape, compact=False, elastic=not nodes)
         pools = [allowed]
-        if shape.nodes > 1:  # it stays on one type, unless none is large enough
+        if shape.nodes > 1:
+            if len(sizes) > 1:
+                shape = replace(shape, compact=False, mixes_sizes=not nodes)
+            # It stays on one type of GPU, unless none is large enough.
             typed = (allowed & members for members in self._types.values())
-            whole = (pool for pool in typed if grid.holds(grid.within(grid.all_gpus, pool), shape))
-            pools = list(whole) or pools
-        plain = pools == [grid.all_nodes] and len(sizes) == 1
-        return shape if plain else replace(shape, pools=tuple(pools))
+            pools = [p for p in typed if self.is_possible(replace(shape, pools=(p,)))] or pools
+        anywhere = len(pools[0]) == self._cluster.nodes and len(sizes) == 1
+        return shape if anywhere else replace(shape, pools=tuple(pools))
 
 
-def _union(sets: dict[str, Nodes], names: str) -> Nodes:
-    union = sets.get(names, 0)
-    for name in names.split(","):
-        union |= sets.get(name, 0)
-    return union
+def _union(sets: dict[str, set[int]], names: str) -> frozenset[int]:
+    return frozenset().union(*(sets.get(name, ()) for name in (names, *names.split(","))))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from functools import cache, lru_cache
 
 import pandas as pd
@@ -38,12 +39,21 @@ class Pacer:
         self.kinds = list(kinds.values()) or [settings.cluster.hardware]
         self._kind_of = [numbers[id(kind)] for kind in listing.hardware] if listing else []
         self._in_rack = {node: n for rack in cluster.racks for n, node in enumerate(rack)}
-        self.profiles = profiles.assign(jobs, settings.assume.profiles)
-        self._recorded_nodes: list[int] = jobs.nodes.fillna(0).tolist()
+        self._known_profiles = settings.assume.profiles
+        self.assign(jobs)
         self._crossing: dict[int, set[int]] = {}  # the racks of each running job that has several
         self._uplink_users: Counter[int] = Counter()
         self._pace = lru_cache(_SHAPES_REMEMBERED)(self._predict)
         self._reference_step = lru_cache(_SHAPES_REMEMBERED)(self._predict_reference)
+
+    def assign(self, jobs: pd.DataFrame) -> None:
+        self.profiles = profiles.assign(jobs, self._known_profiles)
+        self._recorded_nodes: list[int] = jobs.nodes.fillna(0).tolist()
+
+    def copy(self) -> "Pacer":
+        twin = copy(self)
+        twin._crossing, twin._uplink_users = self._crossing.copy(), self._uplink_users.copy()
+        return twin
 
     def start(self, job: Job, placement: Placement) -> Pace:
         nodes, degraded = placement.nodes, self._settings.degraded_links

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from sim.config import presets
-from sim.engine import clock
+from sim.engine.replay import Replay
 from tests.support import DAY, job, replay
 
 
@@ -14,17 +14,17 @@ def calls_per_job(monkeypatch):
     """Counts calls, Python's and built-in ones, while the clock runs."""
 
     def count(jobs, *args, **keys):
-        calls, run = [], clock.Clock.run
+        calls, run = [], Replay.advance
 
-        def counted(self, until):
+        def counted(self, **limits):
             sys.setprofile(lambda *_: calls.append(None))
             try:
-                run(self, until)
+                return run(self, **limits)
             finally:
                 sys.setprofile(None)
 
         with monkeypatch.context() as patch:
-            patch.setattr(clock.Clock, "run", counted)
+            patch.setattr(Replay, "advance", counted)
             replay(jobs, *args, **keys)
         return len(calls) / len(jobs)
 

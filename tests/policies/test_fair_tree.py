@@ -206,7 +206,7 @@ def test_backfills_shortcuts_change_no_schedule(rows, preempt, wait):
     quick, reserve = replay(rows, policy, 4, 4, **keys), Backfill._reserve
 
     def forgetful(self, *args):
-        self._look_afresh()
+        self._reset_caches()
         self._not_before.clear()
         return reserve(self, *args)
 

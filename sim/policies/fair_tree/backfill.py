@@ -9,32 +9,37 @@ from sim.model.job import Job
 from sim.model.units import FOREVER
 from sim.policies.fair_tree.classes import JobClass
 from sim.policies.fair_tree.pending import Lane, Pending
-from sim.policies.fair_tree.reservations import Reservations
-from sim.policies.fair_tree.running import UNLIMITED_S, Releases, Running
+from sim.policies.fair_tree.running import UNLIMITED_S, Running, StartEstimates
 from sim.policies.fair_tree.settings import Settings
-from sim.policies.view import Plan, View
-from sim.resources.grid import Nodes
+from sim.policies.view import View
+from sim.resources.amounts import NodeSet
+from sim.resources.timeline import NodeReservations
+from sim.resources.victims import Plan
 
 _Needs = tuple[Lane, bool]
 """A job's lane, and whether it still holds out for a compact placement."""
 
 
 class Backfill:
+    """Goes down the queue. A job starts if that delays no reservation, and otherwise reserves."""
+
     def __init__(self, settings: Settings, pending: Pending, running: Running, view: View) -> None:
         self._settings = settings
         self._pending = pending
         self._running = running
         self._view = view
         self._now = view.now
-        self._reservations = Reservations(view.now, view.grid.all_nodes, settings.bf_resolution)
+        self._reservations = NodeReservations(
+            view.now, view.resources.all_nodes, settings.bf_resolution
+        )
         self._tested: Counter[str] = Counter()
         self._reserved: Counter[str] = Counter()
         self._not_before: dict[_Needs, dict[int, int]] = {}
-        """By length, a time before which no job that is as long or longer has room."""
-        self._look_afresh()
+        """For each need and length, a time before which no job that long or longer has room."""
+        self._reset_caches()
 
     def starts(self) -> Iterator[tuple[Job, Plan]]:
-        """Each must be carried out before the next is asked for."""
+        """Yield the jobs to start. The caller starts each before it asks for the next."""
         jobs = self._pending.in_order(self._passed_over)
         for job in islice(jobs, self._settings.bf_max_job_test):
             self._tested[job.user] += 1
@@ -42,7 +47,7 @@ class Backfill:
             length_s = min(self._view.expected_run_s(job), UNLIMITED_S)
             if plan := self._start_now(job, lane, length_s):
                 yield job, plan
-                self._look_afresh()
+                self._reset_caches()
                 if plan.victims:  # nothing else in a pass makes room
                     self._not_before.clear()
             elif not self._reserve(job, lane, length_s):
@@ -60,11 +65,11 @@ class Backfill:
         return self._running.plan(job, lane.kind, self._reservations.open_for(self._now, length_s))
 
     def _reserve(self, job: Job, lane: Lane, length_s: int) -> bool:
-        """Returns whether it did."""
+        """Reserve nodes for the job, if the limits and the window allow. Returns whether it did."""
         partition = lane.kind.partition_name
         if 0 < self._settings.bf_job_part_count_reserve <= self._reserved[partition]:
             return False
-        needs = (lane, self._view.settles_at(job) > self._now)
+        needs = (lane, self._view.holds_out_until(job) > self._now)
         if (needs, length_s) in self._in_vain:
             return False
         if found := self._earliest(job, needs, length_s):
@@ -75,9 +80,13 @@ class Backfill:
             self._in_vain.add((needs, length_s))
         return found is not None
 
-    def _earliest(self, job: Job, needs: _Needs, length_s: int) -> tuple[Nodes, int] | None:
+    def _earliest(self, job: Job, needs: _Needs, length_s: int) -> tuple[NodeSet, int] | None:
         """Nodes that stay unreserved for the job's time limit, and when, if within the window."""
-        view, reservations, releases = self._view, self._reservations, self._releases_for(needs[0])
+        view, reservations, estimates = (
+            self._view,
+            self._reservations,
+            self._estimates_for(needs[0]),
+        )
         openings, horizon = reservations.openings, self._now + self._settings.bf_window + 1
         known = self._not_before.setdefault(needs, {})
         time = max([at for length, at in known.items() if length <= length_s], default=self._now)
@@ -85,14 +94,13 @@ class Backfill:
         while time < horizon:
             until = min(openings[index], horizon) if index < len(openings) else horizon
             nodes = reservations.open_for(time, length_s)
-            free = view.grid.within(releases.free_before(until), nodes)
-            if free and view.fits(job, free, self._now):
+            if estimates.timeline.fits_before(job, until, nodes):
                 hopeless = False
-                start, free = releases.expected_start(job, needs, nodes)
+                start, free = estimates.of(job, needs, nodes)
                 start = max(start, time, self._now + 1)
                 if start < until and (placement := view.place(job, free)):
-                    taken = sum(map(view.grid.only, placement.nodes))
-                    if start == time or not taken & ~reservations.open_for(start, length_s):
+                    taken = view.resources.nodes(placement.nodes)
+                    if start == time or not taken - reservations.open_for(start, length_s):
                         return taken, start
                     time = start
                     continue
@@ -101,29 +109,29 @@ class Backfill:
                 known[length_s] = time
         return None
 
-    # What spares work and changes no decision.
+    # Caches and early exits, which change no decision.
 
-    def _look_afresh(self) -> None:
+    def _reset_caches(self) -> None:
         self._hopeful = dict.fromkeys(lanes_with_room(self._pending, self._running, self._view))
-        self._releases: dict[JobClass | None, Releases] = {}
+        self._estimates: dict[JobClass | None, StartEstimates] = {}
         self._in_vain: set[tuple[_Needs, int]] = set()
-        """With a length, what has found no nodes since the latest reservation."""
+        """The needs and lengths that have found no nodes since the latest reservation."""
 
-    def _releases_for(self, lane: Lane) -> Releases:
+    def _estimates_for(self, lane: Lane) -> StartEstimates:
         key = lane.kind if self._running.reach(lane.kind).reclaimable else None
-        if key not in self._releases:
-            self._releases[key] = self._running.releases(lane.kind)
-        return self._releases[key]
+        if key not in self._estimates:
+            self._estimates[key] = self._running.estimates(lane.kind)
+        return self._estimates[key]
 
     def _any_could_start(self) -> bool:
-        """Once the shortest job of each lane is shut out, the rest of the plan decides nothing."""
-        view = self._view
+        """Whether the reservations so far leave room now for the shortest job of any lane."""
+        resources = self._view.resources
         while self._hopeful:
             lane = next(reversed(self._hopeful))
             length_s, job = lane.by_length[0]
             nodes = self._reservations.open_for(self._now, min(length_s, UNLIMITED_S))
-            room = view.free + self._running.reach(lane.kind).footprint
-            if view.fits(job, view.grid.within(room, nodes), FOREVER):
+            room = resources.free.with_reclaimed(self._running.reach(lane.kind)).on(nodes)
+            if resources.fits(job, room, FOREVER):
                 return True
             del self._hopeful[lane]
         return False
@@ -131,10 +139,12 @@ class Backfill:
 
 def lanes_with_room(pending: Pending, running: Running, view: View) -> Iterator[Lane]:
     """The lanes whose jobs might start now, if no other job came first."""
-    count, free = view.free_gpus, view.free
+    resources = view.resources
     for lane in pending.lanes.values():
-        footprint, reclaimable, _ = running.reach(lane.kind)
-        if lane.gpus <= count + reclaimable:
+        reach = running.reach(lane.kind)
+        if lane.gpus <= resources.free_gpus + reach.reclaimable:
             job = lane.by_length[0][1]
-            if view.fits(job, free + footprint, FOREVER) and view.within_limits(job):
+            if resources.fits(
+                job, resources.free.with_reclaimed(reach), FOREVER
+            ) and view.within_limits(job):
                 yield lane

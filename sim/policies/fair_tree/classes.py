@@ -19,16 +19,19 @@ class JobClass:
 
 
 class JobClasses:
+    """Gives each job its class, and says which classes may preempt which."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._type = settings.preempt_type
         self._ranks_matter = bool(settings.priority_weight_qos) or self._type == "qos"
         self._known: dict[tuple[str, int, str], JobClass] = {}
-        self.qos_range = (0, max((one.priority for one in settings.qos.values()), default=0))
-        """The lowest and highest QOS priority: configured, or standing in so far."""
+        self.qos_range = (0, max((qos.priority for qos in settings.qos.values()), default=0))
+        """The lowest and highest priority among the QOS, and the jobs without one seen so far."""
         self.undefined: set[str] = set()
         """QOS that jobs name and the settings do not."""
         self.stood_in = False
+        """Whether any job's `priority` has stood in for a QOS."""
 
     def of(self, job: Job) -> JobClass:
         key = (job.qos, job.priority if self._ranks_matter and not job.qos else 0, job.partition)
@@ -49,7 +52,7 @@ class JobClasses:
         return JobClass(qos_name, qos, partition_name, partition)
 
     def preempts(self, ours: JobClass, theirs: JobClass) -> bool:
-        """Fair share plays no part in this."""
+        """Whether our jobs may preempt theirs. Fair share plays no part in this."""
         if self._type == "partition_prio":
             higher = ours.partition.priority_tier > theirs.partition.priority_tier
             return higher and theirs.partition.preemptible

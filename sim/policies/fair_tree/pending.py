@@ -37,13 +37,15 @@ class Lane:
     def __init__(self, name: Hashable, gpus: int, kind: JobClass) -> None:
         self.name, self.gpus, self.kind = name, gpus, kind
         self.by_length: list[tuple[int, Job]] = []
-        """Each after the time that it is expected to run, the shortest first."""
+        """Each job's expected run time, and the job; the shortest first."""
 
 
 _Ranked = tuple[tuple[int, int], int, int, int, _Entry, _Stream]
 
 
 class Pending:
+    """The queue, as streams for ordering it and as lanes for asking whether any job has room."""
+
     def __init__(
         self, settings: Settings, priority: Multifactor, classes: JobClasses, view: View
     ) -> None:
@@ -100,14 +102,14 @@ class Pending:
             self._unranked = dict.fromkeys(self._streams.values())
 
     def in_order(self, passed_over: Callable[[Job, JobClass], bool]) -> Iterator[Job]:
-        """Those that may preempt others first; then by tier, priority, submit time and row.
+        """Yield jobs in Slurm's order: preemptors first, then by tier, priority and submit time.
 
-        Jobs may be removed meanwhile. `passed_over` may go by a job's user, class and limits,
-        and is not asked again about jobs that are alike in those.
+        Jobs may be removed meanwhile. Once `passed_over` is true of a job, the later jobs with
+        the same user, class and limits are skipped too.
         """
         alone = len(self._streams) == 1  # then no priority is needed
         if alone:
-            heap = [self._ranked(one.entries[0], one, alone) for one in self._streams.values()]
+            heap = [self._ranked(only.entries[0], only, alone) for only in self._streams.values()]
         else:
             for stream in self._unranked:
                 self._heads[stream] = self._ranked(stream.entries[0], stream, alone)
@@ -134,7 +136,7 @@ class Pending:
                     held_back = []
 
     def _next(self, before: _Ranked, entry: _Entry, alone: bool) -> _Ranked:
-        """Within a stream, jobs of one age have one priority."""
+        """Rank a stream's next job, which has the last one's priority if it is of the same age."""
         tier, priority, _, _, earlier, stream = before
         if entry.aging_since != earlier.aging_since:
             return self._ranked(entry, stream, alone)

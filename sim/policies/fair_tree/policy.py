@@ -1,7 +1,7 @@
 """When Slurm's two schedulers run, and what the main one does."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import islice
 from pathlib import Path
@@ -21,8 +21,9 @@ from sim.policies.fair_tree.settings import resolve
 from sim.policies.fair_tree.site import Site
 from sim.policies.fair_tree.tree import Tree
 from sim.policies.fair_tree.usage import DecayedUsage
-from sim.policies.parts.victims import Reach
-from sim.policies.view import Plan, View
+from sim.policies.view import View
+from sim.resources.holdings import Reach
+from sim.resources.victims import Plan
 from sim.sites.slurm.qos import read_qos
 
 _WITHOUT_SLURM_CONF = {"priority_weight_fairshare": 100_000}
@@ -64,6 +65,7 @@ class FairTree(Policy):
     requeue_delay: keys.Duration | None = None
 
     uses_time_limits = True
+    indexes_owners = True
 
     def __post_init__(self) -> None:
         conf, qos_path = keys.path(self.slurm_conf), keys.path(self.qos_file)
@@ -76,7 +78,7 @@ class FairTree(Policy):
         self._preempts = self._settings.preempt_type != "none"
         self._event = self._main_due = self._backfill_due = False
         self._prioritized = (0, (0, 0))
-        """The tick and the range of QOS priorities that the queue's order is for."""
+        """The tick, and the range of QOS priorities, at which the queue was last ordered."""
 
     # Timing. Usage is in DecayedUsage, ranks are in Tree, and priority is in Multifactor.
 
@@ -91,20 +93,21 @@ class FairTree(Policy):
             self._backfill_due = False
             for job, plan in Backfill(settings, self._pending, self._running, view).starts():
                 yield self._start(job, plan)
-        self._event, self._free = False, view.free
-        if self._has_room(view):  # else only an event can help, and that brings a pass
+        self._event, self._free = False, view.resources.free
+        if self._has_room(view):  # otherwise only an event can help, which brings its own pass
             yield Wake(self._next_timer(now))
 
     def _catch_up(self, view: View) -> None:
+        """Note what has changed since the last pass without any hook being called."""
         self._usage.advance(view.now)
         if self._prioritized != (latest := (self._usage.tick, self._classes.qos_range)):
             self._prioritized = latest
             self._pending.reprioritize()
             self._changed()
-        while self._settling and self._settling[0][0] <= view.now:
-            if heappop(self._settling)[1] in self._pending:
+        while self._holding_out and self._holding_out[0][0] <= view.now:
+            if heappop(self._holding_out)[1] in self._pending:
                 self._changed(event=True)
-        if view.free != self._free:  # as when a node comes back
+        if view.resources.free != self._free:  # as when a node comes back
             self._changed(event=True)
 
     def _changed(self, *, event: bool = False) -> None:
@@ -121,12 +124,12 @@ class FairTree(Policy):
         timers += [settings.bf_interval] * self._backfill_due
         return min(now - now % period + period for period in timers)
 
-    # The main scheduler. The other is in Backfill.
+    # The main scheduler. The backfill scheduler is in Backfill.
 
     def _main_pass(self, view: View, depth: int | None) -> Iterator[Start]:
         """Jobs start in order. The first that does not fit blocks its partition and its nodes."""
         blocked: set[str] = set()
-        nodes = view.grid.all_nodes
+        nodes = view.resources.all_nodes
 
         def passed_over(job: Job, kind: JobClass) -> bool:
             return kind.partition_name in blocked or not view.within_limits(job)
@@ -136,15 +139,12 @@ class FairTree(Policy):
             kind = self._classes.of(job)
             if plan := self._running.plan(job, kind, nodes):
                 yield self._start(job, plan)
-            elif self._fits_on_nodes_in_service(job, view):
+            elif view.resources.fits(job, view.resources.capacity, FOREVER):  # on nodes in service
                 blocked.add(kind.partition_name)
-                nodes &= ~self._partition_nodes.get(kind.partition_name, nodes)
+                nodes -= self._partition_nodes.get(kind.partition_name, nodes)
                 if not nodes:
                     return
             self._main_due |= tested == depth
-
-    def _fits_on_nodes_in_service(self, job: Job, view: View) -> bool:
-        return view.fits(job, view.free + self._running.footprint, FOREVER)
 
     # Preemption. Who may preempt whom is in JobClasses, and the choice of victims in Running.
 
@@ -164,8 +164,6 @@ class FairTree(Policy):
     # Bookkeeping.
 
     def begin(self, view: View) -> None:
-        # Backfill rounds expected ends on the wall clock.
-        self._settings = replace(self._settings, epoch_s=view.epoch_s)
         settings = self._settings
         self._view = view
         self._tree = Tree(view.accounts, view.owners)
@@ -175,21 +173,24 @@ class FairTree(Policy):
         self._pending = Pending(settings, priority, self._classes, view)
         self._running = Running(settings, self._classes, view)
         self._stopped_at: dict[int, int] = {}
-        self._settling: list[tuple[int, Job]] = []
-        """When jobs give up waiting for a compact placement."""
+        self._holding_out: list[tuple[int, Job]] = []
+        """A heap of the times at which jobs stop holding out for the fewest racks."""
         self._prioritized = (0, self._classes.qos_range)
-        self._free = view.free
+        self._free = view.resources.free
         self._event = self._main_due = self._backfill_due = False
         listed = view.cluster.listed
         self._partition_nodes = {
-            name: view.grid.some(n for n, node in enumerate(listed) if name in node.partitions)
+            name: view.resources.nodes(
+                n for n, node in enumerate(listed) if name in node.partitions
+            )
             for name in {name for node in listed for name in node.partitions}
         }
 
     def on_queued(self, job: Job) -> None:
-        self._pending.add(job, self._stopped_at.pop(job.order, job.submit))  # requeued: a new time
-        if (settles_at := self._view.settles_at(job)) > self._view.now and job.shape.nodes > 1:
-            heappush(self._settling, (settles_at, job))
+        """Slurm gives a requeued job a new submit time: that at which it was stopped."""
+        self._pending.add(job, self._stopped_at.pop(job.order, job.submit))
+        if (until := self._view.holds_out_until(job)) > self._view.now and job.shape.nodes > 1:
+            heappush(self._holding_out, (until, job))
         self._changed(event=True)
 
     def on_started(self, attempt: Attempt) -> None:

@@ -9,6 +9,8 @@ from sim.policies.view import View
 
 
 class Multifactor:
+    """A job's priority: a weighted sum of age, fair share, size, partition, QOS and GPUs."""
+
     def __init__(
         self, settings: Settings, tree: Tree, usage: DecayedUsage, classes: JobClasses, view: View
     ) -> None:
@@ -17,7 +19,7 @@ class Multifactor:
         self._usage = usage
         self._classes = classes
         self._nodes, self._gpus = view.cluster.nodes, view.cluster.gpus
-        factors = (one.priority_job_factor for one in settings.partitions.values())
+        factors = (partition.priority_job_factor for partition in settings.partitions.values())
         self._top_job_factor = max(factors, default=1) or 1
         self._share_changes = view.accounts.change_times()[::-1]
         self._ranked_at = -1

@@ -1,17 +1,17 @@
 """The running jobs: when Slurm expects their GPUs back, and which of them a job may evict."""
 
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from itertools import accumulate
 
 from sim.model.job import Attempt, Job
 from sim.model.units import DAY
 from sim.policies.fair_tree.classes import JobClass, JobClasses
 from sim.policies.fair_tree.settings import Settings
-from sim.policies.parts.victims import NO_REACH, Holding, Reach
-from sim.policies.view import Plan, View, plan_eviction
-from sim.resources.grid import Gpus, Nodes
+from sim.policies.view import View
+from sim.resources.amounts import NodeSet, Resources
+from sim.resources.holdings import NO_REACH, Holding, Reach, Totals
+from sim.resources.timeline import Releases, Timeline
+from sim.resources.victims import Plan
 
 UNLIMITED_S = 365 * DAY
 """What Slurm plans with for a job that has no time limit."""
@@ -19,54 +19,39 @@ UNLIMITED_S = 365 * DAY
 _BATCH_S = 30
 
 
-class Releases:
-    """What is free after each running job in turn has reached its time limit."""
+class StartEstimates:
+    """Slurm's coarse estimates of when jobs can start, at one instant.
 
-    def __init__(
-        self, ends: list[int], held: list[Gpus], free: Gpus, view: View, settings: Settings
-    ) -> None:
-        self._ends = ends
-        self._held = held
-        self._free = list(accumulate(held, initial=free))
-        self._view = view
+    It releases running jobs in ever longer batches of time, and the estimate is the last end in
+    the first batch after which the job fits. A job past its limit is expected to end at any moment.
+    """
+
+    def __init__(self, timeline: Timeline, view: View, settings: Settings) -> None:
+        self.timeline = timeline
+        self._now = view.now
+        self._epoch_s = view.epoch_s
         self._linear_s = settings.bf_window_linear
-        self._epoch_s = settings.epoch_s
-        self._expected: dict[tuple[Hashable, Nodes], tuple[int, Gpus]] = {}
+        self._known: dict[tuple[Hashable, NodeSet], tuple[int, Resources]] = {}
 
-    def free_before(self, time: int) -> Gpus:
-        return self._free[bisect_left(self._ends, time)]
+    def of(self, job: Job, needs: Hashable, nodes: NodeSet) -> tuple[int, Resources]:
+        """The start of a job that fits on these nodes at some time, and what is free there then.
 
-    def expected_start(self, job: Job, needs: Hashable, nodes: Nodes) -> tuple[int, Gpus]:
-        """Jobs with the same `needs` fit in the same places, and share an answer."""
-        if (found := self._expected.get((needs, nodes))) is None:
-            found = self._expected[needs, nodes] = self._estimate(job, nodes)
+        Jobs with the same `needs` fit in the same places, and share an answer.
+        """
+        if (found := self._known.get((needs, nodes))) is None:
+            found = self._known[needs, nodes] = self._estimate(job, nodes)
         return found
 
-    def _estimate(self, job: Job, nodes: Nodes) -> tuple[int, Gpus]:
-        """Slurm's coarse estimate for a job that fits on these nodes in the end, and its GPUs.
-
-        Jobs are released in ever longer batches, and the estimate is the last end in the first
-        batch after which the job fits. A job past its limit is expected to end at any moment.
-        """
-        view, held, now = self._view, self._held, self._view.now
-        mask = view.grid.within(-1, nodes)
-
-        def fits(free: Gpus) -> bool:
-            return view.fits(job, free & mask, now)
-
-        needed = bisect_left(self._free, True, key=fits)
-        if needed == len(self._free):  # holding out for a rack, it may fit only on fewer GPUs
-            needed = list(map(fits, self._free)).index(True)
-        if not needed:
-            return now, self._free[0] & mask
-        first = next(index for index, gpus in enumerate(held) if gpus & mask)
-        batch_end = self._batch_end(self._ends[first], self._ends[needed - 1])
-        released = bisect_right(self._ends, batch_end)
-        while not held[released - 1] & mask:
-            released -= 1
-        return max(self._ends[released - 1], now + 1), self._free[released] & mask
+    def _estimate(self, job: Job, nodes: NodeSet) -> tuple[int, Resources]:
+        timeline = self.timeline
+        if not (needed := timeline.ends_needed(job, nodes)):
+            return self._now, timeline.free_now(nodes)
+        batch_end = self._batch_end(timeline.first_end_on(nodes), timeline.ends[needed - 1])
+        end = timeline.last_end_on(nodes, by=batch_end)
+        return max(end, self._now + 1), timeline.free_at(end, nodes)
 
     def _batch_end(self, first_end: int, end: int) -> int:
+        """The end of the batch that `end` falls in. Batches are aligned on the wall clock."""
         base, margin = first_end + _BATCH_S - (self._epoch_s + first_end) % _BATCH_S, _BATCH_S
         if self._linear_s:
             beyond = max(0, end - base - margin)
@@ -77,30 +62,20 @@ class Releases:
 
 
 class Running:
+    """The running jobs, by the end of their time limits and, under preemption, by class."""
+
     def __init__(self, settings: Settings, classes: JobClasses, view: View) -> None:
         self._settings = settings
         self._classes = classes
         self._view = view
         self._preempts = settings.preempt_type != "none"
-        # In step with each other, by the end of the time limit.
-        self._keys: list[tuple[int, int]] = []
-        self._ends: list[int] = []
-        self._held: list[Gpus] = []
+        self._releases = Releases(view.resources)
         self._holdings: dict[JobClass, Holding] = defaultdict(Holding)
         self._reaches: dict[JobClass, Reach] = {}
-        self.footprint: Gpus = 0
-
-    def _key(self, attempt: Attempt) -> tuple[int, int]:
-        length_s = min(self._view.expected_run_s(attempt.job), UNLIMITED_S)
-        return (attempt.start + length_s, attempt.job.order)
 
     def add(self, attempt: Attempt) -> None:
-        key = self._key(attempt)
-        index = bisect_left(self._keys, key)
-        self._keys.insert(index, key)
-        self._ends.insert(index, key[0])
-        self._held.insert(index, attempt.footprint)
-        self.footprint += attempt.footprint
+        length_s = min(self._view.expected_run_s(attempt.job), UNLIMITED_S)
+        self._releases.add(attempt, attempt.start + length_s)
         if self._preempts:
             self._holdings[self._classes.of(attempt.job)].add(attempt)
             self._reaches.clear()
@@ -110,9 +85,7 @@ class Running:
         self._reaches.clear()
 
     def remove(self, attempt: Attempt) -> None:
-        index = bisect_left(self._keys, self._key(attempt))
-        del self._keys[index], self._ends[index], self._held[index]
-        self.footprint -= attempt.footprint
+        self._releases.remove(attempt)
         if self._preempts:
             kind = self._classes.of(attempt.job)
             self._holdings[kind].remove(attempt)
@@ -120,43 +93,36 @@ class Running:
                 del self._holdings[kind]
             self._reaches.clear()
 
-    def releases(self, kind: JobClass) -> Releases:
-        """Victims count as gone, but those still exempt are expected to run to their limits."""
-        view, held, reach = self._view, self._held.copy(), self.reach(kind)
-        if reach.reclaimable:
-            gone = {victim.job.order for victim in self._exposed(kind)}
-            held = [
-                0 if key[1] in gone else gpus for key, gpus in zip(self._keys, held, strict=True)
-            ]
-        free = view.free + reach.footprint
-        return Releases(self._ends.copy(), held, free, view, self._settings)
+    def estimates(self, kind: JobClass) -> StartEstimates:
+        """For jobs of this class. Their victims count as gone, except those still exempt."""
+        view, reach = self._view, self.reach(kind)
+        evicted = {victim.job.order for victim in self._exposed(kind)} if reach.reclaimable else ()
+        timeline = self._releases.timeline(
+            view.resources.free.with_reclaimed(reach), view.now, evicted
+        )
+        return StartEstimates(timeline, view, self._settings)
 
     def reach(self, kind: JobClass) -> Reach:
         if not self._preempts:
             return NO_REACH
         if kind not in self._reaches:
-            holdings = list(self._outranked(kind))
-            self._reaches[kind] = Reach(
-                sum(one.footprint for one in holdings),
-                sum(one.reclaimable for one in holdings),
-                sum(one.gpus - one.reclaimable for one in holdings),
-            )
+            self._reaches[kind] = NO_REACH.plus(Totals(self._outranked(kind)))
         return self._reaches[kind]
 
-    def plan(self, job: Job, kind: JobClass, nodes: Nodes) -> Plan | None:
+    def plan(self, job: Job, kind: JobClass, nodes: NodeSet) -> Plan | None:
         """A start on these nodes now: on free GPUs, or else by evicting."""
-        view, within = self._view, self._view.grid.within
-        if placement := view.place(job, within(view.free, nodes)):
+        view, resources = self._view, self._view.resources
+        if placement := view.place(job, resources.free.on(nodes)):
             return Plan(placement, ())
         reach = self.reach(kind)
-        most = within(view.free + reach.footprint, nodes) if reach.reclaimable else 0
-        if not (most and view.fits(job, most, view.now)):
-            return None
-        candidates = sorted(self._exposed(kind), key=self._preference)
-        return plan_eviction(view, job, candidates, nodes=nodes)
+        if reach.reclaimable and resources.fits(
+            job, resources.free.with_reclaimed(reach).on(nodes), view.now
+        ):
+            return view.plan(job, sorted(self._exposed(kind), key=self._preference), nodes=nodes)
+        return None
 
     def _preference(self, victim: Attempt) -> tuple[int, ...]:
-        """The lowest QOS or tier, then the fewest nodes, then the oldest."""
+        """Victims go by the lowest QOS or tier, then the fewest nodes, then the oldest."""
         job = victim.job
         if self._settings.youngest_first:
             return (-victim.start, -job.order)
@@ -164,7 +130,9 @@ class Running:
         return (rank, len(victim.placement.nodes), job.order)
 
     def _outranked(self, kind: JobClass) -> Iterator[Holding]:
-        return (one for other, one in self._holdings.items() if self._classes.preempts(kind, other))
+        return (
+            held for other, held in self._holdings.items() if self._classes.preempts(kind, other)
+        )
 
     def _exposed(self, kind: JobClass) -> Iterator[Attempt]:
-        return (attempt for one in self._outranked(kind) for attempt in one.exposed.values())
+        return (attempt for held in self._outranked(kind) for attempt in held.exposed.values())

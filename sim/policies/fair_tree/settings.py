@@ -53,8 +53,6 @@ class Settings:
     qos: Mapping[str, Qos] = field(default_factory=dict)
     partitions: Mapping[str, Partition] = field(default_factory=dict)
     default_partition: str = ""
-    epoch_s: int = 0
-    """The Unix time of time 0, which is no key."""
 
 
 def _one_of(prefix: str, *options: str) -> Check:

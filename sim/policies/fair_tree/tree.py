@@ -23,12 +23,12 @@ class Association:
     is_user: bool
     shares: float = 0
     children: list["Association"] = field(default_factory=list)
-    """Users first."""
+    """The users come before the accounts."""
     child_shares: float = 0
 
 
 class Tree:
-    """Usage is kept elsewhere, in a sequence by the associations' numbers."""
+    """The associations and their shares. Their usage is in `DecayedUsage`, by their numbers."""
 
     def __init__(self, accounts: Accounts, owners: Collection[Owner]) -> None:
         usage = sum(top.usage_gpu_s for top in accounts.children(ROOT))
@@ -41,11 +41,11 @@ class Tree:
         self.lists_users = bool(self.users)
         self.unlisted = [owner for owner in owners if not self._find(owner, accounts)]
         self._add_unlisted()
-        if not any(one.entry.name == "root" for one in self.root.children if one.is_user):
+        if not any(member.entry.name == "root" for member in self.root.children if member.is_user):
             self._add(Account("root", Fraction(1)), self.root, is_user=True)  # Slurm's own
-        for one in self.associations:
-            one.children.sort(key=lambda child: (not child.is_user, child.entry.path))
-        self.user_count = sum(one.is_user for one in self.associations)
+        for member in self.associations:
+            member.children.sort(key=lambda child: (not child.is_user, child.entry.path))
+        self.user_count = sum(member.is_user for member in self.associations)
         self.share_out(0)
 
     def _add(self, entry: Account, parent: Association, *, is_user: bool) -> Association:
@@ -67,29 +67,31 @@ class Tree:
             self.users[account.path, user.name] = self._add(user, own, is_user=True)
 
     def _find(self, owner: Owner, accounts: Accounts) -> bool:
-        """An account that stands for a user is that user, whoever's jobs are sent there."""
+        """Whether the tree lists the owner. An account that is a user owns all its jobs."""
         account = accounts[owner[0]]
         if account.is_user:
             self.users[owner] = self.users[account.path, account.name]
         return owner in self.users
 
     def _add_unlisted(self) -> None:
-        """Each gets the mean of the shares that the tree lists beside them."""
+        """Add the users whom the tree does not list, with the mean of their siblings' shares."""
         means: dict[Association, Fraction] = {}
         for account, user in self.unlisted:
             parent = self._by_account[account]
             if parent not in means:
-                listed = [one.entry.weight for one in parent.children if one.entry.weight]
+                listed = [member.entry.weight for member in parent.children if member.entry.weight]
                 means[parent] = Fraction(sum(listed) or 1, len(listed) or 1)
             entry = Account(f"{account}/{user}", means[parent])
             self.users[account, user] = self._add(entry, parent, is_user=True)
 
     def share_out(self, time: int) -> None:
-        for one in self.associations:
-            one.shares = math.inf if one.entry.uses_parent else float(one.entry.weight_at(time))
-        for one in self.associations:
-            one.child_shares = sum(
-                child.shares for child in one.children if child.shares < math.inf
+        for member in self.associations:
+            member.shares = (
+                math.inf if member.entry.uses_parent else float(member.entry.weight_at(time))
+            )
+        for member in self.associations:
+            member.child_shares = sum(
+                child.shares for child in member.children if child.shares < math.inf
             )
 
     def level_fs(
@@ -99,17 +101,17 @@ class Tree:
         scale = (usage[parent.number] or 1) / (parent.child_shares or 1)
         levels = [
             (
-                one.shares
-                and (one.shares / used * scale if (used := usage[one.number]) else math.inf),
-                one,
+                member.shares
+                and (member.shares / used * scale if (used := usage[member.number]) else math.inf),
+                member,
             )
-            for one in parent.children
+            for member in parent.children
         ]
         levels.sort(key=itemgetter(0), reverse=True)
         return levels
 
     def fair_shares(self, usage: Sequence[float]) -> list[float]:
-        """By number, each user's rank over the count of users.
+        """The fair-share factor of each association by number: a user's rank over the user count.
 
         Tied accounts are not merged, though Slurm's manual says so: the best user of the second
         ties with the worst of the first.

@@ -13,7 +13,7 @@ _LN_2 = 0.693
 
 
 class DecayedUsage:
-    """Any number of ticks without a start or an end among them are caught up in one step."""
+    """Each association's usage. A run of ticks with no start or end is caught up in one step."""
 
     def __init__(self, tree: Tree, settings: Settings) -> None:
         half_life_s = settings.priority_decay_half_life
@@ -22,21 +22,21 @@ class DecayedUsage:
         self._charges_last_piece = settings.enforce_limits
         self.tick = 0
         """The time of the latest tick."""
-        self._at_tick = np.array([one.entry.usage_gpu_s for one in tree.associations], float)
+        self._at_tick = np.array([member.entry.usage_gpu_s for member in tree.associations], float)
         self._rates = np.zeros(len(self._at_tick))
         """The billing of the jobs that have run since the tick or before."""
         self._jobs = [0] * len(self._at_tick)
         self._started: dict[int, tuple[Association, float, int]] = {}
         self._ended: dict[int, float] = defaultdict(float)
-        """Last pieces, which the ranks do not see before the next tick."""
+        """The charges of jobs that have ended since the tick. They count from the next one."""
 
     def at_tick(self) -> list[float]:
-        """By the associations' numbers."""
+        """The usage at the latest tick, by the associations' numbers."""
         usage: list[float] = self._at_tick.tolist()
         return usage
 
     def _charge(self, seconds: int) -> float:
-        """For a billing of 1."""
+        """The decayed charge for this many seconds, at a billing rate of 1."""
         return seconds * self._per_second**seconds
 
     def start(self, attempt: Attempt, user: Association, billing: float) -> None:
@@ -78,7 +78,7 @@ class DecayedUsage:
         self._started.clear()
 
     def _quiet_ticks(self, count: int) -> None:
-        """Their charges are a geometric series."""
+        """Catch up ticks in which no job started or ended. Their charges are a geometric series."""
         self.tick += count * self._period_s
         decay = self._per_second**self._period_s
         series = (1 - decay**count) / (1 - decay) if decay < 1 else count

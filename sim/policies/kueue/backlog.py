@@ -22,7 +22,7 @@ class Backlog:
         self._view = view
         self._line: list[Rank] = []
         self._lanes: dict[Hashable, list[Rank]] = {}
-        """Those of one shape under the same limits: if one cannot start, no later one can."""
+        """The workloads by shape and limits: if one in a lane cannot start, no later one can."""
 
     def __bool__(self) -> bool:
         return bool(self._line)
@@ -41,27 +41,27 @@ class Backlog:
             del self._lanes[name]
 
     def head(self) -> Job | None:
-        """A workload that one of the site's limits holds blocks nobody."""
+        """The workload to try next. One that a limit of the site holds blocks nobody."""
         if not self._view.has_limits:
             return self._line[0][3] if self._line else None
         firsts = (lane[0] for lane in self._lanes.values())
         allowed = [entry for entry in firsts if self._view.within_limits(entry[3])]
         return min(allowed)[3] if allowed else None
 
-    def eldest_like(self, job: Job) -> Job:
+    def oldest_like(self, job: Job) -> Job:
         """The first waiting workload of the same lane and priority."""
         lane = self._lanes.get(self._view.lane_of(job), [])
         at = bisect_left(lane, (-job.priority,))
         return lane[at][3] if at < len(lane) and lane[at][3].priority == job.priority else job
 
     def stick(self, job: Job) -> None:
-        """The head has issued preemptions."""
+        """Keep this job as the head until it is admitted or fails, as it has issued preemptions."""
 
     def park(self, count: int = 1) -> None:
-        """This many heads in a row have failed."""
+        """Set aside this many heads in a row, which have failed."""
 
     def unpark(self) -> None:
-        """Something has been freed, so failed heads deserve another try."""
+        """Give the failed heads another try, as something has been freed."""
 
     def failures_ahead(self, hopeful: Callable[[Job], bool], most_gpus: float) -> int:
         """How many heads would fail before one is hopeful; FOREVER if all would."""

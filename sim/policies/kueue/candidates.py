@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sim.model.cohorts import ANY, FINAL_SHARE, NEVER
 from sim.model.job import Attempt
 from sim.policies.kueue.quota import ClusterQueue, Node
-from sim.policies.parts.victims import NO_REACH, Holding, Ladder, Reach
+from sim.resources.holdings import NO_REACH, Holding, Ranking, Reach, Totals
 
 
 class Claim(NamedTuple):
@@ -18,7 +18,7 @@ class Claim(NamedTuple):
     gpus: int
     priority: int
     created: float
-    """Infinite where it makes no difference."""
+    """Its creation time, or infinity if the queue's rules ignore that."""
 
 
 def may_search(queue: ClusterQueue, gpus: int, fair: bool) -> bool:
@@ -51,37 +51,34 @@ class Borrowers:
     def __init__(self, strategies: Sequence[str]) -> None:
         self.fair = bool(strategies)
         self._ties_pass = FINAL_SHARE in strategies
-        self._ladders: dict[tuple[Node, float], tuple[Ladder[Holding], dict[Node, Holding]]] = {}
+        self._rankings: dict[tuple[Node, float], tuple[Ranking[Totals], dict[Node, Totals]]] = {}
 
     def forget(self) -> None:
-        self._ladders.clear()
+        self._rankings.clear()
 
     def outweighs(self, node: Node, share: float) -> bool:
         return node.usage > node.total and self._score(node) > self._bar(share)
 
     def reach(self, side: Node, cohort: Node, share: float, priority: float, plus: Reach) -> Reach:
         """Adds the workloads up to this priority, under the siblings that outweigh the share."""
-        found = self._ladders.get((cohort, priority))
+        found = self._rankings.get((cohort, priority))
         if found is None:
-            held = {one: _held(one, priority) for one in cohort.children if one.usage > one.total}
-            ladder = Ladder((self._score(one), holding) for one, holding in held.items())
-            found = self._ladders[cohort, priority] = (ladder, held)
+            borrowing = (child for child in cohort.children if child.usage > child.total)
+            held = {child: _held(child, priority) for child in borrowing}
+            ranking = Ranking((self._score(child), totals) for child, totals in held.items())
+            found = self._rankings[cohort, priority] = (ranking, held)
         reach = found[0].reach_above(self._bar(share), plus)
         if reach is plus or not self.outweighs(side, share):
             return reach
-        own = found[1][side]
-        protected = reach.protected - own.gpus + own.reclaimable
-        return Reach(
-            reach.footprint - own.footprint, reach.reclaimable - own.reclaimable, protected
-        )
+        return reach.plus(found[1][side], -1)
 
     def _score(self, node: Node) -> float:
-        """An equal share may pass the first strategy, since a cohort's need not fall."""
+        """The node's share; a little more for a cohort, whose share an eviction may not lower."""
         share = node.share()
         return math.nextafter(share, math.inf) if self._ties_pass and node.children else share
 
     def _bar(self, share: float) -> float:
-        """Nor need an infinite one."""
+        """The score to exceed. An eviction may not lower an infinite share, so ties pass there."""
         return sys.float_info.max if share == math.inf and self._ties_pass else share
 
 
@@ -93,16 +90,12 @@ def _borrowing_queues(node: Node) -> Iterator[ClusterQueue]:
             yield from _borrowing_queues(child)
 
 
-def _held(node: Node, priority: float) -> Holding:
+def _held(node: Node, priority: float) -> Totals:
     """The totals up to this priority in a queue, or in the queues that borrow under a cohort."""
-    held = Holding()
-    for queue in (node,) if isinstance(node, ClusterQueue) else _borrowing_queues(node):
-        for level, holding in queue.admitted.items():
-            if level <= priority:
-                held.footprint += holding.footprint
-                held.reclaimable += holding.reclaimable
-                held.gpus += holding.gpus
-    return held
+    queues = (node,) if isinstance(node, ClusterQueue) else _borrowing_queues(node)
+    return Totals(
+        [held for queue in queues for level, held in queue.admitted.items() if level <= priority]
+    )
 
 
 class Candidates:
@@ -131,7 +124,7 @@ class Candidates:
             own = self.reach
             highest = math.inf if queue.rules.reclaim_within_cohort == ANY else claim.priority - 1
             (self._add_by_share if borrowers.fair else self._add_by_quota)(highest)
-            self.outside = self.reach != own
+            self.outside = self.reach.gpus > own.gpus
 
     def __iter__(self) -> Iterator[tuple[Attempt, ClusterQueue, Node]]:
         """Those that are not protected, each with its queue and the lowest node above both."""
@@ -146,7 +139,7 @@ class Candidates:
 
     def include(self, attempt: Attempt, queue: ClusterQueue) -> bool:
         newer = queue is self._claim.queue and attempt.job.submit > self._claim.created
-        highest = next((up_to for one, _, up_to in self._queues() if one is queue), -math.inf)
+        highest = next((up_to for own, _, up_to in self._queues() if own is queue), -math.inf)
         return attempt.job.priority <= highest + newer
 
     def _queues(self) -> Iterator[tuple[ClusterQueue, Node, float]]:
@@ -159,22 +152,24 @@ class Candidates:
                         yield queue, cohort, highest
 
     def _newer_equals(self) -> list[tuple[Attempt, bool]]:
-        """Each with whether its protection is over."""
+        """The queue's newer workloads of equal priority, each with whether it is unprotected."""
         queue, _, priority, created = self._claim
         if created == math.inf or not self._own or priority not in queue.admitted:
             return []
         level = queue.admitted[priority]
-        newer = (one for one in level.attempts.values() if one.job.submit > created)
-        return [(one, one.job.order in level.exposed) for one in newer]
+        newer = (attempt for attempt in level.attempts.values() if attempt.job.submit > created)
+        return [(attempt, attempt.job.order in level.exposed) for attempt in newer]
 
     def _add_own(self) -> None:
         self._own = True
-        held = _held(self._claim.queue, self._claim.priority - 1)
-        for attempt, exposed in self._newer_equals():
-            held.add(attempt)
-            if exposed:
-                held.expose(attempt)
-        self.reach = Reach(held.footprint, held.reclaimable, held.gpus - held.reclaimable)
+        self.reach = NO_REACH.plus(_held(self._claim.queue, self._claim.priority - 1))
+        if newer := self._newer_equals():
+            held = Holding()
+            for attempt, exposed in newer:
+                held.add(attempt)
+                if exposed:
+                    held.expose(attempt)
+            self.reach = self.reach.plus(held)
 
     def _add_by_quota(self, highest: float) -> None:
         queue, gpus, priority, _ = self._claim
@@ -190,7 +185,7 @@ class Candidates:
                 self._add_siblings(side, 0, up_to)
 
     def _add_by_share(self, highest: float) -> None:
-        """Our side's share is at its least when every candidate on that side has gone."""
+        """Add the siblings whose share exceeds the least that ours could be, at every level."""
         queue, gpus, _, _ = self._claim
         within_nominal = queue.usage + gpus <= queue.nominal
         change = gpus - self.reach.reclaimable

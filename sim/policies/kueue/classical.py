@@ -6,17 +6,17 @@ from sim.policies.kueue.candidates import highest_while_borrowing
 from sim.policies.kueue.quota import ClusterQueue
 from sim.policies.kueue.trial import Trial, Victim
 from sim.policies.view import View
-from sim.resources.grid import Gpus
+from sim.resources.amounts import Resources
 
 
 def search(
-    job: Job, queue: ClusterQueue, candidates: list[Victim], free: Gpus, view: View
+    job: Job, queue: ClusterQueue, candidates: list[Victim], free: Resources, view: View
 ) -> list[Victim]:
     """The victims that make room for the job; none if nothing suffices."""
     entitled, others, own = _groups(job, queue, candidates)
     highest = highest_while_borrowing(queue, job.priority)
-    for borrowing in _attempts(queue, entitled, others):
-        allowed = [one for one in others if one.priority <= highest] if borrowing else others
+    for borrowing in _borrowing_choices(queue, entitled, others):
+        allowed = [v for v in others if v.priority <= highest] if borrowing else others
         with Trial(job, queue, free, view, may_borrow=borrowing) as trial:
             for victim in (*entitled, *allowed, *own):
                 if (victim.queue is queue or _borrows(victim)) and trial.take(victim):
@@ -25,7 +25,7 @@ def search(
 
 
 def _groups(job: Job, queue: ClusterQueue, candidates: list[Victim]) -> list[list[Victim]]:
-    """Outsiders beyond the job's home, then other outsiders, then its own queue."""
+    """The candidates that borrow what the job's side owns, other outsiders, and its own queue."""
     home = queue.home(job.gpus)
     above_home = home.path[1:] if home else ()
     groups: list[list[Victim]] = [[], [], []]
@@ -34,10 +34,10 @@ def _groups(job: Job, queue: ClusterQueue, candidates: list[Victim]) -> list[lis
     return groups
 
 
-def _attempts(
+def _borrowing_choices(
     queue: ClusterQueue, entitled: list[Victim], others: list[Victim]
 ) -> tuple[bool, ...]:
-    """For each attempt in turn, whether the queue may end up borrowing."""
+    """For each search in turn, whether the queue may end up borrowing."""
     only_reclaims = queue.rules.borrow_within_cohort == NEVER
     if not (entitled or others) or (only_reclaims and queue.usage >= queue.nominal):
         return (True,)

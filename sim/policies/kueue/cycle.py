@@ -1,6 +1,8 @@
 """One scheduling cycle: a head from each queue is classified, ordered and served."""
 
 from collections.abc import Iterator, Mapping
+from functools import reduce
+from operator import sub
 from typing import NamedTuple
 
 from sim.model.cohorts import ANY
@@ -13,9 +15,9 @@ from sim.policies.kueue.preemption import Preemption
 from sim.policies.kueue.quota import ClusterQueue, supposing
 from sim.policies.kueue.trial import Victim
 from sim.policies.view import View
-from sim.resources.grid import Gpus
+from sim.resources.amounts import Resources
 
-Promises = dict[ClusterQueue, tuple[Job, Gpus]]
+Promises = dict[ClusterQueue, tuple[Job, Resources]]
 """Preemptors, each with the GPUs on nodes that it has cleared."""
 
 
@@ -27,10 +29,11 @@ class Head(NamedTuple):
     fits: bool = False
     victims: list[Victim] | None = None
     books: int = 0
+    """The quota that a failed head keeps from the later heads of this cycle."""
 
 
 class Cycle:
-    """`promised` comes from the cycle before; `promises` is for the next."""
+    """One cycle. It honours what the cycle before `promised`, and leaves `promises` to the next."""
 
     def __init__(
         self,
@@ -44,7 +47,7 @@ class Cycle:
         self._preemption = preemption
         self._promised = promised
         self._booked: list[tuple[ClusterQueue, int]] = []
-        self._booked_on_nodes: Gpus = 0
+        self._booked_on_nodes: list[Resources] = []
         self._evicted: dict[int, tuple[ClusterQueue, int]] = {}
         self.promises: Promises = {}
 
@@ -57,7 +60,7 @@ class Cycle:
         for head in heads:
             if not (head.fits or head.victims):
                 self._backlogs[head.queue].park()
-        for head in self._in_order([one for one in heads if one.fits or one.victims or one.books]):
+        for head in self._in_order([h for h in heads if h.fits or h.victims or h.books]):
             if not hopeful:
                 break
             if head.books:
@@ -79,7 +82,9 @@ class Cycle:
             return Head(job, queue)
         if fits(job, queue, view):
             return Head(job, queue, fits=True)
-        if queue.preempts and (victims := self._preemption.victims(job, queue, view.free)):
+        if queue.preempts and (
+            victims := self._preemption.victims(job, queue, view.resources.free)
+        ):
             return Head(job, queue, victims=victims)
         fair = bool(self._preemption.strategies)
         if queue.rules.reclaim_within_cohort == ANY or not may_search(queue, job.gpus, fair):
@@ -97,7 +102,7 @@ class Cycle:
         return iter(sorted(heads, key=lambda head: (_borrow_level(head), rank(head.job))))
 
     def _by_tournament(self, heads: dict[ClusterQueue, Head]) -> Iterator[Head]:
-        """Played again after each head. Victims count until the cycle ends."""
+        """Replay the tournament after each head. Victims count as usage until the cycle ends."""
         jobs = {queue: head.job for queue, head in heads.items()}
         while jobs:
             with supposing(self._evicted.values()):
@@ -115,10 +120,12 @@ class Cycle:
     def _preempt(self, head: Head) -> Iterator[Evict]:
         job, queue, victims, view = head.job, head.queue, head.victims or [], self._view
         if any(victim.attempt.job.order in self._evicted for victim in victims):
-            room = job.gpus <= queue.available() and view.fits(job, self._free(), view.now)
+            room = job.gpus <= queue.available() and view.resources.fits(
+                job, self._free(), view.now
+            )
             victims = [] if room else self._preemption.victims(job, queue, self._free())
         with supposing(_freed(victims)):
-            free = self._free() + sum(victim.attempt.footprint for victim in victims)
+            free = sum((victim.attempt.footprint for victim in victims), self._free())
             placement = self._place(head, free) if job.gpus <= queue.available() else None
         if placement is None:
             return
@@ -127,36 +134,36 @@ class Cycle:
             self._backlogs[queue].stick(job)
         for victim in victims:
             self._evicted[victim.attempt.job.order] = (victim.queue, victim.attempt.job.gpus)
-        footprint = view.grid.pack(placement)
+        footprint = view.resources.footprint(placement)
         self._book(queue, job.gpus)
-        self._booked_on_nodes += footprint
+        self._booked_on_nodes.append(footprint)
         self.promises[queue] = (job, footprint)
 
     def _book(self, queue: ClusterQueue, gpus: int) -> None:
-        """For the rest of this cycle."""
+        """Count these GPUs as used by the queue for the rest of this cycle."""
         queue.charge(gpus)
         self._booked.append((queue, gpus))
         self._preemption.forget()
 
-    def _free(self) -> Gpus:
-        return self._view.free - self._booked_on_nodes
+    def _free(self) -> Resources:
+        return reduce(sub, self._booked_on_nodes, self._view.resources.free)
 
-    def _place(self, head: Head, free: Gpus) -> Placement | None:
-        """A head may beat a preemptor to its quota, but not merely to the nodes that it cleared."""
+    def _place(self, head: Head, free: Resources) -> Placement | None:
+        """Place the head, avoiding nodes that a preemptor has cleared and still has quota for."""
         if self._promised:
             with supposing([(head.queue, head.job.gpus)]):
                 for queue, (job, footprint) in self._promised.items():
                     if job.gpus <= queue.available():
-                        free -= self._view.grid.lesser(free, footprint)
+                        free -= free.common(footprint)
         return self._view.place(head.job, free)
 
 
 def fits(job: Job, queue: ClusterQueue, view: View) -> bool:
-    """Within the available quota, and on free GPUs."""
+    """Whether the job fits both within the available quota and on free GPUs."""
     return (
         job.gpus <= view.free_gpus
         and job.gpus <= queue.available()
-        and view.fits(job, view.free, view.now)
+        and view.resources.fits(job, view.resources.free, view.now)
     )
 
 
@@ -165,7 +172,7 @@ def _freed(victims: list[Victim]) -> list[tuple[ClusterQueue, int]]:
 
 
 def _borrow_level(head: Head) -> int:
-    """After its evictions."""
+    """How far up the tree the head borrows, once its victims are gone."""
     if not head.victims:
         return head.queue.borrow_level(head.job.gpus)
     with supposing(_freed(head.victims)):

@@ -8,7 +8,7 @@ from sim.policies.kueue.backlog import Rank, rank
 from sim.policies.kueue.quota import ClusterQueue, Node, supposing
 from sim.policies.kueue.trial import Trial, Victim
 from sim.policies.view import View
-from sim.resources.grid import Gpus
+from sim.resources.amounts import Resources
 
 
 def tournament(heads: Mapping[ClusterQueue, Job]) -> ClusterQueue:
@@ -37,7 +37,7 @@ def search(
     job: Job,
     queue: ClusterQueue,
     candidates: list[Victim],
-    free: Gpus,
+    free: Resources,
     view: View,
     strategies: Sequence[str],
 ) -> list[Victim]:

@@ -1,4 +1,4 @@
-"""The `kueue` policy: its keys, its books, and its answers to the engine."""
+"""The `kueue` policy: its keys, its records, and its answers to the engine."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,10 +13,10 @@ from sim.model.policy_rules import PolicyRules
 from sim.policies.base import Decision, Policy
 from sim.policies.kueue import sources
 from sim.policies.kueue.candidates import Candidates
-from sim.policies.kueue.quota import Level, grow
+from sim.policies.kueue.quota import Level, build_trees
 from sim.policies.kueue.scheduler import Scheduler
-from sim.policies.parts.victims import NO_REACH, Reach
 from sim.policies.view import View
+from sim.resources.holdings import NO_REACH, Reach
 from sim.sites.kueue.manifests import Manifests
 
 
@@ -38,6 +38,7 @@ class Kueue(Policy):
     preemption_strategies: Sequence[str] | str | None = None
 
     steady = True
+    indexes_owners = True
 
     def __post_init__(self) -> None:
         path = keys.path(self.manifests)
@@ -61,7 +62,7 @@ class Kueue(Policy):
         self._preempts = any(rules.preempts for rules in in_force)
 
     def _chosen_strategies(self) -> tuple[str, ...]:
-        """Empty without fair sharing."""
+        """The preemption strategies of fair sharing; none if fair sharing is off."""
         sites = self._manifests.strategies if self._manifests else None
         chosen, given = sites or STRATEGY_LISTS[0], self.preemption_strategies
         if given is not None:
@@ -89,7 +90,7 @@ class Kueue(Policy):
             else sources.from_accounts(view.accounts, used, gpus)
         )
         rules = [(quota, replace(own, **self._overrides)) for quota, own in site.layout.queues]
-        queues = grow(Layout(site.layout.cohorts, rules))
+        queues = build_trees(Layout(site.layout.cohorts, rules))
         self._view = view
         self._queue_of = {account: queues[name] for account, name in site.queue_names.items()}
         self._scheduler = Scheduler(view, queues.values(), self._strategies)
@@ -154,7 +155,7 @@ class Kueue(Policy):
         return self._candidates(job).reach if self._preempts else NO_REACH
 
     def over_budget(self, job: Job) -> bool:
-        """Its queue reclaims, but would borrow with this job, and may evict no outsider for it."""
+        """Whether the job cannot reclaim from other queues because it would itself be borrowing."""
         queue = self._queue_of[job.account]
         return (
             queue.rules.reclaim_within_cohort != NEVER
@@ -170,10 +171,10 @@ class Kueue(Policy):
         return (queue, job.priority, self._view.lane_of(job) if by_age else job.gpus)
 
     def _candidates(self, job: Job) -> Candidates:
-        """A job that waits behind an older one just like it waits for the same cause."""
+        """Whom the job may evict. One behind an older job just like it gets that job's answer."""
         queue = self._queue_of[job.account]
         if queue.rules.within_cluster_queue == NEWER_EQUAL:
-            job = self._scheduler.backlogs[queue].eldest_like(job)
+            job = self._scheduler.backlogs[queue].oldest_like(job)
         return self._preemption.candidates(job, queue)
 
     # What reports need to know.

@@ -10,11 +10,11 @@ from sim.policies.kueue.candidates import Borrowers, Candidates, Claim
 from sim.policies.kueue.quota import ClusterQueue
 from sim.policies.kueue.trial import Victim
 from sim.policies.view import View
-from sim.resources.grid import Gpus
+from sim.resources.amounts import Resources
 
 
 class Preemption:
-    """`strategies` is empty without fair sharing."""
+    """Searches classically or, given the `strategies` of fair sharing, by those."""
 
     def __init__(self, view: View, strategies: Sequence[str]) -> None:
         self.strategies = strategies
@@ -31,17 +31,17 @@ class Preemption:
         """Queues whose victims have won their GPUs straight back. They now check for that."""
 
     def forget(self) -> None:
-        """Usage, protection or the free GPUs have changed."""
+        """Drop every remembered answer, as usage, protection or the free GPUs have changed."""
         self._candidates.clear()
         self._victims.clear()
         self._borrowers.forget()
 
     def forget_victims(self) -> None:
-        """Time passes, which may change what fits and who has only just started."""
+        """Drop the remembered victims, since time may change what fits and who may be evicted."""
         self._victims.clear()
 
     def candidates(self, job: Job, queue: ClusterQueue, gpus: int | None = None) -> Candidates:
-        """With `gpus`, as if the job were of that size."""
+        """Whom the job may evict; with `gpus`, as if it were of that size."""
         created = job.submit if queue.rules.within_cluster_queue == NEWER_EQUAL else math.inf
         claim = (queue, gpus or job.gpus, job.priority, created)
         found = self._candidates.get(claim)
@@ -49,28 +49,28 @@ class Preemption:
             found = self._candidates[claim] = Candidates(Claim(*claim), self._borrowers)
         return found
 
-    def victims(self, job: Job, queue: ClusterQueue, free: Gpus) -> list[Victim]:
-        """For a job that does not fit as things stand; none if nothing suffices."""
+    def victims(self, job: Job, queue: ClusterQueue, free: Resources) -> list[Victim]:
+        """The victims that make room for a job which does not fit; none if nothing suffices."""
         found = self._victims.get(job.order)
         if found is None:
             found = self._victims[job.order] = self._search(job, queue, free)
         return found
 
-    def _search(self, job: Job, queue: ClusterQueue, free: Gpus) -> list[Victim]:
+    def _search(self, job: Job, queue: ClusterQueue, free: Resources) -> list[Victim]:
         view, candidates = self._view, self.candidates(job, queue)
-        footprint, reclaimable, _ = candidates.reach
+        reach = candidates.reach
         if (
-            not reclaimable
-            or job.gpus > min(view.free_gpus, queue.available()) + reclaimable
-            or not view.fits(job, free + footprint, view.now)
+            not reach.reclaimable
+            or job.gpus > min(view.free_gpus, queue.available()) + reach.reclaimable
+            or not view.resources.fits(job, free.with_reclaimed(reach), view.now)
         ):
             return []
         spared = self.evicted.get(job.order, ())
         now = view.now
         ordered = sorted(
-            Victim(one.job.priority, -one.start, one.job.job_id, one, its_queue, ancestor)
-            for one, its_queue, ancestor in candidates
-            if one.start < now and one.job.order not in spared
+            Victim(attempt.job.priority, -attempt.start, attempt.job.job_id, attempt, its, ancestor)
+            for attempt, its, ancestor in candidates
+            if attempt.start < now and attempt.job.order not in spared
         )
         if not self.strategies:
             return classical.search(job, queue, ordered, free, view)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from sim.model.cohorts import Layout, QueueRules, Quota
 from sim.model.job import Attempt
-from sim.policies.parts.victims import Holding
+from sim.resources.holdings import Holding
 
 
 class Node:
@@ -32,11 +32,11 @@ class Node:
         self.usage = 0
         """For a cohort, what its children use beyond their private quota."""
 
-    def settle(self) -> None:
+    def derive_totals(self) -> None:
         """Work out the constants of this node and of those below it."""
         self.path = (self, *self.parent.path) if self.parent else (self,)
         for child in self.children:
-            child.settle()
+            child.derive_totals()
         self.height = max((child.height + 1 for child in self.children), default=0)
         self.total = self.nominal + sum(child.total - child.private for child in self.children)
         if self.parent and self.quota.lending_limit is not None:
@@ -114,6 +114,8 @@ class Level(Holding):
 
 
 class ClusterQueue(Node):
+    """A leaf of the tree, in which workloads wait and are admitted."""
+
     def __init__(self, quota: Quota, rules: QueueRules) -> None:
         super().__init__(quota)
         self.rules = rules
@@ -126,7 +128,7 @@ class ClusterQueue(Node):
         return self.path[: -len(ancestor.path)]
 
 
-def grow(layout: Layout) -> dict[str, ClusterQueue]:
+def build_trees(layout: Layout) -> dict[str, ClusterQueue]:
     """The queues by name, each linked into its tree."""
     cohorts = {quota.name: Node(quota) for quota in layout.cohorts}
     queues = {quota.name: ClusterQueue(quota, rules) for quota, rules in layout.queues}
@@ -137,7 +139,7 @@ def grow(layout: Layout) -> dict[str, ClusterQueue]:
             node.parent.children.append(node)
     for node in nodes:
         if node.parent is None:
-            node.settle()
+            node.derive_totals()
     return queues
 
 

@@ -15,12 +15,12 @@ from sim.policies.kueue.quota import ClusterQueue
 from sim.policies.view import View
 
 PATIENCE = 4
-"""Cycles in a row in which bookings alone keep heads out. Those heads then wait while the other
-queues are gone through at once, since a deep queue could book in thousands of cycles."""
+"""After this many cycles in a row admit nothing, the failing heads of deep queues are skipped at
+once. Otherwise each could book quota for a cycle, and keep other heads out for thousands."""
 
 
 class Scheduler:
-    """A cycle that admits or evicts takes a second. One that only parks heads takes no time."""
+    """Runs cycles. One that admits or evicts takes a second, and any other takes no time."""
 
     def __init__(
         self, view: View, queues: Iterable[ClusterQueue], strategies: Sequence[str]
@@ -35,14 +35,14 @@ class Scheduler:
         self._promises: Promises = {}
         self._busy_until = 0
         self._retry = False
-        self._free = view.free  # as the last pass left it
-        self._settling: list[int] = []  # when jobs stop holding out for a compact placement
+        self._free = view.resources.free  # as the last pass left it
+        self._holding_out: list[int] = []  # a heap of when jobs stop holding out for a rack
 
     def add(self, job: Job, queue: ClusterQueue) -> None:
         backlog = self._waiting[queue] = self._active[queue] = self.backlogs[queue]
         backlog.add(job)
-        if (settles := self._view.settles_at(job)) > self._view.now:
-            heappush(self._settling, settles)
+        if (until := self._view.holds_out_until(job)) > self._view.now:
+            heappush(self._holding_out, until)
 
     def remove(self, job: Job, queue: ClusterQueue) -> None:
         backlog = self.backlogs[queue]
@@ -77,7 +77,7 @@ class Scheduler:
             if stuck:
                 break
             idle += 1
-        self._free = view.free
+        self._free = view.resources.free
         self.preemption.forget_victims()
         if self._busy_until > now and self._waiting and (self._retry or self._heads()):
             yield Wake(self._busy_until)
@@ -90,10 +90,10 @@ class Scheduler:
 
     def _unpark(self) -> None:
         view = self._view
-        while self._settling and self._settling[0] <= view.now:
-            heappop(self._settling)
+        while self._holding_out and self._holding_out[0] <= view.now:
+            heappop(self._holding_out)
             self._retry = True
-        if self._retry or view.free != self._free:
+        if self._retry or view.resources.free != self._free:
             self.preemption.forget()
             self._retry = False
             self._active = self._waiting.copy()
@@ -123,16 +123,19 @@ class Scheduler:
         return heads if skipped < FOREVER or not all(ahead.values()) else {}
 
     def _hopeful(self, queue: ClusterQueue, job: Job) -> bool:
-        """One that has to spare its earlier victims says nothing about the rest of its lane."""
+        """Whether the job, or a later one in its lane, could be admitted or could preempt.
+
+        A job that must spare its earlier victims counts, as a later one may still evict them.
+        """
         view = self._view
         return view.within_limits(job) and (
             fits(job, queue, view)
             or job.order in self.preemption.evicted
-            or (queue.preempts and bool(self.preemption.victims(job, queue, view.free)))
+            or (queue.preempts and bool(self.preemption.victims(job, queue, view.resources.free)))
         )
 
     def _most_gpus(self, head: Job, queue: ClusterQueue) -> float:
-        """No larger workload is hopeful: none has more candidates than a head of 1 GPU."""
+        """A bound on the size of a hopeful workload. None may evict more than a 1-GPU head may."""
         most = min(self._view.free_gpus, queue.available())
         if queue.preempts:
             most += self.preemption.candidates(head, queue, 1).reach.reclaimable

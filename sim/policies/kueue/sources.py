@@ -9,14 +9,16 @@ from sim.model.errors import InputError, some_of
 from sim.sites.kueue.manifests import Manifests
 
 
-class Site(NamedTuple):
+class QueueSetup(NamedTuple):
+    """The cohorts and queues, where jobs go, and what had to be assumed."""
+
     layout: Layout
     queue_names: dict[str, str]
     """The ClusterQueue of each account that has jobs."""
     assumed: list[str]
 
 
-def from_accounts(accounts: Accounts, used: set[str], cluster_gpus: int) -> Site:
+def from_accounts(accounts: Accounts, used: set[str], cluster_gpus: int) -> QueueSetup:
     """Inner accounts are cohorts, and the others are ClusterQueues, all in one tree."""
     assumed = []
     nominal = accounts.own_quotas()
@@ -49,7 +51,7 @@ def from_accounts(accounts: Accounts, used: set[str], cluster_gpus: int) -> Site
             weight = float(sum(child.weight_at(0) for child in children) / len(children))
             layout.cohorts.append(_quota(account, cohort, 0))
             layout.queues.append((Quota(path, path, own, weight=weight), QueueRules()))
-    return Site(layout, {path: path for path in used}, assumed)
+    return QueueSetup(layout, {path: path for path in used}, assumed)
 
 
 def _quota(account: Account, cohort: str | None, nominal: int) -> Quota:
@@ -60,7 +62,8 @@ def _quota(account: Account, cohort: str | None, nominal: int) -> Quota:
 def _by_weight(accounts: Accounts, gpus: int) -> dict[str, int]:
     """Each leaf's share of the GPUs, rounded down; what is left goes by largest remainder."""
     shares = accounts.shares()
-    due = {one.path: shares[one.path] * gpus for one in accounts if not accounts.children(one.path)}
+    leaves = (account.path for account in accounts if not accounts.children(account.path))
+    due = {path: shares[path] * gpus for path in leaves}
     whole = {path: int(amount) for path, amount in due.items()}
     by_remainder = sorted(due, key=lambda path: (Fraction(whole[path]) - due[path], path))
     for path in by_remainder[: gpus - sum(whole.values())]:
@@ -68,7 +71,7 @@ def _by_weight(accounts: Accounts, gpus: int) -> dict[str, int]:
     return whole
 
 
-def from_manifests(manifests: Manifests, used: set[str]) -> Site:
+def from_manifests(manifests: Manifests, used: set[str]) -> QueueSetup:
     """An account that names no queue uses that of the nearest account above it that does."""
     names = {
         account: next(filter(None, map(manifests.queue_named, lineage(account)[::-1])), "")
@@ -80,4 +83,4 @@ def from_manifests(manifests: Manifests, used: set[str]) -> Site:
             f"{manifests.path} has no queue for accounts that the trace uses: {some_of(lacking)}. "
             f"Give each a LocalQueue of its name, or rename it. The ClusterQueues are {queues}."
         )
-    return Site(manifests.layout, names, list(manifests.notes))
+    return QueueSetup(manifests.layout, names, list(manifests.notes))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sim.model.job import Attempt, Job
 from sim.policies.kueue.quota import ClusterQueue, Node
 from sim.policies.view import View
-from sim.resources.grid import Gpus
+from sim.resources.amounts import Resources
 
 
 class Victim(NamedTuple):
@@ -24,7 +24,7 @@ class Trial:
     """Until the end of a `with` block, usage leaves out the workloads that have been taken."""
 
     def __init__(
-        self, job: Job, queue: ClusterQueue, free: Gpus, view: View, may_borrow: bool = True
+        self, job: Job, queue: ClusterQueue, free: Resources, view: View, may_borrow: bool = True
     ) -> None:
         self.queue = queue
         self._job = job
@@ -47,7 +47,7 @@ class Trial:
         return self._fits()
 
     def needed(self) -> list[Victim]:
-        """Walk back from the last but one, and restore each victim that can be done without."""
+        """The victims that remain after each that can be spared is put back, the latest first."""
         for at in reversed(range(len(self._taken) - 1)):
             self._move(self._taken[at], 1)
             if self._fits():
@@ -58,13 +58,14 @@ class Trial:
 
     def _move(self, victim: Victim, sign: int) -> None:
         victim.queue.charge(sign * victim.attempt.job.gpus)
-        self._free -= sign * victim.attempt.footprint
+        held = victim.attempt.footprint
+        self._free = self._free - held if sign > 0 else self._free + held
 
     def _fits(self) -> bool:
-        """By quota, and on nodes."""
+        """Whether the incoming workload fits, both within its quota and on the nodes."""
         job, queue = self._job, self.queue
         return (
             (self._may_borrow or queue.usage + job.gpus <= queue.nominal)
             and job.gpus <= queue.available()
-            and self._view.fits(job, self._free, self._view.now)
+            and self._view.resources.fits(job, self._free, self._view.now)
         )

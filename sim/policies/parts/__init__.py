@@ -1,1 +1,1 @@
-"""What policies are built from: queues, placement, usage, limits and victim search."""
+"""What policies are built from: queues, usage meters, budgets and reservations."""

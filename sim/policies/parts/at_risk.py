@@ -13,31 +13,40 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.model.job import Attempt
+from sim.model.job import Attempt, Shape
 from sim.policies.view import View
-from sim.resources.grid import Gpus
+from sim.resources.amounts import Resources
 
 FEW = 24
-"""Up to this many are simply sorted."""
+"""A group of up to this many attempts is simply sorted."""
 _ROW = Struct("6q")
-"""The job's order, its node or else -1, and what `View.risk` gives."""
+"""The job's order, its node (-1 if it has several), and its `View.checkpoint_cycle`."""
 _FIRST_BATCH, _GROWTH = 64, 4
 
 
-def by_least_lost(groups: "Sequence[AtRisk]", view: View, of_use: Gpus) -> Iterable[Attempt]:
+def by_least_lost(
+    groups: "Sequence[AtRisk]", view: View, available: Resources, shape: Shape
+) -> Iterable[Attempt]:
     """The least work at risk first, then the latest job. Read it before anything changes.
 
-    Those on none of the nodes `of_use` may be left out.
+    It may leave out attempts on nodes where all that is `available` is too little for the shape.
     """
 
     def key(attempt: Attempt) -> tuple[int, int]:
         return (view.work_at_risk(attempt), -attempt.job.order)
 
-    each = [one.ranked(view, of_use) if one.size > FEW else sorted(one, key=key) for one in groups]
+    each = [
+        group.ranked(view, available.useful_nodes(shape))
+        if group.size > FEW
+        else sorted(group, key=key)
+        for group in groups
+    ]
     return each[0] if len(each) == 1 else merge(*each, key=key)
 
 
 class AtRisk:
+    """A group of unprotected attempts, with a row of numbers for each that has been ranked."""
+
     __slots__ = ("_listed", "_rows", "_slots", "_unlisted", "size")
 
     def __init__(self) -> None:
@@ -64,14 +73,15 @@ class AtRisk:
     def __iter__(self) -> Iterator[Attempt]:
         return chain(self._listed, self._unlisted.values())
 
-    def ranked(self, view: View, of_use: Gpus) -> Iterator[Attempt]:
+    def ranked(self, view: View, nodes: NDArray[np.uint8]) -> Iterator[Attempt]:
+        """The attempts on the flagged nodes, in the order of `by_least_lost`."""
         for order, attempt in self._unlisted.items():
             self._slots[order] = len(self._listed)
             self._listed.append(attempt)
-            nodes = attempt.placement.nodes
-            self._rows += _ROW.pack(order, nodes[0] if len(nodes) == 1 else -1, *view.risk(attempt))
+            node, *others = attempt.placement.nodes
+            self._rows += _ROW.pack(order, -1 if others else node, *view.checkpoint_cycle(attempt))
         self._unlisted.clear()
-        slots, orders, lost = self._lost_on(view.grid.flags(of_use), view.now)
+        slots, orders, lost = self._lost_on(nodes, view.now)
         given, count = 0, _FIRST_BATCH
         while given < len(slots):
             last = min(given + count, len(slots)) - 1

@@ -10,14 +10,13 @@ from sim.model.job import Attempt, Job
 from sim.model.units import WEEK
 from sim.policies.parts.at_risk import AtRisk
 from sim.policies.parts.usage import Meter, Usage
-from sim.policies.parts.victims import NO_REACH, Ladder, Reach, Totals
 from sim.policies.view import View
-from sim.resources.grid import Gpus
+from sim.resources.holdings import NO_REACH, Ranking, Reach, Totals, count_exposed
 
 SLURM_MEMORY_S = WEEK / math.log(2)
 """The usage that Slurm, with its default half-life, shows for one GPU held for ever."""
 _OUTAGES = object()
-"""Is charged for the GPUs that they take away."""
+"""The key in `Usage` that is charged for the GPU time lost to outages."""
 _Tiers = dict[tuple[float, ...], list[AtRisk]]
 
 
@@ -83,22 +82,24 @@ class BudgetTree:
         self._changes = view.accounts.change_times()[::-1]
         self._now = 0
         self._exposed: set[int] = set()
-        self._ladders: dict[Branch, Ladder[Branch]] = {}
+        self._rankings: dict[Branch, Ranking[Branch]] = {}
         self._reaches: dict[Branch, Reach] = {}
         self._share_out()
 
     def _share_out(self) -> None:
+        """Give every branch its share of the cluster, by the weights in force now."""
         accounts = self._view.accounts
         shares = accounts.shares(self._now)
         found = [(self.accounts[path], share) for path, share in shares.items()]
         weights: dict[str, dict[str, Fraction]] = {}
         for path, user in self._leaves:
             if path not in weights:
-                weights[path] = {one.name: one.weight for one in accounts[path].users}
+                weights[path] = {listed.name: listed.weight for listed in accounts[path].users}
             weights[path].setdefault(user, Fraction(1))
         for path, users in weights.items():
             children = accounts.children(path)
-            beside = sum(one.weight for one in children) if accounts[path].users else len(children)
+            # Beside users that the tree does not list, each child account counts as one user.
+            beside = sum(child.weight if accounts[path].users else 1 for child in children)
             total = sum(users.values()) + beside
             for user, weight in users.items():
                 if leaf := self._leaves.get((path, user)):
@@ -114,8 +115,8 @@ class BudgetTree:
     def advance(self, now: int) -> None:
         self._now = now
         self._usage.advance(now)
-        if self._reaches or self._ladders:
-            self._ladders.clear()
+        if self._reaches or self._rankings:
+            self._rankings.clear()
             self._reaches.clear()
         if self._had_outage:
             whole = self._view.cluster.gpus * self._usage.window_s
@@ -136,7 +137,7 @@ class BudgetTree:
             if not branch.gpus:
                 branch.parent.busy[branch] = None
             branch.gpus += gpus
-        if self._reaches or self._ladders:
+        if self._reaches or self._rankings:
             self._forget(leaf)
 
     def expose(self, attempt: Attempt) -> None:
@@ -144,8 +145,8 @@ class BudgetTree:
         self._exposed.add(attempt.job.order)
         leaf.at_risk.add(attempt)
         leaf.account.at_risk.add(attempt)
-        self._reclaim(leaf, attempt.job.gpus, attempt.footprint)
-        if self._reaches or self._ladders:
+        count_exposed(leaf.path, attempt, 1)
+        if self._reaches or self._rankings:
             self._forget(leaf)
 
     def stop(self, attempt: Attempt, now: int) -> None:
@@ -160,18 +161,13 @@ class BudgetTree:
             self._exposed.remove(job.order)
             leaf.at_risk.remove(attempt)
             leaf.account.at_risk.remove(attempt)
-            self._reclaim(leaf, -gpus, -attempt.footprint)
-        if self._reaches or self._ladders:
+            count_exposed(leaf.path, attempt, -1)
+        if self._reaches or self._rankings:
             self._forget(leaf)
-
-    def _reclaim(self, leaf: Branch, gpus: int, footprint: Gpus) -> None:
-        for branch in leaf.path:
-            branch.reclaimable += gpus
-            branch.footprint += footprint
 
     def _forget(self, leaf: Branch) -> None:
         for branch in leaf.path:
-            self._ladders.pop(branch.parent, None)
+            self._rankings.pop(branch.parent, None)
         self._reaches.clear()
 
     # Questions.
@@ -187,7 +183,7 @@ class BudgetTree:
         return used * branch.per_share / (share * self._window_gpu_s) if share else math.inf
 
     def in_order(self, leaves: Collection[Branch], depth: int = 0) -> Iterator[Branch]:
-        """From the root, the best-ranked side first. Sides that are not reached are not ranked."""
+        """Yield the users depth first, taking the best-ranked branch first at every level."""
         sides: dict[Branch, list[Branch]] = {}
         for leaf in leaves:
             sides.setdefault(leaf.path[depth], []).append(leaf)
@@ -214,27 +210,26 @@ class BudgetTree:
             busy = branch.parent.busy
             if len(busy) > (branch in busy):
                 threshold = self._margin * self.ratio(branch)
-                reach = self._ladder(branch.parent).reach_above(threshold, reach)
+                reach = self._ranking(branch.parent).reach_above(threshold, reach)
             self._reaches[branch] = reach
         return reach
 
-    def ceiling(self, account: Branch) -> Reach:
-        """No user of the account can reclaim more than this."""
+    def most_reach(self, account: Branch) -> Reach:
+        """A bound on what any user of the account can reclaim."""
         if not account.path:  # the root keeps no totals
-            return self._ladder(account).reach_above(-math.inf)
+            return self._ranking(account).reach_above(-math.inf)
         above = self.reach(account)
-        if not account.reclaimable:
-            return above
-        return Reach(above.footprint + account.footprint, above.reclaimable + account.reclaimable)
+        return above.plus(account) if account.reclaimable else above
 
     def exposed_in_reach(self, leaf: Branch) -> list[list[AtRisk]]:
-        """The unprotected attempts in `reach`, in tiers.
+        """The unprotected attempts that the user may preempt, in tiers, the preferred first.
 
-        The highest ratio where the paths part comes first, then that of the accounts below.
+        Tiers go by the ratio of the victim's branch just below the account that it shares with
+        the user, the highest first; then by the ratios of the accounts beneath that branch.
         """
         tiers: _Tiers = defaultdict(list)
         for ours in leaf.path:
-            for ratio, side in self._ladder(ours.parent).above(self.threshold(ours)):
+            for ratio, side in self._ranking(ours.parent).above(self.threshold(ours)):
                 if side.reclaimable:
                     self._gather(side, (-ratio,), tiers)
         return [tiers[ratios] for ratios in sorted(tiers)]
@@ -246,9 +241,9 @@ class BudgetTree:
             if child.reclaimable:
                 self._gather(child, (*ratios, -self.ratio(child)), tiers)
 
-    def _ladder(self, parent: Branch) -> Ladder[Branch]:
-        ladder = self._ladders.get(parent)
-        if ladder is None:
-            ladder = Ladder([(self.ratio(child), child) for child in parent.busy])
-            self._ladders[parent] = ladder
-        return ladder
+    def _ranking(self, parent: Branch) -> Ranking[Branch]:
+        ranking = self._rankings.get(parent)
+        if ranking is None:
+            ranking = Ranking([(self.ratio(child), child) for child in parent.busy])
+            self._rankings[parent] = ranking
+        return ranking

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from functools import partial
 from heapq import heapify, heappop, heappush
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
@@ -34,7 +35,7 @@ class JobQueue:
         heappush(self._new.setdefault(self._lane_of(job), []), (self._key(job), job))
 
     def remove(self, job: Job) -> None:
-        """Quick for one of the heads."""
+        """Remove the job, which is quickest if it is one of the `heads`."""
         self.size -= 1
         name = self._lane_of(job)
         for lanes in (self._new, self._settled):
@@ -61,7 +62,7 @@ class JobQueue:
         return list(map(_JOB, firsts))
 
     def settle(self) -> None:
-        """Call at the end of each pass."""
+        """Move the jobs that have just joined into the older lanes. Call it after each pass."""
         for name, new in self._new.items():
             lane = self._settled.setdefault(name, [])
             for entry in new:
@@ -73,8 +74,8 @@ class QueueSet(Generic[Group]):
     """A JobQueue per group, with an index from each shape to the groups that wait for it."""
 
     def __init__(self, view: View, key: Callable[[Job], Any]) -> None:
-        self._view = view
-        self._queues: dict[Group, JobQueue] = defaultdict(lambda: JobQueue(view, key))
+        self._resources = view.resources
+        self._queues: dict[Group, JobQueue] = defaultdict(partial(JobQueue, view, key))
         self.by_shape: dict[Shape, dict[Group, int]] = {}
         self.waiting: dict[Group, JobQueue] = {}
         self.with_newcomers: dict[Group, JobQueue] = {}
@@ -100,16 +101,15 @@ class QueueSet(Generic[Group]):
 
     def with_room(self) -> dict[Group, int]:
         """A new dict, whose keys are the groups that wait for a shape which fits on free GPUs."""
-        view, found = self._view, {}
-        free = view.free
-        count = most_compact = view.free_gpus
+        free, free_gpus, found = self._resources.free, self._resources.free_gpus, {}
+        too_large = free_gpus + 1
         for shape, groups in self.by_shape.items():
-            nests = shape.compact and not shape.pools  # if it does not fit, no larger one does
-            if shape.gpus <= (most_compact if nests else count):
-                if view.grid.fits(free, shape):
-                    found.update(groups)
-                elif nests:
-                    most_compact = shape.gpus
+            if shape.gpus > free_gpus or (shape.gpus >= too_large and shape.only_size_matters):
+                continue
+            if free.fits(shape):
+                found.update(groups)
+            elif shape.only_size_matters:
+                too_large = shape.gpus
         return found
 
     def settle(self) -> None:
@@ -124,9 +124,10 @@ class SubmitOrder:
     def __init__(self, view: View) -> None:
         self._view = view
         self._jobs: dict[int, Job] = {}
-        # Heaps of orders. That of a job which has gone stays until it comes to the front.
+        # Heaps of the jobs' orders: one in all or, under limits, one for each lane. A job that
+        # has been removed stays in its heap until it comes to the front.
         self._all: list[int] = []
-        self._lanes: dict[Hashable, list[int]] = defaultdict(list)  # in its place, under limits
+        self._lanes: dict[Hashable, list[int]] = defaultdict(list)
 
     def add(self, job: Job) -> None:
         order, view = job.order, self._view

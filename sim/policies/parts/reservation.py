@@ -10,6 +10,8 @@ from sim.policies.view import View
 
 @dataclass(frozen=True)
 class Reservation:
+    """Nodes that the holder gets at the time `due`. Jobs that start there are evicted then."""
+
     holder: Job
     placement: Placement
     made: int
@@ -19,7 +21,7 @@ class Reservation:
 
     @classmethod
     def soonest(cls, job: Job, candidates: Iterable[Attempt], view: View) -> "Reservation | None":
-        """The nodes that evicting candidates clears first; the earlier candidates on a tie."""
+        """Reserve the nodes that can be cleared soonest. Ties evict the earlier candidates."""
 
         def evictable_at(attempt: Attempt) -> int:
             return max(attempt.protected_until, attempt.start + 1, view.now)

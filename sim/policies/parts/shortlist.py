@@ -16,7 +16,7 @@ class Shortlist:
         self.gpus = gpus
         self.jobs: dict[int, Job] = {}
         self.shortest_s = math.inf
-        self._blocks: dict[int, dict[int, int]] = {}  # the lengths in each, by order
+        self._blocks: dict[int, dict[int, int]] = {}  # each job's expected length, by order
         self._least: dict[int, int] = {}
 
     def add(self, job: Job, length_s: int) -> None:
@@ -45,6 +45,7 @@ class Shortlist:
         return self.jobs[min(self._blocks[min(self._blocks)])]
 
     def first_within(self, length_s: float) -> Job | None:
+        """The earliest job that is expected to run for no longer than this."""
         if self.shortest_s <= length_s:
             for block in sorted(self._least):
                 if self._least[block] <= length_s:

@@ -5,6 +5,7 @@ from bisect import insort
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
+from functools import partial
 from heapq import heappop, heappush
 from operator import itemgetter
 from typing import Any
@@ -15,7 +16,7 @@ from sim.model.units import FOREVER
 
 
 class Meter:
-    """Usage of one key on a sliding window: a line in time, which Usage bends at each change."""
+    """One key's usage on a sliding window: `offset + slope * now`, which `Usage` keeps true."""
 
     __slots__ = ("offset", "slope", "window_s")
 
@@ -27,12 +28,12 @@ class Meter:
         return self.offset + self.slope * now
 
     def memory_of_past(self, now: int) -> float:
-        """What is left of one GPU that was held for ever up to time 0."""
+        """The usage that remains from having held one GPU at all times before time 0."""
         return max(0, self.window_s - now)
 
 
 class _Tumbling(Meter):
-    """Usage returns to zero at each multiple of the window. The line holds only protection."""
+    """Usage returns to zero at each multiple of the window. Offset and slope are for protection."""
 
     __slots__ = ("_rate", "_since", "_used")
 
@@ -101,25 +102,26 @@ class Usage:
         # Counting in units of 1 / unit keeps the sums in integers, where they are exact.
         exact = Fraction(charge).limit_denominator(10**6)
         self._borrowed_rate, self.unit = exact.as_integer_ratio()
-        self._meters: dict[Hashable, Meter] = defaultdict(lambda: meter(self.window_s))
+        self._meters: dict[Hashable, Meter] = defaultdict(partial(meter, self.window_s))
         self._slides = meter is Meter
-        self._unbends: deque[tuple[int, int, Sequence[Meter]]] = deque()
+        self._expiring: deque[tuple[int, int, Sequence[Meter]]] = deque()
         """When each change of rate leaves the sliding window."""
         self._running: dict[int, _Charge] = {}
-        self._promise_ends: list[tuple[int, int]] = []
+        self._protection_ends: list[tuple[int, int]] = []
 
     def start(self, attempt: Attempt, *charged_to: Hashable) -> None:
-        self.advance(attempt.start)  # even if nobody reads it, nothing must pile up
+        self.advance(attempt.start)  # or old charges would pile up while nobody reads the usage
         self.start_on(attempt, [self._meters[key] for key in charged_to])
 
     def start_on(self, attempt: Attempt, meters: Sequence[Meter]) -> None:
-        job, now, _, funded, until, _ = attempt
-        rate = job.gpus * (self.unit if funded else self._borrowed_rate)
+        """As `start`, for a caller that keeps the meters of its keys."""
+        job, now, until = attempt.job, attempt.start, attempt.protected_until
+        rate = job.gpus * (self.unit if attempt.funded else self._borrowed_rate)
         if until <= now:
             offset = slope = 0
         elif until < FOREVER:
             offset, slope = rate * until, -rate
-            heappush(self._promise_ends, (until, job.order))
+            heappush(self._protection_ends, (until, job.order))
         else:
             offset, slope = rate * self.window_s, 0
         self._running[job.order] = (meters, rate, offset, slope)
@@ -130,7 +132,7 @@ class Usage:
         self._change(meters, now, -rate, -offset, -slope)
 
     def meter(self, key: Hashable) -> Meter:
-        """After `advance`, its reading over `unit` is the key's usage."""
+        """The key's meter. After `advance`, the usage is its reading divided by `unit`."""
         return self._meters[key]
 
     def hold(self, key: Hashable, change_gpus: int, now: int) -> None:
@@ -144,10 +146,10 @@ class Usage:
         return used if self.unit == 1 else used / self.unit
 
     def advance(self, now: int) -> None:
-        """Forgets what has left the window, and ends the protections that are over."""
-        unbends, ends = self._unbends, self._promise_ends
-        while unbends and unbends[0][0] <= now:
-            time, rate, meters = unbends.popleft()
+        """Forget what has left the window, and end the protections that are over."""
+        expiring, ends = self._expiring, self._protection_ends
+        while expiring and expiring[0][0] <= now:
+            time, rate, meters = expiring.popleft()
             offset = rate * time
             for meter in meters:
                 meter.offset += offset
@@ -162,13 +164,13 @@ class Usage:
                     meter.slope -= slope
 
     def _change(self, meters: Sequence[Any], now: int, rate: int, offset: int, slope: int) -> None:
-        """Changes the rate of use, and adds a line for protection that is not yet used."""
+        """Change the rate of use, and add the offset and slope of protection not yet used."""
         if self._slides:
-            unbends, leaves = self._unbends, now + self.window_s
-            if unbends and leaves < unbends[-1][0]:  # a plug-in may charge after the fact
-                insort(unbends, (leaves, rate, meters), key=itemgetter(0))
+            expiring, leaves = self._expiring, now + self.window_s
+            if expiring and leaves < expiring[-1][0]:  # a plug-in may charge after the fact
+                insort(expiring, (leaves, rate, meters), key=itemgetter(0))
             else:
-                unbends.append((leaves, rate, meters))
+                expiring.append((leaves, rate, meters))
             offset, slope = offset - rate * now, slope + rate
         else:
             for meter in meters:

@@ -70,7 +70,10 @@ def evict(job, view):
         (Rogue(lambda job, view: Start(view.running[0].job, HERE)), "first, which is not waiting"),
         (Rogue(lambda job, view: Wake(view.now)), "woken at 70"),
         (Rogue(lambda job, view: job), "not a Start, Evict, Wake or Reserve"),
-        (Rogue(lambda job, view: job.duration), r"AttributeError.*duration.*test_referee.py, line"),
+        (
+            Rogue(lambda job, view: job.duration),
+            r"AttributeError.*duration.*validation.py, line",
+        ),
     ],
 )
 def test_illegal_decisions(policy, words):

@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 
 import sim
 from sim.model.cluster import Cluster
-from sim.model.job import Attempt, Placement, Shape
+from sim.model.job import Attempt, Job, Placement, Shape
 from sim.policies import Priority
 from sim.policies.parts import at_risk
-from sim.policies.parts.victims import choose_victims
-from sim.resources.grid import Grid
+from sim.resources.placement import BestFit
+from sim.resources.state import ClusterState
+from sim.resources.victims import plan_eviction
 from tests.support import DAY, HOUR, causes, job, many, replay, starts, victims
 
 
@@ -36,21 +37,24 @@ def one_at_a_time(free, candidates, fits):
     st.sampled_from([(1, None), (3, None), (8, None), (12, None), (24, None), (6, 3), (7, 2)]),
 )
 def test_steps_that_grow_find_the_same_victims(rng, size):
-    grid, shape = Grid(Cluster(12, 8)), Shape.of(size[0], 8, size[1])
-    free, candidates = grid.all_gpus, []
+    state, candidates = ClusterState(BestFit(Cluster(12, 8))), []
+
+    def asking(number, shape):
+        return Job(number, "j", 0, shape.gpus, shape, "", "", 0, 0, 0, True, True, "batch")
+
     for number in range(150):
         nodes, gpus = rng.sample(range(12), rng.choice([1, 1, 1, 2])), rng.choice([1, 1, 2, 4])
         placement = Placement(tuple(nodes), (gpus,) * len(nodes))
-        if grid.covers(free, footprint := grid.pack(placement)):
-            free -= footprint
+        if state.free.covers(footprint := state.footprint(placement)):
+            held = asking(number, Shape.of(gpus * len(nodes), 8, len(nodes)))
+            state.allocate(held, footprint)
             if rng.random() < 0.9:
-                candidates.append(Attempt(number, 0, placement, True, 0, footprint))
+                candidates.append(Attempt(held, 0, placement, True, 0, footprint))
 
-    def fits(gpus):
-        return grid.fits(gpus, shape)
-
-    found = choose_victims(free, candidates, fits, lambda gpus: grid.of_use(gpus, shape), True)
-    assert found == one_at_a_time(free, candidates, fits)
+    wanted = asking(150, Shape.of(size[0], 8, size[1]))
+    plan = plan_eviction(state, wanted, candidates, state.all_nodes, 1, read_ahead=True)
+    plain = one_at_a_time(state.free, candidates, lambda free: free.fits(wanted.shape))
+    assert plan == (plain and (state.place(wanted, plain[1], 1), plain[0]))
 
 
 @pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
@@ -111,7 +115,7 @@ def test_a_job_that_waits_for_a_rack_stops_at_the_victims_that_clear_one():
 
 @pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 def test_a_job_that_waits_for_a_rack_on_mixed_nodes_takes_no_needless_victim():
-    """Found at random. The referee stopped it, as the placement did not need one of the victims."""
+    """Found at random. The validator stopped it, as the placement had a needless victim."""
     rows = [
         *[(30, 900, 12, 2), (330, 4000, 4, 1), (1230, 4000, 2, 0), (3330, 4000, 2, 0)],
         *[(5130, 4000, 4, 2), (6420, 20000, 2, 2), (6720, 4000, 12, 1), (6720, 4000, 16, 2)],

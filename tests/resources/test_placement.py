@@ -15,7 +15,7 @@ def place(rule, free, gpus, nodes=None, racks=None):
     """The GPUs taken, by node, from nodes of 8 with these many free."""
     placer = PLACERS[rule](Cluster(len(free), 8, racks))
     asked = Job(0, "j", 0, gpus, Shape.of(gpus, 8, nodes), "", "", 0, 0, 0, True, True, "batch")
-    packed = placer.grid.pack(Placement(tuple(range(len(free))), tuple(free)))
+    packed = placer.packing.pack(Placement(tuple(range(len(free))), tuple(free)))
     placement = placer.place(asked, packed, 0)
     return placement and dict(zip(*placement, strict=True))
 

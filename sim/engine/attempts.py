@@ -1,4 +1,4 @@
-"""The course of every attempt: written as it starts, and corrected if it is cut short."""
+"""The record of every attempt: written as it starts, and corrected if it is cut short."""
 
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sim.engine.packing import layout, unpacked
+from sim.engine.records import RecordLog, Values
 from sim.model.job import Placement
 from sim.model.rules import Pace
 from sim.model.units import FOREVER
@@ -18,7 +18,7 @@ NEVER_BEGAN = -1
 """It was told to leave while it still waited for its victims, so it is no attempt at all."""
 
 
-class Stay(NamedTuple):
+class AttemptRecord(NamedTuple):
     """An attempt restarts, then works and saves, then does work that it loses."""
 
     row: int
@@ -28,6 +28,7 @@ class Stay(NamedTuple):
     restart_s: int
     save_s: int
     handover_s: int
+    """How long it waited, before `start`, for its victims to save and leave."""
     protected_until: int
     funded: int
     # The rest are 0 unless it is cut short.
@@ -38,53 +39,33 @@ class Stay(NamedTuple):
     grace_s: int
 
 
-_STAY = layout(len(Stay._fields))
-PLAN = layout(Stay._fields.index("outcome"), zeros=4)
-"""The fields of a Stay that are known when it starts."""
-
-
-class Stays:
-    """Indexed by turn: the number of attempts that had started before."""
+class AttemptLog:
+    """Three lists, each indexed by turn: the number of attempts that had started before."""
 
     def __init__(self) -> None:
-        self._packed = bytearray()
-        self._placements: list[Placement] = []
-        self.paces: list[Pace] = []
-
-    def add(self, plan: bytes, placement: Placement, pace: Pace) -> int:
-        """Takes a packed PLAN, and returns its turn."""
-        self._packed += plan
-        self._placements.append(placement)
-        self.paces.append(pace)
-        return len(self.paces) - 1
-
-    def __getitem__(self, turn: int) -> Stay:
-        return Stay._make(_STAY.unpack_from(self._packed, turn * _STAY.size))
-
-    def __setitem__(self, turn: int, stay: Stay) -> None:
-        _STAY.pack_into(self._packed, turn * _STAY.size, *stay)
-
-    def column(self, name: str) -> Any:
-        return unpacked(self._packed, _STAY)[:, Stay._fields.index(name)]
+        self.records = RecordLog(AttemptRecord)
+        self.placements: Values[Placement] = Values()
+        self.paces: Values[Pace] = Values()
 
     def table(self, job_ids: pd.Series) -> pd.DataFrame:
         """The attempts table, with each job's `row` beside it."""
-        turns = np.lexsort((self.column("row"), self.column("start")))
-        turns = turns[self.column("outcome")[turns] != NEVER_BEGAN]
-        columns = {name: self.column(name)[turns] for name in Stay._fields}
-        unlimited = columns["protected_until"] >= FOREVER
-        rivals = np.where(columns["outcome"] == PREEMPTED, columns["preempted_by"], -1)
-        columns |= {
-            "job_id": job_ids.array.take(columns["row"]),
-            "funded": columns["funded"] != 0,
-            "protected_until": np.where(unlimited, columns["end"], columns["protected_until"]),
-            "outcome": texts(OUTCOMES, columns["outcome"]),
+        every = self.records.columns()
+        turns = np.lexsort((every.row, every.start))
+        turns = turns[every.outcome[turns] != NEVER_BEGAN]
+        began: Any = AttemptRecord._make(column[turns] for column in every)
+        unlimited = began.protected_until >= FOREVER
+        rivals = np.where(began.outcome == PREEMPTED, began.preempted_by, -1)
+        columns = began._asdict() | {
+            "job_id": job_ids.array.take(began.row),
+            "funded": began.funded != 0,
+            "protected_until": np.where(unlimited, began.end, began.protected_until),
+            "outcome": texts(OUTCOMES, began.outcome),
             "preempted_by": job_ids.array.take(rivals, allow_fill=True),
             "unlimited": unlimited,
             "turn": turns,
         }
         for field, name in enumerate(("nodes", "node_gpus")):
-            columns[name] = np.fromiter(map(itemgetter(field), self._placements), object)[turns]
+            columns[name] = np.fromiter(map(itemgetter(field), self.placements), object)[turns]
         return pd.DataFrame(columns | self._pace_columns(turns), copy=False)
 
     def _pace_columns(self, turns: Any) -> dict[str, Any]:

@@ -1,14 +1,14 @@
-"""Gives each queued second its cause, from the outlooks that the judge noted."""
+"""Gives each queued second its cause, from the outlooks that were noted during the replay."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sim.engine.judge import OUTLOOK, WAIT, Peers
-from sim.engine.packing import Ints, unpacked
+from sim.engine.records import Ints
+from sim.engine.wait_causes import Peers
 from sim.store.tables import CAUSES, texts
 
 _POLICY, _FRAGMENTATION = CAUSES.index("policy"), CAUSES.index("fragmentation")
@@ -16,31 +16,31 @@ _POLICY, _FRAGMENTATION = CAUSES.index("policy"), CAUSES.index("fragmentation")
 
 class Attribution(NamedTuple):
     seconds: Ints
-    """By job and cause."""
+    """The seconds waited, by job and cause."""
     waits: pd.DataFrame
     causes: pd.DataFrame
 
 
 def attribute(groups: Iterable[Peers], job_count: int) -> Attribution:
-    """A job class is one size of job within one group of peers."""
+    """Split every wait by cause. Jobs of one size among one group of peers form a job class."""
     seconds = np.zeros((job_count, len(CAUSES)), np.int64, order="F")
     waits, causes = [np.empty((4, 0), np.int64)], [np.empty((5, 0), np.int64)]
     for peers in groups:
-        stays = unpacked(peers.waits, WAIT)
-        stays = stays[stays[:, 3] > stays[:, 2]]
-        stays = stays[np.argsort(stays[:, 1], kind="stable")].T
-        times, bounds = _bounds(unpacked(peers.outlooks, OUTLOOK))
-        sizes, firsts = np.unique(stays[1], return_index=True)
-        classes = np.hsplit(stays, firsts[1:])
-        for gpus, (rows, _, starts, ends) in zip(sizes.tolist(), classes, strict=False):
+        wait, outlook = peers.waits.columns(), peers.outlooks.columns()
+        times, bounds = outlook.time.copy(), _bounds(outlook)
+        (lasted,) = (wait.end > wait.start).nonzero()
+        by_size = lasted[np.argsort(wait.gpus[lasted], kind="stable")]
+        sizes, firsts = np.unique(wait.gpus[by_size], return_index=True)
+        for gpus, members in zip(sizes.tolist(), np.split(by_size, firsts[1:]), strict=False):
+            rows, starts, ends = wait.row[members], wait.start[members], wait.end[members]
             spells = _spells(times, bounds, gpus, starts, ends)
             for code, spent in _seconds_by_cause(spells, starts, ends):
                 np.add.at(seconds[:, code], rows, spent)
             job_class = len(waits) - 1
             waits.append(np.array([rows, starts, ends, np.full(len(rows), job_class)]))
             causes.append(np.array([np.full(len(spells[0]), job_class), *spells]))
-    waited = np.concatenate(waits, axis=1)
-    waited = waited[:, np.lexsort((waited[0], waited[1]))]
+    rows, starts, _, _ = waited = np.concatenate(waits, axis=1)
+    waited = waited[:, np.lexsort((rows, starts))]
     job_classes, starts, ends, cause, stranded = np.concatenate(causes, axis=1)
     spells_table = {"job_class": job_classes, "start": starts, "end": ends}
     spells_table |= {"cause": texts(CAUSES, cause), "stranded_gpus": stranded}
@@ -51,15 +51,18 @@ def attribute(groups: Iterable[Peers], job_count: int) -> Attribution:
     )
 
 
-def _bounds(outlooks: Ints) -> tuple[Ints, Ints]:
-    """Their times; and for each cause from `policy` to `budget`, the largest job that has that
-    cause or an earlier one. The first that holds is the cause, and `capacity` if none does.
+def _bounds(outlook: Any) -> Ints:
+    """For each cause from `policy` to `budget`, the largest job with that or an earlier cause.
+
+    A job's cause is the first whose bound it is within, and `capacity` if there is none.
     """
-    times, bounds = outlooks[:, 0].copy(), outlooks[:, 1:].T.copy()
-    bounds[-1] *= np.iinfo(np.int64).max  # over budget, at any size
+    any_size = outlook.over_budget * np.iinfo(np.int64).max
+    bounds = np.array(
+        [outlook.placeable, outlook.if_all_open, outlook.available, outlook.unprotected, any_size]
+    )
     for earlier, later in pairwise(bounds):
         np.maximum(earlier, later, out=later)
-    return times, bounds
+    return bounds
 
 
 def _spells(times: Ints, bounds: Ints, gpus: int, starts: Ints, ends: Ints) -> list[Ints]:
@@ -80,13 +83,14 @@ def _spells(times: Ints, bounds: Ints, gpus: int, starts: Ints, ends: Ints) -> l
 
 
 def _union(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    """The starts and ends of the spans in which at least one job waited."""
     starts, ends = np.sort(starts), np.sort(ends)
     gap = starts[1:] > ends[:-1]
     return starts[np.append(True, gap)], ends[np.append(gap, True)]
 
 
 def _seconds_by_cause(spells: list[Ints], starts: Ints, ends: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each cause has a clock that runs during its spells; a wait reads them at both ends."""
+    """Each cause, with its seconds in every wait: the difference of a running total."""
     begin, end, cause, _ = spells
     times = np.concatenate([starts, ends])
     spell = begin.searchsorted(times, "right") - 1

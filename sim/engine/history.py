@@ -1,0 +1,81 @@
+"""What a policy has been told, kept so that another policy can take over in mid-replay."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from sim.engine.records import Values
+from sim.model.job import Attempt, Job
+from sim.policies.base import Policy, Start
+from sim.policies.view import ReplayState, View
+
+
+class _Event(NamedTuple):
+    time: int
+    hook: str
+    arguments: tuple[Any, ...]
+
+
+class History:
+    """Stands between the engine and the `policy`, and notes each call of a hook."""
+
+    policy: Policy
+
+    def __init__(self, state: ReplayState) -> None:
+        self._state = state
+        self._events: Values[_Event] = Values()
+
+    def on_queued(self, job: Job) -> None:
+        self._tell("on_queued", job)
+
+    def on_started(self, attempt: Attempt) -> None:
+        self._tell("on_started", attempt)
+
+    def on_exposed(self, attempt: Attempt) -> None:
+        self._tell("on_exposed", attempt)
+
+    def on_stopped(self, attempt: Attempt, now: int) -> None:
+        self._tell("on_stopped", attempt, now)
+
+    def on_capacity(self, gpus: int, now: int) -> None:
+        self._tell("on_capacity", gpus, now)
+
+    def _tell(self, hook: str, *arguments: Any) -> None:
+        self._events.append(_Event(self._state.now, hook, arguments))
+        getattr(self.policy, hook)(*arguments)
+
+    def retell(self, new_policy: Callable[[], Policy]) -> None:
+        """Tell `policy`, which has just begun, all that has happened, each thing at its time.
+
+        A policy that takes jobs off its own queue only as it starts them would never lose those
+        that another policy started, so it is not told that those were queued.
+        """
+        state, events = self._state, self._events
+        now, untold = state.now, set[int]()
+        started = next((event for event in events if event.hook == "on_started"), None)
+        if started and _dequeues_in_schedule(new_policy(), state, started.arguments[0]):
+            queued = [(at, e.arguments[0]) for at, e in enumerate(events) if e.hook == "on_queued"]
+            waiting = {job.order: at for at, job in queued if job.order in state.queue}
+            untold = {at for at, _ in queued} - set(waiting.values())
+        for at, (time, hook, arguments) in enumerate(events):
+            if at not in untold:
+                state.now = time
+                getattr(self.policy, hook)(*arguments)
+        state.now = now
+
+
+def _dequeues_in_schedule(policy: Policy, state: ReplayState, attempt: Attempt) -> bool:
+    """Whether the policy, on an empty cluster, starts a job that it was told had already run."""
+    job, now = attempt.job, attempt.start
+    empty = ReplayState(
+        state.resources.emptied(), state.limits.emptied(), state.accounts, state.epoch_s
+    )
+    view = View(replace(empty, owners=state.owners, recoveries=state.recoveries, now=now))
+    policy.begin(view)
+    with suppress(Exception):  # no policy is otherwise asked to schedule an empty queue
+        policy.on_queued(job)
+        policy.on_started(attempt)
+        policy.on_stopped(attempt, now)
+        return type(next(iter(policy.schedule(view)), None)) is Start
+    return False

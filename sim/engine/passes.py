@@ -1,0 +1,125 @@
+"""A scheduling pass: the policy's decisions are checked and carried out, and the next is timed."""
+
+from typing import NoReturn
+
+from sim.engine.arrivals import Arrivals
+from sim.engine.attempts import PREEMPTED
+from sim.engine.clock import Clock
+from sim.engine.lifecycle import Lifecycle
+from sim.engine.validation import DecisionValidator
+from sim.engine.wait_causes import WaitCauseTracker
+from sim.model import keys
+from sim.model.units import FOREVER, counted
+from sim.policies.base import Decision, Evict, Policy, Reserve, Start, Wake
+from sim.policies.view import ReplayState, View
+
+MAX_IDLE_PASSES = 2500
+"""Passes in a row with jobs waiting, none running and none to come: over a week at 5 minutes.
+
+After that the policy is woken only when it asks, and as many times again at most.
+"""
+
+
+class Passes:
+    """Asks the policy for decisions, and sets the timer that asks again while jobs wait."""
+
+    def __init__(
+        self,
+        state: ReplayState,
+        view: View,
+        clock: Clock,
+        life: Lifecycle,
+        tracker: WaitCauseTracker,
+        arrivals: Arrivals,
+    ) -> None:
+        self._state = state
+        self._view = view
+        self._clock = clock
+        self._life = life
+        self._tracker = tracker
+        self._arrivals = arrivals
+        self.reservations: list[tuple[int, Reserve]] = []
+
+    def follow(self, policy: Policy, name: str) -> None:
+        """Ask this policy from now on."""
+        self._policy = policy
+        self._validator = DecisionValidator(name, policy, self._state, self._view)
+        self._preempts = policy.preempts
+        self._idle_passes = 0
+        self.steady = policy.steady
+        self.interval_s = keys.duration("policy.interval", policy.interval, positive=True)
+        self._only_events_matter = self.steady and not (
+            self._preempts or self._state.resources.max_wait_s
+        )
+
+    def run(self, protection_ended: bool) -> None:
+        state, started = self._state, False
+        state.everyone_may_look = protection_ended or not state.now % self.interval_s
+        for decision in self._policy.schedule(self._view) or ():
+            if type(decision) is Start:
+                self._start(decision)
+                started = True
+            else:
+                self._carry_out(decision)
+        if self._only_events_matter and state.running:
+            self._idle_passes = 0
+        elif state.queue:
+            self._set_timers(started)
+
+    def _start(self, start: Start) -> None:
+        job, placement, victims, protect_s, funded = start
+        if type(victims) is not tuple:  # a generator could be read only once
+            victims = tuple(victims or ())
+        placement, _, footprint = self._validator.check_start(job, placement, victims, protect_s)
+        for victim in victims:
+            self._life.evict(victim, PREEMPTED, job)
+        if not (self._preempts or job.preemptible):
+            protect_s = FOREVER  # against drains, as the policy has no rule of its own
+        if job.order in self._tracker.since:
+            self._tracker.leave(job)
+        self._life.start(job, placement, footprint, int(protect_s), bool(funded))
+        self._idle_passes = 0
+
+    def _carry_out(self, decision: Decision) -> None:
+        validator, now = self._validator, self._state.now
+        if type(decision) is Evict:
+            victims = tuple(decision.victims)
+            validator.check_evict(decision.job, victims)
+            for victim in victims:
+                self._life.evict(victim, PREEMPTED, decision.job)
+        elif type(decision) is Wake:
+            validator.check_wake(decision.time)
+            self._clock.wake_at(int(decision.time))
+        elif type(decision) is Reserve:
+            validator.check_reserve(decision)
+            self.reservations.append((now, decision))
+            self._tracker.regroup(decision.job)
+            if decision.time > now:
+                self._clock.wake_at(int(decision.time))
+        else:
+            validator.fail(f"decided {decision!r}, which is not a Start, Evict, Wake or Reserve")
+
+    def _set_timers(self, started: bool) -> None:
+        """Wake the policy at the next interval, and when a job stops holding out for a rack."""
+        state, now = self._state, self._state.now
+        if state.running or state.resources.has_closed_nodes or self._arrivals.expected():
+            self._idle_passes = 0
+        else:
+            self._idle_passes += 1
+            if self._idle_passes > 2 * MAX_IDLE_PASSES:
+                self.fail_as_stalled()
+        # Skip the timer if the policy ignores time, and no job could find victims by then.
+        may_find_victims = self._preempts and (started or not state.everyone_may_look)
+        if (may_find_victims or not self.steady) and self._idle_passes < MAX_IDLE_PASSES:
+            self._clock.wake_at(now - now % self.interval_s + self.interval_s)
+        for job in state.joined.values() if state.resources.max_wait_s else ():
+            until = self._view.holds_out_until(job)
+            if job.order in state.queue and until > now and job.shape.nodes > 1:
+                self._clock.wake_at(until)
+
+    def fail_as_stalled(self) -> NoReturn:
+        queue = self._state.queue
+        self._validator.fail(
+            f"has left {counted(len(queue), 'job')} waiting on an idle cluster with no more to "
+            f"come, and starts none of them; the first is job {min(queue.values()).job_id}"
+        )

@@ -1,0 +1,39 @@
+"""What a replay is given, and what it gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pandas as pd
+
+from sim.model.accounts import Accounts
+from sim.model.rules import Limits, Pacing, Recovery, Repairs
+from sim.resources.placement import BestFit
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a replay needs, apart from the policy."""
+
+    jobs: pd.DataFrame
+    """In submit order, indexed from 0, with every assumption filled in."""
+    placer: BestFit
+    accounts: Accounts
+    recoveries: Sequence[Recovery]
+    """How each job saves its work, by row."""
+    abandon_after: int
+    """A job is given up after this many attempts in a row that keep no work."""
+    repairs: Repairs = field(default_factory=Repairs)
+    backlog_gpus: float | None = None
+    limits: Limits = field(default_factory=Limits)
+    pacing: Pacing | None = None
+    epoch_s: int = 0
+    until: int | None = None
+    exact_causes: bool = False
+
+
+class Outcome(NamedTuple):
+    tables: dict[str, pd.DataFrame]
+    end: int
+    rejected: dict[str, int]
+    """How many jobs were rejected, by reason."""

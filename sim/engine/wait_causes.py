@@ -1,0 +1,189 @@
+"""Notes, during a replay, what stands between waiting jobs and the GPUs.
+
+Jobs with the same rights share one `Outlook`, from which the cause of waiting follows for a job
+of any size. So the cost does not grow with the depth of the queue. `attribution.py` turns the
+outlooks into seconds afterwards.
+"""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from sim.engine.records import RecordLog
+from sim.model.job import Job
+from sim.policies.base import Policy, overrides
+from sim.policies.view import ReplayState, View
+from sim.resources.amounts import Resources
+
+
+class Outlook(NamedTuple):
+    """What a group of peers could have from this time on, in GPUs."""
+
+    time: int
+    placeable: int
+    """The largest of them that has a placement on what is free or reclaimable."""
+    if_all_open: int
+    """The same, if no node were closed."""
+    available: int
+    """All that is free or reclaimable."""
+    unprotected: int
+    """The same, if nothing were protected."""
+    over_budget: int
+    """1 if their usage is what keeps them from preempting."""
+
+
+class Wait(NamedTuple):
+    row: int
+    gpus: int
+    start: int
+    end: int
+
+
+class Supply(NamedTuple):
+    """A row of the supply table. "Available" adds what the best-placed waiting job may reclaim."""
+
+    time: int
+    free_gpus: int
+    largest_on_free: int
+    available_gpus: int
+    largest_on_available: int
+
+
+class Peers:
+    """Waiting jobs with the same rights, and one shape or shapes that differ only in size."""
+
+    __slots__ = ("any_size", "free", "latest", "outlooks", "sample", "smallest", "waiting", "waits")
+
+    def __init__(self, sample: Job) -> None:
+        self.sample = sample
+        """The one of them that the policy is asked about."""
+        self.any_size = sample.shape.only_size_matters
+        self.smallest = sample.gpus
+        self.waiting: dict[int, Job] = {}
+        self.latest: tuple[int, ...] | None = None
+        self.free: Resources | None = None
+        """What was free at the latest outlook, where nothing else can change it."""
+        self.outlooks = RecordLog(Outlook)
+        self.waits = RecordLog(Wait)
+
+
+class WaitCauseTracker:
+    """Groups the waiting jobs into peers, and logs each group's outlook whenever it changes."""
+
+    def __init__(self, state: ReplayState, view: View, has_outages: bool) -> None:
+        self._state = state
+        self._view = view
+        self._has_outages = has_outages
+        self._active: dict[Peers, None] = {}
+        self._ungrouped: list[Job] = []
+        self.groups: list[Peers] = []
+        self.supply = RecordLog(Supply)
+        self.since: dict[int, tuple[Peers, int]] = {}
+        """For each job that has been left waiting, by order: its peers, and when it joined them."""
+
+    def follow(self, policy: Policy) -> None:
+        """Go by this policy's rules from now on."""
+        self._policy = policy
+        self._preempts = policy.preempts
+        self._has_budgets = overrides(policy, "over_budget")
+        self._only_free_matters = not (self._has_budgets or self._has_outages)
+        self._has_groups = self._preempts or self._has_budgets or overrides(policy, "peer_group")
+        self._by_key: dict[Hashable, Peers] = {}
+        for job in self._state.queue.values():
+            self.regroup(job)
+
+    def after_pass(self, everyone: bool, sample: bool) -> None:
+        """Note the outlook of the newcomers, or of `everyone`; with `sample`, the supply too."""
+        state = self._state
+        groups = self._active if everyone else {}
+        for order, job in state.joined.items():
+            if order in state.queue:
+                groups[self._enter(job)] = None
+        while self._ungrouped:
+            if (job := self._ungrouped.pop(0)).order in state.queue:
+                groups[self._enter(job)] = None
+        best = free = state.resources.free
+        best_gpus = free_gpus = state.resources.free_gpus
+        for peers in groups:
+            if self._preempts:
+                reach = self._policy.reach(peers.sample, self._view)
+                available, gpus = free.with_reclaimed(reach), free_gpus + reach.reclaimable
+                self._note(peers, available, gpus, reach.protected)
+                if gpus > best_gpus:
+                    best, best_gpus = available, gpus
+            elif peers.free is not free or not self._only_free_matters:
+                peers.free = free
+                self._note(peers, free, free_gpus, 0)
+        if sample:
+            on_free = free.largest_job()
+            on_best = on_free if best is free else best.largest_job()
+            self.supply.append(state.now, free_gpus, on_free, best_gpus, on_best)
+
+    def _enter(self, job: Job) -> Peers:
+        key: Hashable = None if job.shape.only_size_matters else job.shape
+        if self._has_groups:
+            key = (self._policy.peer_group(job), key)
+        peers = self._by_key.get(key)
+        if peers is None:
+            peers = self._by_key[key] = Peers(job)
+            self.groups.append(peers)
+        if not peers.waiting or job.gpus < peers.smallest:
+            self._active[peers], peers.smallest, peers.free = None, job.gpus, None
+        peers.sample = peers.waiting[job.order] = job
+        self.since[job.order] = (peers, self._state.now)
+        return peers
+
+    def leave(self, job: Job) -> None:
+        """End the wait of a job in `since`."""
+        peers, since = self.since.pop(job.order)
+        peers.waits.append(job.row, job.gpus, since, self._state.now)
+        del peers.waiting[job.order]
+        if not peers.waiting:
+            del self._active[peers]
+        elif peers.sample is job:
+            peers.sample = next(reversed(peers.waiting.values()))
+
+    def regroup(self, job: Job) -> None:
+        """Find the job new peers after this pass, as its rights have changed."""
+        if job.order in self.since:
+            self.leave(job)
+            self._ungrouped.append(job)
+
+    def _note(self, peers: Peers, available: Resources, gpus: int, protected: int) -> None:
+        """Log the outlook. `available` is what is free or reclaimable, and `gpus` counts it."""
+        resources, job = self._state.resources, peers.sample
+        # Counts below the smallest job change no cause, so they are not worth a row.
+        if gpus + protected < peers.smallest:
+            placeable = enough = unprotected = 0
+        elif job.shape.pools:
+            placeable, enough, unprotected = self._in_pools(job, available, protected)
+        elif gpus < peers.smallest:
+            placeable, enough, unprotected = 0, 0, gpus + protected
+        else:
+            placeable, enough, unprotected = _placeable(peers, available), gpus, gpus + protected
+        if_all_open = 0
+        if resources.offline_gpus and gpus + resources.offline_gpus >= peers.smallest:
+            if_all_open = _placeable(peers, available + resources.offline)
+        over_budget = self._has_budgets and bool(self._policy.over_budget(job))
+        outlook = (placeable, if_all_open, enough, unprotected, over_budget)
+        if outlook != peers.latest:
+            peers.latest = outlook
+            peers.outlooks.append(self._state.now, *outlook)
+
+    def _in_pools(self, job: Job, available: Resources, protected: int) -> tuple[int, int, int]:
+        """An outlook's `placeable`, `available` and `unprotected`, on the nodes a job may use."""
+        gpus, now = available.gpus_in_best_pool(job.shape), self._state.now
+        if gpus >= job.gpus:
+            return job.gpus * available.fits(job.shape), gpus, gpus
+        if gpus + protected < job.gpus:
+            return 0, 0, 0
+        for attempt in self._state.running.values():
+            if attempt.protected_until > now and self._policy.may_preempt(job, attempt, self._view):
+                available += attempt.footprint
+        return 0, 0, available.gpus_in_best_pool(job.shape)
+
+
+def _placeable(peers: Peers, available: Resources) -> int:
+    """The GPUs of the largest such job that has a placement here."""
+    if peers.any_size:
+        return available.largest_job()
+    return peers.sample.gpus * available.fits(peers.sample.shape)

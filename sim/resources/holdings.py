@@ -1,0 +1,127 @@
+"""Running totals of what groups of jobs hold, which tell quickly whether preemption could help."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from operator import itemgetter
+from typing import Generic, TypeVar
+
+from sim.model.job import Attempt
+from sim.resources.packing import Packed
+
+_SCORE = itemgetter(0)
+
+
+class Reach:
+    """What is held by the running jobs that some waiting job outranks.
+
+    `reclaimable` counts the GPUs of the unprotected ones, and `protected` those of the others.
+    """
+
+    __slots__ = ("_packed", "protected", "reclaimable")
+
+    def __init__(self, packed: Packed = 0, reclaimable: int = 0, protected: int = 0) -> None:
+        self._packed = packed
+        self.reclaimable = reclaimable
+        self.protected = protected
+
+    @property
+    def gpus(self) -> int:
+        return self.reclaimable + self.protected
+
+    @classmethod
+    def of(cls, attempts: Iterable[Attempt], now: int) -> "Reach":
+        packed = reclaimable = protected = 0
+        for attempt in attempts:
+            if attempt.protected_until > now:
+                protected += attempt.job.gpus
+            else:
+                packed += attempt.footprint._packed
+                reclaimable += attempt.job.gpus
+        return cls(packed, reclaimable, protected)
+
+    def plus(self, held: "Totals", sign: int = 1) -> "Reach":
+        """This reach with another group of jobs in it; or, with a sign of -1, without it."""
+        return Reach(
+            self._packed + sign * held._packed,
+            self.reclaimable + sign * held.reclaimable,
+            self.protected + sign * (held.gpus - held.reclaimable),
+        )
+
+
+NO_REACH = Reach()
+
+
+class Totals:
+    """The GPUs of a group of attempts that are outranked together, and the unprotected part."""
+
+    __slots__ = ("_packed", "gpus", "reclaimable")
+
+    def __init__(self, parts: Iterable["Totals"] = ()) -> None:
+        self._packed = self.reclaimable = self.gpus = 0
+        for part in parts:
+            self._packed += part._packed
+            self.reclaimable += part.reclaimable
+            self.gpus += part.gpus
+
+
+def count_exposed(groups: Iterable[Totals], attempt: Attempt, sign: int) -> None:
+    """Count an unprotected attempt into the reclaimable part of each group (1), or out (-1)."""
+    gpus, packed = sign * attempt.job.gpus, sign * attempt.footprint._packed
+    for group in groups:
+        group.reclaimable += gpus
+        group._packed += packed
+
+
+class Holding(Totals):
+    """Totals that follow the attempts as they start, lose their protection and stop."""
+
+    __slots__ = ("exposed",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.exposed: dict[int, Attempt] = {}
+        """The unprotected attempts, by their jobs' order."""
+
+    def add(self, attempt: Attempt) -> None:
+        self.gpus += attempt.job.gpus
+
+    def expose(self, attempt: Attempt) -> None:
+        self.exposed[attempt.job.order] = attempt
+        count_exposed([self], attempt, 1)
+
+    def remove(self, attempt: Attempt) -> None:
+        self.gpus -= attempt.job.gpus
+        if self.exposed.pop(attempt.job.order, None):
+            count_exposed([self], attempt, -1)
+
+
+Group = TypeVar("Group", bound=Totals)
+
+
+class Ranking(Generic[Group]):
+    """Groups of attempts in order of a score, to sum those above any threshold without a scan."""
+
+    def __init__(self, scored: Iterable[tuple[float, Group]]) -> None:
+        self._scored = sorted(scored, key=_SCORE)
+        self._sums = [(0, 0, 0)]  # of the highest 0, 1, 2 ... groups, as far as any was asked for
+
+    def above(self, score: float) -> list[tuple[float, Group]]:
+        return self._scored[bisect_right(self._scored, score, key=_SCORE) :]
+
+    def reach_above(self, score: float, plus: Reach = NO_REACH) -> Reach:
+        """What the groups with a higher score hold, added to `plus`."""
+        scored, sums = self._scored, self._sums
+        count = len(scored) - bisect_right(scored, score, key=_SCORE)
+        if not count:
+            return plus
+        packed, reclaimable, protected = sums[min(count, len(sums) - 1)]
+        for rank in range(len(sums), count + 1):
+            group = scored[-rank][1]
+            if group.reclaimable:
+                packed += group._packed
+                reclaimable += group.reclaimable
+            protected += group.gpus - group.reclaimable
+            sums.append((packed, reclaimable, protected))
+        if plus.reclaimable:
+            packed += plus._packed
+        return Reach(packed, reclaimable + plus.reclaimable, protected + plus.protected)

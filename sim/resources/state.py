@@ -1,0 +1,99 @@
+"""What is free on the cluster, and where a job would go."""
+
+from collections.abc import Iterable
+
+from sim.model.job import Attempt, Job, Placement, Shape
+from sim.resources.amounts import NodeSet, Resources
+from sim.resources.holdings import Reach
+from sim.resources.packing import Packed
+from sim.resources.placement import BestFit
+
+
+class ClusterState:
+    """The resources of a cluster at one instant. Only the engine changes it."""
+
+    def __init__(self, placer: BestFit) -> None:
+        self._placer = placer
+        self._packing = packing = placer.packing
+        self._closed = 0
+        self.cluster = placer.cluster
+        self.max_wait_s = placer.max_wait_s
+        """How long after its submission a job refuses to span more racks than it needs."""
+        self.all_nodes = NodeSet(packing.mask(packing.all_nodes))
+        self.capacity = Resources(packing.capacity, packing)
+        self.free = self.capacity
+        """What is idle on the nodes that take work."""
+        self.free_gpus = self.cluster.gpus
+        self.offline = Resources(0, packing)
+        """What is idle on the nodes that are down or draining."""
+        self.offline_gpus = 0
+
+    def emptied(self) -> "ClusterState":
+        """The same cluster, with nothing running and every node open."""
+        return ClusterState(self._placer)
+
+    @property
+    def has_closed_nodes(self) -> bool:
+        return self._closed != 0
+
+    def nodes(self, numbers: Iterable[int]) -> NodeSet:
+        return NodeSet(self._packing.mask(self._packing.nodes(numbers)))
+
+    def footprint(self, placement: Placement) -> Resources:
+        """What a job with this placement holds."""
+        return Resources(self._packing.pack(placement), self._packing)
+
+    def is_closed(self, node: int) -> bool:
+        return bool(self._packing.on(self._closed, node))
+
+    def is_idle(self, node: int) -> bool:
+        """Whether no job holds any of the node, open or closed."""
+        return self.free.gpus_on(node) + self.offline.gpus_on(node) == self.cluster.node_gpus[node]
+
+    # What fits where.
+
+    def fits(self, job: Job, free: Resources, now: int) -> bool:
+        """Whether the job would take a placement on these resources at this time."""
+        return self._fits(job, free._packed, now)
+
+    def _fits(self, job: Job, free: Packed, now: int) -> bool:
+        if self._closed:
+            free &= ~self._closed
+        if self.max_wait_s and self._placer.holds_out(job, now):
+            return self._placer.place(job, free, now) is not None
+        return self._packing.fits(free, job.shape)
+
+    def within_reach(self, shape: Shape, reach: Reach) -> bool:
+        """Whether the shape would fit if every unprotected job in the reach were evicted."""
+        return shape.gpus <= self.free_gpus + reach.reclaimable and self._packing.fits(
+            self.free._packed + reach._packed, shape
+        )
+
+    def place(self, job: Job, free: Resources, now: int) -> Placement | None:
+        """Where the placement rule puts the job on these resources, if anywhere."""
+        usable = free._packed & ~self._closed if self._closed else free._packed
+        return self._placer.place(job, usable, now)
+
+    # Changes.
+
+    def allocate(self, job: Job, footprint: Resources) -> None:
+        self.free = Resources(self.free._packed - footprint._packed, self._packing)
+        self.free_gpus -= job.gpus
+
+    def release(self, attempt: Attempt) -> None:
+        self.free = Resources(self.free._packed + attempt.footprint._packed, self._packing)
+        self.free_gpus += attempt.job.gpus
+
+    def set_closed(self, nodes: NodeSet) -> bool:
+        """Take what is idle on these nodes offline, and put that of all others back in service.
+
+        Returns whether that changed anything.
+        """
+        self._closed = nodes._mask
+        idle = self.free + self.offline
+        if (offline := idle.on(nodes)) == self.offline:
+            return False
+        idle_gpus = self.free_gpus + self.offline_gpus
+        self.offline, self.offline_gpus = offline, offline.gpus()
+        self.free, self.free_gpus = idle - offline, idle_gpus - self.offline_gpus
+        return True

@@ -1,0 +1,140 @@
+"""The future as a backfill scheduler plans it: what comes free when, and what is reserved."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Container, Iterable
+from functools import reduce
+from heapq import merge
+from itertools import accumulate
+from operator import and_
+
+from sim.model.job import Attempt, Job
+from sim.resources.amounts import NodeSet, Resources
+from sim.resources.packing import Packed
+from sim.resources.state import ClusterState
+
+_Release = tuple[int, int, Packed, int]
+"""When a running job is expected to end, its order, what it holds, and its GPUs."""
+
+
+class Releases:
+    """The running jobs, in order of the time at which each is expected to end."""
+
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self._in_order: list[_Release] = []
+        self._by_job: dict[int, _Release] = {}
+
+    def add(self, attempt: Attempt, end: int) -> None:
+        job = attempt.job
+        release = self._by_job[job.order] = (end, job.order, attempt.footprint._packed, job.gpus)
+        insort(self._in_order, release)
+
+    def remove(self, attempt: Attempt) -> None:
+        del self._in_order[bisect_left(self._in_order, self._by_job.pop(attempt.job.order))]
+
+    def first_fit(self, job: Job, now: int) -> tuple[int, Resources]:
+        """When the job first fits, and what is free then. An overdue job is taken to end now."""
+        state, needed = self._state, job.gpus
+        time, free, free_gpus = now, state.free._packed, state.free_gpus
+        releases: Iterable[_Release] = self._in_order
+        if (settles_at := job.submit + state.max_wait_s) > now:
+            releases = merge(releases, [(settles_at, 0, 0, 0)])
+        for end, _, held, gpus in releases:
+            if end > time:
+                if free_gpus >= needed and state._fits(job, free, time):
+                    break
+                time = end
+            free, free_gpus = free + held, free_gpus + gpus
+        return time, Resources(free, state._packing)
+
+    def timeline(self, free: Resources, now: int, evicted: Container[int] = ()) -> "Timeline":
+        """Starts from `free`, which already includes the jobs whose orders are in `evicted`."""
+        ends = [release[0] for release in self._in_order]
+        held = [0 if order in evicted else packed for _, order, packed, _ in self._in_order]
+        return Timeline(self._state, now, ends, held, free._packed)
+
+
+class Timeline:
+    """What is free after each running job in turn has ended, as expected at one instant."""
+
+    def __init__(
+        self, state: ClusterState, now: int, ends: list[int], held: list[Packed], free: Packed
+    ) -> None:
+        self.ends = ends
+        self._state = state
+        self._now = now
+        self._held = held
+        self._free = list(accumulate(held, initial=free))
+
+    def fits_before(self, job: Job, time: int, nodes: NodeSet) -> bool:
+        """Whether the job fits on these nodes once the jobs that end before this time are gone."""
+        free = self._free[bisect_left(self.ends, time)] & nodes._mask
+        return free != 0 and self._state._fits(job, free, self._now)
+
+    def ends_needed(self, job: Job, nodes: NodeSet) -> int:
+        """How many jobs must end before this one fits on these nodes. It must fit at some time."""
+
+        def fits(free: Packed) -> bool:
+            return self._state._fits(job, free & nodes._mask, self._now)
+
+        needed = bisect_left(self._free, True, key=fits)
+        if needed == len(self._free):  # holding out for a rack, it may fit only on fewer GPUs
+            needed = list(map(fits, self._free)).index(True)
+        return needed
+
+    def first_end_on(self, nodes: NodeSet) -> int:
+        """The time at which something first comes free on these nodes."""
+        return self.ends[next(at for at, held in enumerate(self._held) if held & nodes._mask)]
+
+    def last_end_on(self, nodes: NodeSet, by: int) -> int:
+        """The last time, no later than `by`, at which something comes free on these nodes."""
+        index = bisect_right(self.ends, by) - 1
+        while not self._held[index] & nodes._mask:
+            index -= 1
+        return self.ends[index]
+
+    def free_now(self, nodes: NodeSet) -> Resources:
+        return Resources(self._free[0] & nodes._mask, self._state._packing)
+
+    def free_at(self, time: int, nodes: NodeSet) -> Resources:
+        """What is free on these nodes once the jobs that end by this time are gone."""
+        free = self._free[bisect_right(self.ends, time)]
+        return Resources(free & nodes._mask, self._state._packing)
+
+
+class NodeReservations:
+    """Whole nodes that are promised for spans of time, from `now` on."""
+
+    def __init__(self, now: int, nodes: NodeSet, resolution_s: int) -> None:
+        self._resolution_s = resolution_s
+        # Time is cut into slices, each with its start and the nodes that are not reserved in it.
+        self._starts = [now]
+        self._open = [nodes._mask]
+        self.openings = [now]
+        """Now, and each time at which a reservation ends, in order."""
+
+    def open_for(self, start: int, length_s: int) -> NodeSet:
+        """The nodes that nobody has reserved in this span, or from the instant that it ends."""
+        first = bisect_right(self._starts, start) - 1
+        last = bisect_right(self._starts, start + length_s, first + 1)
+        return NodeSet(reduce(and_, self._open[first:last]))
+
+    def add(self, nodes: NodeSet, start: int, length_s: int) -> None:
+        """Reserve the nodes, for a span that is rounded outwards to the resolution."""
+        end = start + max(1, length_s)
+        end += -end % self._resolution_s
+        first = self._cut(max(start - start % self._resolution_s, self._starts[0]))
+        last = self._cut(end)
+        others = ~nodes._mask
+        self._open[first:last] = [unreserved & others for unreserved in self._open[first:last]]
+        if end not in self.openings:
+            insort(self.openings, end)
+
+    def _cut(self, time: int) -> int:
+        """The index of the slice that starts at this time, which is made if need be."""
+        index = bisect_right(self._starts, time)
+        if self._starts[index - 1] == time:
+            return index - 1
+        self._starts.insert(index, time)
+        self._open.insert(index, self._open[index - 1])
+        return index
