@@ -12,7 +12,7 @@ from sim.engine.setup import Outcome
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError
 from sim.model.units import FOREVER, counted
-from sim.model.workload import Workload, recorded_stays
+from sim.model.workload import Workload, recorded_attempts
 from sim.scenario.build import Scenario, build
 from sim.scenario.notes import Notes
 from sim.store.tables import SCHEMAS, empty, padded
@@ -77,7 +77,7 @@ def outcome_of(scenario: Scenario, until_s: int | None) -> Outcome:
 
 def _stays(jobs: pd.DataFrame) -> pd.DataFrame:
     """Each job's, in order. A stay is longer than its work if the job was suspended."""
-    stays = recorded_stays(jobs).reset_index(names="row")
+    stays = recorded_attempts(jobs).reset_index(names="row")
     last = ~stays.row.duplicated(keep="last")
     done = stays.groupby("row").length.cumsum().clip(upper=stays.duration)
     done = done.mask(last, stays.duration)

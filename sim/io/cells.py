@@ -1,4 +1,4 @@
-"""Numbers, durations and flags, as people and spreadsheets write them."""
+"""Parses numbers, durations and flags, as people and spreadsheets write them."""
 
 import re
 import unicodedata
@@ -33,7 +33,7 @@ def is_blank(cells: pd.Series) -> pd.Series:
 
 
 def find_decimal(table: Table, columns: Iterable[pd.Series]) -> str:
-    """`point` or `comma`. Stops if values such as 1,234 are all there is to go by."""
+    """Return the decimal mark, `point` or `comma`. Refuse if only values like 1,234 have one."""
     if table.delimiter is None:
         return "point"
     undecided, marks = None, set()
@@ -42,26 +42,25 @@ def find_decimal(table: Table, columns: Iterable[pd.Series]) -> str:
         point, comma = (marked.str.fullmatch(_NUMBER[mark]) for mark in ("point", "comma"))
         marks |= {"point"} if (point & ~comma).any() else set()
         marks |= {"comma"} if (comma & ~point).any() else set()
-        # Outside semicolon files, 1.234 is not in doubt.
-        doubt = point & comma & (marked.str.contains(",") | (table.delimiter == ";"))
-        if undecided is None and doubt.any():
-            undecided = (marked, doubt)
+        # Outside semicolon files, 1.234 is not ambiguous.
+        ambiguous = point & comma & (marked.str.contains(",") | (table.delimiter == ";"))
+        if undecided is None and ambiguous.any():
+            undecided = (marked, ambiguous)
     if not marks and undecided is not None:
         table.refuse(*undecided, "could be read two ways. Set trace.decimal=point or comma.")
     return "comma" if marks == {"comma"} else "point"
 
 
 def numbers(cells: pd.Series, decimal: str) -> pd.Series:
-    """Floats, and NaN for whatever is not a number."""
+    """Parse cells as floats, with NaN for whatever is not a number."""
     whole = cells.str.fullmatch("-?[0-9]{1,15}")
     if (whole | (cells == "")).all():  # a fast path for what programs write
         return cells.where(whole).astype("int64[pyarrow]").astype(float)
     cells = cells.str.replace("−", "-")
     valid = cells.where(cells.str.fullmatch(_NUMBER[decimal]))
     bare = valid.str.replace(f"[{',' if decimal == 'point' else '.'}{_GAPS}]", "", regex=True)
-    return pd.Series(
-        bare.str.replace(",", ".").to_numpy(object, na_value=np.nan).astype(float), cells.index
-    )
+    values = bare.str.replace(",", ".").to_numpy(object, na_value=np.nan).astype(float)
+    return pd.Series(values, cells.index)
 
 
 def whole_numbers(table: Table, cells: pd.Series, decimal: str) -> pd.Series:
@@ -73,7 +72,7 @@ def whole_numbers(table: Table, cells: pd.Series, decimal: str) -> pd.Series:
 
 
 def durations(table: Table, cells: pd.Series, decimal: str, *, unlimited: bool) -> pd.Series:
-    """Seconds, from a bare number, `[D-]HH:MM:SS`, `2 days 03:00:00`, `1h30m` or `PT90M`."""
+    """Parse seconds from a bare number, `[D-]HH:MM:SS`, `2 days 03:00:00`, `1h30m` or `PT90M`."""
     codes, distinct = cells.factorize()
     texts = pd.Series(distinct)
     lengths = numbers(texts, decimal)
@@ -99,12 +98,11 @@ def _spelled(text: str) -> float:
 
 
 def names(cells: pd.Series) -> pd.Series:
-    """An accent typed as one character or as two is the same name."""
+    """Return names in Unicode's composed form, so that equal ones match; blanks become null."""
     accented = cells[cells.str.contains("[^ -~]")]
     forms = {name: unicodedata.normalize("NFC", name) for name in accented.unique()}
-    return (cells.mask(cells.isin(forms), accented.map(forms)) if forms else cells).mask(
-        cells == ""
-    )
+    composed = cells.mask(cells.isin(forms), accented.map(forms)) if forms else cells
+    return composed.mask(cells == "")
 
 
 def flags(table: Table, cells: pd.Series) -> pd.Series:

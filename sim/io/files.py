@@ -1,4 +1,4 @@
-"""Reads an input file, compressed or not, within the limits on its size."""
+"""Reads input files, compressed or not, within limits on size; and writes files atomically."""
 
 import bz2
 import gzip
@@ -6,6 +6,7 @@ import io
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -44,6 +45,21 @@ def read_bytes(path: Path) -> bytes:
     if data[257:263] in (b"ustar\0", b"ustar "):
         raise InputError(f"{path} is a tar archive. Unpack it, and name the file inside.")
     return data
+
+
+@contextmanager
+def atomic_write(path: Path, shown: str = "") -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` only if the block succeeds."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{shown or path} cannot be written: {error.strerror}.") from error
 
 
 def _too_large(path: Path) -> InputError:

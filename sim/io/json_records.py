@@ -1,4 +1,4 @@
-"""The objects in a JSON file, one at a time: all at once they would take ten times its size."""
+"""Streams the objects in a JSON file, which all at once would take ten times its size."""
 
 import io
 import json
@@ -21,26 +21,26 @@ def is_json(data: bytes) -> bool:
 
 
 def without_preamble(data: bytes) -> bytes:
-    """Comments above JSON, or sacct's warnings, become blank lines."""
+    """Blank out comments and sacct's warnings above JSON, keeping the line numbers."""
     found = re.match(rb"(?:(?:#|//|sacct: )[^\n]*\n){1,50}(?=\s*(?:\{|\[\s*\{))", data)
     return b"\n" * found[0].count(b"\n") + data[found.end() :] if found else data
 
 
 def text(value: object) -> str:
-    """A value as a cell. JSON can spell half a character, which no table can hold."""
+    """Turn a JSON value into a cell, replacing any lone surrogate, which Arrow cannot hold."""
     cell = "" if value is None else str(value)
     return cell if cell.isascii() else cell.encode(errors="replace").decode()
 
 
 def objects(data: bytes, name: str) -> tuple[str, Iterator[tuple[int, Record]]]:
-    """The numbered objects of an array or of JSON Lines, and what the numbers count."""
+    """Return `entry` or `line`, and the objects of an array or of JSON Lines, so numbered."""
     if re.match(rb"\s*\[", data):
         return "entry", _numbered(_Cursor(data, name).arrays(), name)
     return "line", _lines(data, name)
 
 
 def members(data: bytes, name: str, key: str) -> Iterator[tuple[int, Record]]:
-    """The numbered objects of the array under `key`, in one document or several."""
+    """Return the numbered objects of the array under `key`, in one document or several."""
     return _numbered(_Cursor(data, name).under(key), name)
 
 
@@ -67,6 +67,8 @@ def _lines(data: bytes, name: str) -> Iterator[tuple[int, Record]]:
 
 
 class _Cursor:
+    """Walks the outer brackets of JSON text, and has the `json` module parse each item."""
+
     def __init__(self, data: bytes, name: str) -> None:
         self._text, self._name, self._at = data.decode(), name, 0
 
@@ -85,7 +87,7 @@ class _Cursor:
                     self._value()
 
     def _items(self, opening: str, closing: str) -> Iterator[None]:
-        """Pauses before each item, for the caller to read it."""
+        """Yield before each item between the brackets, for the caller to read it."""
         self._take(opening)
         while self._next() != closing:
             yield

@@ -1,4 +1,4 @@
-"""The YAML files that come with the package."""
+"""Reads the YAML files that come with the package."""
 
 from pathlib import Path
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-"""Ten times as fast, where PyYAML was built with it."""
+"""The C loader is ten times as fast, but not every build of PyYAML has it."""
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -1,12 +1,9 @@
-"""Finds the table in a file: delimited text, JSON Lines or Parquet. Cells stay text.
-
-Rows are split by the standard `csv` module, because pandas and pyarrow do not tell which line a
-row came from, and errors must name it. The search for the header also settles the delimiter.
-"""
+"""Finds the table in a file: delimited text, JSON Lines or Parquet. Cells stay text."""
 
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -43,7 +40,7 @@ class Table:
     """The columns have the file's own headers. The index is the line, row or entry number."""
     unit: str = "line"
     delimiter: str | None = None
-    noted: dict[str, int] = field(default_factory=dict)
+    noted: Counter[str] = field(default_factory=Counter)
     unread: tuple[str, ...] = ()
     """Headers whose cells were not kept, to save memory."""
 
@@ -65,17 +62,19 @@ class Table:
             cells = cells.map("{:.0f}".format, na_action="ignore")  # integers beside blanks
         return cells.astype(TEXT).fillna("").str.strip().rename(header)
 
-    def refuse(self, cells: pd.Series, wrong: pd.Series, why: str) -> None:
-        """Raise an InputError for the first cell that `wrong` marks, if there is one."""
+    def refuse(
+        self, cells: pd.Series, wrong: pd.Series, why: str, error: type[InputError] = InputError
+    ) -> None:
+        """Raise `error` for the first cell that `wrong` marks, if there is one."""
         lines = cells.index[wrong.fillna(False).to_numpy(bool)]
         if len(lines):
             value = cells.loc[lines[0]]
             shown = f"{cells.name} {value[:60]!r}" if value else cells.name
             others = f" ({len(lines):,} rows are like this.)" if len(lines) > 1 else ""
-            self.stop(lines[0], f"{shown} {why}{others}")
+            self.stop(lines[0], f"{shown} {why}{others}", error)
 
-    def stop(self, line: int, what: str) -> NoReturn:
-        raise InputError(f"{self.name}, {self.unit} {line}: {what}")
+    def stop(self, line: int, what: str, error: type[InputError] = InputError) -> NoReturn:
+        raise error(f"{self.name}, {self.unit} {line}: {what}")
 
 
 def from_frame(frame: pd.DataFrame, name: str) -> Table:
@@ -142,11 +141,8 @@ def _check_width(columns: int, name: str) -> None:
 
 def _rows(data: bytes, name: str, delimiter: str, skip: int) -> Iterator[tuple[int, list[str]]]:
     lines = islice(map(bytes.decode, io.BytesIO(data)), skip, None)
-    reader = csv.reader(
-        map(str.strip, lines) if delimiter == " " else lines,
-        delimiter=delimiter,
-        skipinitialspace=True,
-    )
+    text = map(str.strip, lines) if delimiter == " " else lines
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
     line = skip + 1
     try:
         for row in reader:
@@ -205,44 +201,35 @@ def _whole_rows(
     table: Table, rows: Iterator[tuple[int, list[str]]], header: Sequence[str], *, quoted: bool
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield the rows that hold data, padded to the width of the header."""
-    width, short = len(header), 0
+    width = len(header)
     for line, row in rows:
         if quoted:
             _refuse_swallowed_rows(table, line, row, width)
         if row and row[0].startswith("#") and header[0][:1] != "#":
             if len(row) == width and any(row[1:]):
-                raise InputError(
-                    f"{table.name}, line {line} starts with #, so it could be a comment or data. "
-                    "Delete the line, or the #."
-                )
+                why = "so it could be a comment or data. Delete the line, or the #."
+                raise InputError(f"{table.name}, line {line} starts with #, {why}")
         elif len(row) == width and row[0] and row[0] != header[0]:
             yield line, row
         elif not _is_filler(row, header):
             if any(map(str.strip, row[width:])):
-                table.stop(
-                    line,
-                    f"{len(row)} fields, but the header has {width}. "
-                    f"Put quotes around any value that contains {table.delimiter!r}.",
-                )
-            short += len(row) < width
+                hint = f"Put quotes around any value that contains {table.delimiter!r}."
+                table.stop(line, f"{len(row)} fields, but the header has {width}. {hint}")
+            if len(row) < width:
+                table.noted["with fewer fields than the header"] += 1
             yield line, row[:width] + [""] * (width - len(row))
-    if short:
-        table.noted["with fewer fields than the header"] = short
 
 
 def _is_filler(row: list[str], header: Sequence[str]) -> bool:
     """Tell whether a row is blank, a rule, or the header repeated where files were joined."""
     if not any(cell.strip(" \t-=") for cell in row):
         return True
-    return len(row) == len(header) and all(
-        plain(cell) == plain(title) for cell, title in zip(row, header, strict=True)
-    )
+    return len(row) == len(header) and all(map(str.__eq__, map(plain, row), map(plain, header)))
 
 
 def _refuse_swallowed_rows(table: Table, line: int, row: list[str], width: int) -> None:
-    """An unclosed quote makes one cell of the following lines, and their jobs would vanish."""
+    """Refuse an unclosed quote, which would silently make one cell of the rows below it."""
     for cell in row:
-        if "\n" in cell and any(
-            part.count(table.delimiter or ",") >= width - 1 for part in cell.split("\n")[1:]
-        ):
+        below = cell.split("\n")[1:] if "\n" in cell else ()
+        if below and any(part.count(table.delimiter or ",") >= width - 1 for part in below):
             table.stop(line, "a quote is left open, and swallows the lines below.")

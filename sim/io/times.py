@@ -1,4 +1,4 @@
-"""Points in time: bare seconds, or timestamps in their usual spellings."""
+"""Parses points in time: bare seconds, or timestamps in their usual spellings."""
 
 import warnings
 from typing import Literal
@@ -13,10 +13,10 @@ from sim.io.table import Table
 from sim.model.trace_options import Spelling
 
 Clock = Literal["relative", "local", "absolute"]
-"""Seconds from any moment; from 1970 in an unknown zone; or from 1970 in UTC."""
+"""What seconds count from: an unknown moment, 1970 in an unknown zone, or 1970 in UTC."""
 
 SPREADSHEET_DAYS = (36_526, 58_441)
-"""What a spreadsheet holds for the years 2000 to 2060."""
+"""The day numbers by which a spreadsheet stores the years 2000 to 2060."""
 
 _EPOCH = pd.Timestamp(0, tz="UTC")
 _DAY_OR_MONTH_FIRST = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b,?"
@@ -28,7 +28,7 @@ _EXAMPLE = "Write seconds, or a timestamp such as 2024-03-01 09:30:00."
 def seconds(
     table: Table, columns: list[pd.Series], decimal: str, spelling: Spelling
 ) -> tuple[list[pd.Series], Clock]:
-    """Each column as seconds, and what they count from. The first column sets the kind."""
+    """Parse columns as seconds. The first column decides the clock, which all must share."""
     values = _plain_iso(columns)
     clock: Clock = "local"
     if values is None:
@@ -39,7 +39,7 @@ def seconds(
 
 
 def from_local(seconds: pd.Series, zone: str) -> pd.Series:
-    """In the hour that a clock repeats, a time is taken as the first of the two."""
+    """Convert local seconds to UTC. A time in the repeated hour is taken as the earlier."""
     stamps = pd.to_datetime(seconds, unit="s").dt.tz_localize(
         zone, ambiguous=np.ones(len(seconds), bool), nonexistent="shift_forward"
     )
@@ -47,7 +47,7 @@ def from_local(seconds: pd.Series, zone: str) -> pd.Series:
 
 
 def _plain_iso(columns: list[pd.Series]) -> list[pd.Series] | None:
-    """A fast path for the spelling that programs write."""
+    """Parse ISO timestamps quickly. Return None if any cell is spelled another way."""
     values = []
     for cells in columns:
         blank = is_blank(cells)
@@ -90,34 +90,30 @@ def _any_spelling(
 
 def _refuse_spreadsheet_days(table: Table, cells: pd.Series, values: pd.Series) -> None:
     """Day numbers, read as seconds, would squeeze a month into 30 s."""
-    if (
-        len(values) > 1
-        and values.between(*SPREADSHEET_DAYS).all()
-        and (values % 1 > 0).mean() > 0.5
-    ):
+    in_range = len(values) > 1 and values.between(*SPREADSHEET_DAYS).all()
+    if in_range and (values % 1 > 0).mean() > 0.5:
         table.refuse(cells, values.notna(), f"looks like a spreadsheet's day number. {_EXAMPLE}")
 
 
 def _find_day_first(table: Table, columns: list[pd.Series]) -> bool:
-    doubtful = None
+    ambiguous = None
     for cells in columns:
         cells = cells[cells.str.match(_DAY_OR_MONTH_FIRST)]
         parts = cells.str.extract(_DAY_OR_MONTH_FIRST).astype(int)
         if (parts[0] > 12).any() or (parts[1] > 12).any():
             return bool((parts[0] > 12).any())
-        if doubtful is None and (parts[0] != parts[1]).any():
-            doubtful = (cells, parts[0] != parts[1])
-    if doubtful is not None:
-        table.refuse(*doubtful, "could start with the day or the month. Set trace.day_first.")
+        if ambiguous is None and (parts[0] != parts[1]).any():
+            ambiguous = (cells, parts[0] != parts[1])
+    if ambiguous is not None:
+        table.refuse(*ambiguous, "could start with the day or the month. Set trace.day_first.")
     return True
 
 
 def _timestamps(table: Table, cells: pd.Series, day_first: bool) -> pd.Series:
     order = r"\3-\2-\1" if day_first else r"\3-\1-\2"
     text = cells.str.replace(_DAY_OR_MONTH_FIRST, order, regex=True)
-    text = text.str.replace(r"^(\d\d-\d{1,2}-\d{1,2}\b)", r"20\1", regex=True).where(
-        cells.str.match(_DAY_OR_MONTH_FIRST), cells
-    )
+    full_year = text.str.replace(r"^(\d\d-\d{1,2}-\d{1,2}\b)", r"20\1", regex=True)
+    text = full_year.where(cells.str.match(_DAY_OR_MONTH_FIRST), cells)
     text = text.str.replace(_YEAR_FIRST, r"\1-\2-\3", regex=True)
     text = text.str.replace(r"(?i) ?(utc|gmt)$", "+00:00", regex=True)
     text = text.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
@@ -138,6 +134,6 @@ def _timestamps(table: Table, cells: pd.Series, day_first: bool) -> pd.Series:
 
 
 def _twelve_hour(text: str) -> str:
-    """pandas cannot guess the format of every time that ends in AM or PM."""
+    """Return the format of a time that ends in AM or PM, which pandas cannot always guess."""
     morning = text.upper().replace(" PM", " AM").replace(" 12:", " 11:")
     return guess_datetime_format(morning) or "%Y-%m-%d %I:%M:%S %p"

@@ -1,32 +1,39 @@
-"""YAML read as a tree of nodes, so that names stay text and errors can give a line."""
+"""Reads YAML as a tree of nodes, so that names stay text and errors can give a line."""
 
 import re
 import unicodedata
+from functools import lru_cache
 from pathlib import Path
 from typing import NoReturn
 
 import yaml
 
-from sim.io.files import read_bytes, read_text
+from sim.io.files import read_text
 from sim.model.errors import InputError
 
 MAX_ENTRIES = 500_000
-"""With aliases expanded: far above any real file, and it stops one that expands without end."""
+"""Counted with aliases expanded, so that it stops a file that would expand without end."""
 MAX_BYTES = 20 * 10**6
 
 
+@lru_cache(maxsize=4)
+def _compose(text: str) -> list[yaml.Node]:
+    """Cached, because manifests are slow to parse and are read each time a policy is built."""
+    return [node for node in yaml.compose_all(text, yaml.SafeLoader) if not is_null(node)]
+
+
 class YamlFile:
-    def __init__(self, path: Path) -> None:
+    """The documents of a file, or of `text` taken from it, and checked access to their nodes."""
+
+    def __init__(self, path: Path, text: str | None = None) -> None:
         self.path = path
-        self.data = read_bytes(path)
-        if len(self.data) > MAX_BYTES:
-            raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for YAML.")
         self._entries = 0
-        text = read_text(path, self.data)
+        text = read_text(path) if text is None else text
+        if len(text) > MAX_BYTES:
+            raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for YAML.")
+        is_json = text.lstrip().startswith("{")  # JSON may be indented with tabs, and YAML may not
         try:
-            documents = [
-                node for node in yaml.compose_all(text, yaml.SafeLoader) if not is_null(node)
-            ]
+            self.documents = _compose(text.replace("\t", " ") if is_json else text)
         except yaml.MarkedYAMLError as error:
             line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
             hint = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
@@ -36,11 +43,15 @@ class YamlFile:
             raise InputError(f"{path}{line}: not valid YAML: {error.problem}.{hint}") from error
         except (yaml.YAMLError, RecursionError) as error:
             raise InputError(f"{path} is not valid YAML: {error}") from error
-        if not documents:
-            raise InputError(f"{path} is empty.")
-        if len(documents) > 1:
-            self.stop(documents[1], "a second YAML document starts here; only one is allowed.")
-        self.root: yaml.Node = documents[0]
+
+    @property
+    def root(self) -> yaml.Node:
+        """The file's only document."""
+        if not self.documents:
+            raise InputError(f"{self.path} is empty.")
+        for second in self.documents[1:]:
+            self.stop(second, "a second YAML document starts here; only one is allowed.")
+        return self.documents[0]
 
     def where(self, node: yaml.Node) -> str:
         return f"{self.path}, line {node.start_mark.line + 1}"
@@ -54,14 +65,13 @@ class YamlFile:
         return unicodedata.normalize("NFC", node.value.strip())
 
     def value(self, node: yaml.Node, depth: int = 0) -> object:
-        """The node as plain data."""
+        """Return the node as plain data."""
         self._entries += 1
         if depth > 20 or self._entries > MAX_ENTRIES:
             self.stop(node, "this value is too large or too deeply nested.")
         if isinstance(node, yaml.MappingNode):
-            return {
-                key: self.value(item, depth + 1) for key, item in self.mapping(node, "it").items()
-            }
+            items = self.mapping(node, "it").items()
+            return {key: self.value(item, depth + 1) for key, item in items}
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, depth + 1) for item in node.value]
         if re.fullmatch(r"[-+]?(?:0\d+|[\d.]+:[\d:.]+)", node.value):
@@ -72,7 +82,7 @@ class YamlFile:
             self.stop(node, f"this value cannot be read: {error}")
 
     def mapping(self, node: yaml.Node, what: str, depth: int = 0) -> dict[str, yaml.Node]:
-        """Values by key, with `<<` merged in. A repeated key is an error."""
+        """Return the values by key, with `<<` merged in. A repeated key is an error."""
         if not isinstance(node, yaml.MappingNode):
             self.stop(node, f"{what} must be a mapping, written as `name: value`.")
         self._entries += len(node.value) + 1

@@ -28,8 +28,8 @@ COLUMNS = {
     "start": "Int64",
     "runs": "string",
 }
-"""`runs` is filled only where `start` and `duration` do not tell a job's recorded history. It has
-an `OFFSET+LENGTH` for each stay on the cluster, in seconds from the job's own submission."""
+"""`runs` has an `OFFSET+LENGTH` for each recorded attempt, in seconds from the job's submission.
+It is null where `start` and `duration` already give the job's whole history."""
 KINDS = ("batch", "interactive")
 
 
@@ -44,22 +44,22 @@ class Source:
     origin: datetime | None = None
     """The date and time of time 0, if the trace has dates."""
     wall_clock: bool = False
-    """Whether its times had no zone, so that `origin` is in UTC only by name."""
+    """Whether the trace's times had no zone, so that `origin` is only nominally in UTC."""
     timezone: str | None = None
-    """That of the dates without one, in the trace and in the files that go with it."""
+    """The zone of dates that state none, in the trace and in the site's files."""
     gpus: int | None = None
     """The size of the cluster, if the trace states it."""
     skipped: dict[str, int] = field(default_factory=dict)
     """Jobs left out, by reason."""
     noted: dict[str, int] = field(default_factory=dict)
-    """Jobs kept although something about them is odd, by what it is."""
+    """Jobs that are kept despite something unusual, by what is unusual."""
     ignored_columns: tuple[str, ...] = ()
     flat: bool = False
     """Whether the cluster is one pool, without node boundaries."""
     examples: dict[str, list[str]] = field(default_factory=dict)
     """The first few lines for each entry of `skipped` and `noted`."""
     assumed: list[dict[str, str]] = field(default_factory=list)
-    """What the reader had to choose: each a `text`, and the `key` that changes it."""
+    """The reader's assumptions: each has a `text`, and the `key` that changes it."""
     warnings: tuple[str, ...] = ()
     """Sentences about the files themselves, such as an encoding that had to be guessed."""
 
@@ -75,13 +75,13 @@ class Workload:
     source: Source
 
 
-def recorded_stays(jobs: pd.DataFrame) -> pd.DataFrame:
-    """The `start` and `end` of each real stay of jobs that have a start: by job, in order."""
+def recorded_attempts(jobs: pd.DataFrame) -> pd.DataFrame:
+    """Return the `start` and `end` of each recorded attempt, by job. Every job needs a start."""
     plain = jobs[jobs.runs.isna()]
     listed = jobs.runs.dropna().str.split().explode().astype("string").str.split("+")
     offsets = pd.concat([plain.start - plain.submit, listed.str[0].astype("int64")])
     lengths = pd.concat([plain.duration, listed.str[1].astype("int64")])
-    stays = pd.DataFrame({"offset": offsets.clip(lower=0), "length": lengths}, dtype="int64")
-    stays = stays.join(jobs[["job_id", "gpus", "submit", "duration"]]).sort_index(kind="stable")
-    start = stays.submit + stays.pop("offset")
-    return stays.assign(start=start, end=start + stays.length)
+    runs = pd.DataFrame({"offset": offsets.clip(lower=0), "length": lengths}, dtype="int64")
+    runs = runs.join(jobs[["job_id", "gpus", "submit", "duration"]]).sort_index(kind="stable")
+    start = runs.submit + runs.pop("offset")
+    return runs.assign(start=start, end=start + runs.length)

@@ -1,10 +1,9 @@
-"""Each algorithm's hops, and the bytes that it puts on each link. docs/collectives.md has them."""
+"""The hops and the traffic per link of each collective algorithm. See docs/collectives.md."""
 
 import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from sim.network import trees
 from sim.network.fabric import Fabric, Link
 
 COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all")
@@ -18,7 +17,7 @@ class Load(NamedTuple):
     copies: float
     share: float = 1.0
     forwards: int = 0
-    """Such links that the first chunk crosses, one after another, before the pipeline is full."""
+    """How many links of this kind the first chunk crosses before the pipeline is full."""
 
     @property
     def us_per_byte(self) -> float:
@@ -34,50 +33,51 @@ class Route(NamedTuple):
 
 
 def ring_copies(collective: str, ranks: int) -> float:
-    """Bytes that each rank of a ring sends, for each byte of the buffer."""
+    """Return the bytes that each rank of a ring sends, for each byte of the buffer."""
     if collective == "broadcast":
         return 1
     return (2 if collective == "all_reduce" else 1) * (ranks - 1) / ranks
 
 
+def tree_depth(islands: int) -> int:
+    """Return the hops from the furthest leaf to the root in NCCL's double binary tree."""
+    return (islands - 1).bit_length()
+
+
 def _protocols(fabric: Fabric) -> Iterator[tuple[str, float, float, float]]:
-    """Each one allowed, with its launch, its hop inside an island, and its hop between them."""
+    """Yield each usable protocol, and the µs of its launch, its inner hop and its network hop."""
     hardware = fabric.hardware
     ordered = hardware.gpudirect and hardware.catalog["networks"][hardware.network]["ll128"]
-    near = (fabric.on_nvlink or fabric.width == 1) and (ordered or fabric.islands == 1)
+    ll128_is_safe = (fabric.on_nvlink or fabric.width == 1) and (ordered or fabric.islands == 1)
     for name in PROTOCOLS:
-        if name != "ll128" or near:
+        if name != "ll128" or ll128_is_safe:
             protocol = hardware.catalog["protocols"][name]
-            yield (
-                name,
-                fabric.launch_us + protocol["extra_us"],
-                fabric.inside.hop_us * protocol["hop"],
-                fabric.network.hop_us * protocol["network_hop"],
-            )
+            launch_us = fabric.launch_us + protocol["extra_us"]
+            yield name, launch_us, fabric.inside.hop_us * protocol["hop"], _far_us(fabric, name)
+
+
+def _far_us(fabric: Fabric, protocol: str = "simple") -> float:
+    """Return the time of one hop between islands."""
+    factor: float = fabric.hardware.catalog["protocols"][protocol]["network_hop"]
+    return fabric.network.hop_us * factor
 
 
 def _loads(fabric: Fabric, protocol: str, inside: Load, between: Load) -> tuple[Load, ...]:
-    """The links that are in use, at the rate that the protocol leaves of them."""
+    """Return the loads on the links that the group uses, slowed by the protocol's overhead."""
     share = fabric.hardware.catalog["protocols"][protocol]["efficiency"]
     loads = [inside] * (fabric.width > 1) + [between] * (fabric.islands > 1)
     loads = [load._replace(share=load.share * share) for load in loads]
     if protocol == "ll":
         cap = fabric.hardware.generation["ll_cap"]
         if fabric.islands > 1:
-            cap = fabric.hardware.catalog["algorithms"][
-                "ll_cap_two" if fabric.islands == 2 else "ll_cap_more"
-            ]
-        loads.append(
-            Load(Link("the LL protocol's cap", cap, 0, 0), max(load.copies for load in loads))
-        )
+            cap = fabric.constants["ll_cap_two" if fabric.islands == 2 else "ll_cap_more"]
+        loads.append(Load(Link("the LL protocol's cap", cap), max(load.copies for load in loads)))
     return tuple(loads)
 
 
 def _end_steps(fabric: Fabric) -> float:
-    """Copying in and out costs a part of one step. Beside PCIe, it is too fast to matter."""
-    return (
-        float(fabric.hardware.catalog["algorithms"]["end_steps"]) * fabric.on_nvlink / fabric.ranks
-    )
+    """Return the cost of copying in and out, in copies. It is negligible next to PCIe's."""
+    return fabric.constants["end_steps"] * fabric.on_nvlink / fabric.ranks
 
 
 def ring(collective: str, fabric: Fabric) -> Iterator[Route]:
@@ -95,19 +95,15 @@ def ring(collective: str, fabric: Fabric) -> Iterator[Route]:
         laps = 2 if collective == "all_reduce" else 1
         hops_us = laps * ((ranks - islands) * hop_us + (islands - 1) * far_us)
         inside = Load(fabric.inside, copies + _end_steps(fabric))
-        yield Route(
-            protocol,
-            launch_us + hops_us,
-            _loads(fabric, protocol, inside, Load(fabric.between(), copies)),
-        )
+        loads = _loads(fabric, protocol, inside, Load(fabric.between(), copies))
+        yield Route(protocol, launch_us + hops_us, loads)
 
 
 def _tree_network(fabric: Fabric, efficiency: str) -> Load:
-    """An island sends the buffer up and down; but of two islands, each sends it once."""
+    """Return a tree's network load: the buffer goes up and down, or once between two islands."""
     link = fabric.between(min(fabric.rack_islands, 2))
     if fabric.islands > 2:
-        share = fabric.hardware.catalog["algorithms"][efficiency]
-        return Load(link, 2, share, forwards=trees.depth(fabric.islands))
+        return Load(link, 2, fabric.constants[efficiency], forwards=tree_depth(fabric.islands))
     return Load(link, 1, forwards=1)
 
 
@@ -115,19 +111,13 @@ def tree(collective: str, fabric: Fabric) -> Iterator[Route]:
     """A chain of GPUs inside each island, and a double binary tree between the islands."""
     if collective != "all_reduce":
         return
-    hardware, chain, depth = fabric.hardware, fabric.width - 1, trees.depth(fabric.islands)
-    share = (
-        hardware.catalog["algorithms"]["tree_efficiency"] if fabric.on_nvlink and chain > 1 else 1
-    )
-    inside = Load(
-        fabric.inside,
-        (2 if chain > 1 or fabric.islands > 1 else 1) + _end_steps(fabric),
-        share,
-        chain - 1,
-    )
+    hardware, chain, depth = fabric.hardware, fabric.width - 1, tree_depth(fabric.islands)
+    share = fabric.constants["tree_efficiency"] if fabric.on_nvlink and chain > 1 else 1
+    copies = 2 if chain > 1 or fabric.islands > 1 else 1
+    inside = Load(fabric.inside, copies + _end_steps(fabric), share, chain - 1)
     cap = hardware.generation["tree_cap_two" if fabric.islands == 2 else "tree_cap_more"]
     # There is a channel for each GPU, but for 4 at least and 8 at most.
-    kernels = Load(Link("the GPUs' tree kernels", cap * min(max(fabric.width, 4), 8), 0, 0), 2)
+    kernels = Load(Link("the GPUs' tree kernels", cap * min(max(fabric.width, 4), 8)), 2)
     for protocol, launch_us, hop_us, far_us in _protocols(fabric):
         loads = _loads(fabric, protocol, inside, _tree_network(fabric, "tree_network_efficiency"))
         loads += (kernels,) * (fabric.islands > 1)
@@ -141,18 +131,12 @@ def _in_switch(fabric: Fabric) -> Load | None:
         return None
     ramp_us = fabric.inside.ramp_us * fabric.hardware.generation["switch_ramp"]
     if fabric.width > 8:
-        share *= fabric.hardware.catalog["algorithms"]["switch_domain_efficiency"]
+        share *= fabric.constants["switch_domain_efficiency"]
     return Load(fabric.inside._replace(ramp_us=ramp_us), 1 + 1 / fabric.width, share)
 
 
 def _switch_us(fabric: Fabric) -> float:
-    return fabric.launch_us + float(fabric.hardware.catalog["algorithms"]["switch_us"])
-
-
-def _far_us(fabric: Fabric) -> float:
-    return fabric.network.hop_us * float(
-        fabric.hardware.catalog["protocols"]["simple"]["network_hop"]
-    )
+    return fabric.launch_us + fabric.constants["switch_us"]
 
 
 def nvls(collective: str, fabric: Fabric) -> Iterator[Route]:
@@ -165,7 +149,7 @@ def nvls(collective: str, fabric: Fabric) -> Iterator[Route]:
 
 def nvls_tree(collective: str, fabric: Fabric) -> Iterator[Route]:
     """NVLS inside each island, and a double binary tree between them."""
-    load, depth = _in_switch(fabric), trees.depth(fabric.islands)
+    load, depth = _in_switch(fabric), tree_depth(fabric.islands)
     if load and fabric.islands > 1 and collective == "all_reduce":
         between = _tree_network(fabric, "switch_tree_efficiency")
         yield Route("simple", _switch_us(fabric) + 2 * depth * _far_us(fabric), (load, between))
@@ -173,13 +157,10 @@ def nvls_tree(collective: str, fabric: Fabric) -> Iterator[Route]:
 
 def sharp(collective: str, fabric: Fabric) -> Iterator[Route]:
     """Reduction in the network's switches: each island sends the buffer once."""
-    catalog = fabric.hardware.catalog
-    capable = catalog["networks"][fabric.hardware.network]["in_network_reduction"]
+    capable = fabric.hardware.catalog["networks"][fabric.hardware.network]["in_network_reduction"]
     if capable and fabric.islands > 1 and collective == "all_reduce":
-        chain = Load(
-            fabric.inside, min(fabric.width - 1, 2), catalog["algorithms"]["tree_efficiency"]
-        )
-        between = Load(fabric.between(), 1, catalog["algorithms"]["sharp_efficiency"])
+        chain = Load(fabric.inside, min(fabric.width - 1, 2), fabric.constants["tree_efficiency"])
+        between = Load(fabric.between(), 1, fabric.constants["sharp_efficiency"])
         loads = _loads(fabric, "simple", _in_switch(fabric) or chain, between)
         yield Route("simple", _switch_us(fabric) + 2 * _far_us(fabric), loads)
 
@@ -188,18 +169,15 @@ def direct(collective: str, fabric: Fabric) -> Iterator[Route]:
     """Every rank sends its shards straight to their owners."""
     if collective != "all_to_all":
         return
-    constants, ranks, width = fabric.hardware.catalog["algorithms"], fabric.ranks, fabric.width
+    constants, ranks, width = fabric.constants, fabric.ranks, fabric.width
     share, far = constants["all_to_all_efficiency"], fabric.islands > 1
     other_racks = 1 - fabric.rack_islands / fabric.islands
     senders = fabric.rack_islands * other_racks / (1 - 1 / fabric.islands) if far else 1
-    loads = _loads(
-        fabric,
-        "simple",
-        Load(fabric.inside, (width - 1) / ranks + _end_steps(fabric), share),
-        Load(fabric.between(senders), width * (ranks - width) / ranks, share),
-    )
+    inside = Load(fabric.inside, (width - 1) / ranks + _end_steps(fabric), share)
+    between = Load(fabric.between(senders), width * (ranks - width) / ranks, share)
+    loads = _loads(fabric, "simple", inside, between)
     if math.isfinite(fabric.socket_gbytes_per_s):  # half of the GPUs send to the other half
-        socket = Link("the link between CPU sockets", fabric.socket_gbytes_per_s, 0, 0)
+        socket = Link("the link between CPU sockets", fabric.socket_gbytes_per_s)
         loads += (Load(socket, width * width / 4 / ranks),)
     # Sends go to an island's worth of peers at a time.
     hops_us = (fabric.islands - 1) * _far_us(fabric)
@@ -207,16 +185,13 @@ def direct(collective: str, fabric: Fabric) -> Iterator[Route]:
 
 
 def gather_to_one(collective: str, fabric: Fabric) -> Iterator[Route]:
-    """The naive way, as a point of reference: everything passes through one GPU's links."""
+    """The naive baseline: everything passes through one GPU's links."""
     shard = 1 / fabric.ranks
     each = {"broadcast": 1, "all_gather": 1 + shard, "reduce_scatter": 1 + shard}.get(collective, 2)
-    one_gpus = 1 / min(fabric.width, fabric.hardware.nics_per_node)
-    loads = _loads(
-        fabric,
-        "simple",
-        Load(fabric.inside, each * (fabric.width - 1)),
-        Load(fabric.between(), each * (fabric.ranks - fabric.width), one_gpus),
-    )
+    nic_share = 1 / min(fabric.width, fabric.hardware.nics_per_node)
+    inside = Load(fabric.inside, each * (fabric.width - 1))
+    between = Load(fabric.between(), each * (fabric.ranks - fabric.width), nic_share)
+    loads = _loads(fabric, "simple", inside, between)
     *_, (_, launch_us, hop_us, far_us) = _protocols(fabric)
     yield Route("simple", launch_us + 2 * (far_us if fabric.islands > 1 else hop_us), loads)
 

@@ -19,14 +19,16 @@ class Unavailable(InputError):  # noqa: N818
 
 
 class Cost(NamedTuple):
+    """The time of one collective, in three terms, and how it was run."""
+
     algorithm: str | None
     protocol: str | None
     latency_us: float
     """The launch and the hops, which even an empty buffer pays."""
     pipeline_us: float
-    """Before chunks flow at the full rate."""
+    """The time until chunks flow at the full rate."""
     bandwidth_us: float
-    """The bytes over the limiting link."""
+    """The time that the bytes take on the limiting link."""
     limiting_link: str | None
     busbw_gbytes_per_s: float
     """As nccl-tests defines it: the rate at which a ring would take this long."""
@@ -37,6 +39,8 @@ class Cost(NamedTuple):
 
 
 class _Curve(NamedTuple):
+    """The time of one route, as a function of the buffer's size."""
+
     algorithm: str
     protocol: str
     limiting_link: str
@@ -47,7 +51,7 @@ class _Curve(NamedTuple):
     chunk_bytes: float
 
     def pipeline_us(self, size: float | NDArray[np.float64]) -> float | NDArray[np.float64]:
-        """Each chunk has an overhead, and the best size of chunk makes their sum go as a root."""
+        """With the best chunk size, the chunks' overheads grow as the square root of the size."""
         first_chunk = size * self.chunk_bytes / (size + self.chunk_bytes)
         return self.us_per_root_byte * size**0.5 + self.forward_us_per_byte * first_chunk
 
@@ -89,21 +93,18 @@ class Collective:
         if spread.ranks == 1:
             return
         fabric = fabric_of(spread, hardware)
-        automatic = [
-            one
-            for one in ALGORITHMS
-            if one != "gather_to_one" and (one != "sharp" or hardware.sharp)
-        ]
+        excluded = ("gather_to_one",) if hardware.sharp else ("gather_to_one", "sharp")
+        automatic = [candidate for candidate in ALGORITHMS if candidate not in excluded]
         self._curves = [
-            _curve(one, route, fabric)
-            for one in (automatic if algorithm == AUTO else [algorithm])
-            for route in ALGORITHMS[one](name, fabric)
+            _curve(candidate, route, fabric)
+            for candidate in (automatic if algorithm == AUTO else [algorithm])
+            for route in ALGORITHMS[candidate](name, fabric)
             if protocol in (AUTO, route.protocol)
         ]
         if not self._curves:
             possible = [
-                f"{one} ({', '.join(protocols)})"
-                for one, routes in ALGORITHMS.items()
+                f"{candidate} ({', '.join(protocols)})"
+                for candidate, routes in ALGORITHMS.items()
                 if (protocols := [route.protocol for route in routes(name, fabric)])
             ]
             raise Unavailable(
@@ -115,11 +116,8 @@ class Collective:
         if not self._curves:
             return Cost(None, None, 0.0, 0.0, 0.0, None, 0.0)
         best = min(self._curves, key=lambda curve: float(curve.time_us(size_bytes)))
-        terms = (
-            best.latency_us,
-            float(best.pipeline_us(size_bytes)),
-            best.us_per_byte * size_bytes,
-        )
+        pipeline_us = float(best.pipeline_us(size_bytes))
+        terms = (best.latency_us, pipeline_us, best.us_per_byte * size_bytes)
         busbw = size_bytes * self._bus_factor / (sum(terms) * 1e3) if size_bytes else 0.0
         return Cost(best.algorithm, best.protocol, *terms, best.limiting_link, busbw)
 
@@ -132,7 +130,7 @@ class Collective:
 def nearest_available(
     name: str, spread: Spread, hardware: Hardware, algorithm: str, protocol: str
 ) -> tuple[str, str]:
-    """As much of a forced algorithm and protocol as can run."""
+    """Return a forced algorithm and protocol, with `auto` for either that cannot run here."""
     for choice in ((algorithm, protocol), (algorithm, AUTO), (AUTO, protocol)):
         with suppress(Unavailable):
             Collective(name, spread, hardware, *choice)

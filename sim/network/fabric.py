@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, cast
 
 from sim.network.hardware import NVLINKS, Hardware, Spread
 
@@ -12,13 +13,13 @@ _MESH_GPUS = 4
 class Link(NamedTuple):
     name: str
     gbytes_per_s: float
-    """Achieved: for each GPU inside a node, and for the whole node on the network."""
-    hop_us: float
-    ramp_us: float
+    """The achieved rate: per GPU inside a node, and per node on the network."""
+    hop_us: float = 0
+    ramp_us: float = 0
 
 
 class Fabric(NamedTuple):
-    """An *island* is a node, or the nodes that one NVLink domain joins."""
+    """The links of a group of ranks. An *island* is a node, or one NVLink domain of nodes."""
 
     hardware: Hardware
     ranks: int
@@ -29,18 +30,23 @@ class Fabric(NamedTuple):
     inside: Link
     network: Link
     uplink_share: tuple[float, float, float] | None
-    """If it spans racks: its flows from one island, other flows, and the uplinks of a rack."""
+    """If the group spans racks: its flows per island, other jobs' flows, and uplinks per rack."""
     rack_islands: int
-    """The most of its islands in one rack."""
+    """The largest number of the group's islands in one rack."""
     socket_gbytes_per_s: float
-    """Between CPUs; infinite if no traffic crosses."""
+    """The rate between CPU sockets; infinite if no traffic crosses them."""
 
     @property
     def on_nvlink(self) -> bool:
         return self.hardware.intra_link in NVLINKS
 
+    @property
+    def constants(self) -> Mapping[str, float]:
+        """The catalog's fitted constants of the algorithms."""
+        return cast(Mapping[str, float], self.hardware.catalog["algorithms"])
+
     def between(self, senders: float = 1) -> Link:
-        """The way out of an island, when this many of a rack's islands send to other racks.
+        """Return an island's way out, when `senders` islands of its rack send to other racks.
 
         Each flow is hashed to one of the rack's uplinks, and shares it with the flows that land
         there too. With many flows, that comes to the uplinks' total rate.
@@ -49,10 +55,8 @@ class Fabric(NamedTuple):
             return self.network
         flows, other_flows, uplinks = self.uplink_share
         sharing = max(1 + (flows * senders + other_flows - 1) / uplinks, flows * senders / uplinks)
-        name = f"{self.network.name} between racks"
-        return self.network._replace(
-            name=name, gbytes_per_s=self.network.gbytes_per_s / max(1, sharing)
-        )
+        rate = self.network.gbytes_per_s / max(1, sharing)
+        return self.network._replace(name=f"{self.network.name} between racks", gbytes_per_s=rate)
 
 
 def fabric_of(spread: Spread, hardware: Hardware) -> Fabric:
@@ -63,9 +67,8 @@ def fabric_of(spread: Spread, hardware: Hardware) -> Fabric:
         nics[seat.domain] += min(hardware.nics_per_node, seat.gpus * spread.alongside * per_gpu)
     racks = Counter(rack for _, rack in {(seat.domain, seat.rack) for seat in spread.seats})
     width = max(ranks.values())
-    flows = min(
-        *nics.values(), hardware.nics_per_node * hardware.catalog["algorithms"]["domain_nodes"]
-    )
+    most_flows = hardware.nics_per_node * hardware.catalog["algorithms"]["domain_nodes"]
+    flows = min(*nics.values(), most_flows)
     inside, socket = _inside(hardware, width, spread.alongside)
     network = _network(hardware, flows / spread.alongside, between_racks=len(racks) > 1)
     if hardware.intra_link not in NVLINKS and width * inside.gbytes_per_s < network.gbytes_per_s:
@@ -75,6 +78,7 @@ def fabric_of(spread: Spread, hardware: Hardware) -> Fabric:
     else:
         inside = _degraded(inside, spread.degraded)
     uplinks = (hardware.nodes_per_rack or 1) * hardware.nics_per_node / hardware.oversubscription
+    rival_flows = spread.rivals * hardware.nics_per_node
     return Fabric(
         hardware=hardware,
         ranks=spread.ranks,
@@ -83,9 +87,7 @@ def fabric_of(spread: Spread, hardware: Hardware) -> Fabric:
         launch_us=hardware.measured.get("launch_us", hardware.generation["launch_us"]),
         inside=inside,
         network=network,
-        uplink_share=(flows, spread.rivals * hardware.nics_per_node, uplinks)
-        if len(racks) > 1
-        else None,
+        uplink_share=(flows, rival_flows, uplinks) if len(racks) > 1 else None,
         rack_islands=max(racks.values()),
         socket_gbytes_per_s=socket,
     )
@@ -98,37 +100,28 @@ def _degraded(link: Link, share: float) -> Link:
 
 
 def _calibrated(link: Link, hardware: Hardware, side: str) -> Link:
-    return Link(
-        link.name,
-        *(
-            hardware.measured.get(f"{side}_{name}", getattr(link, name))
-            for name in Link._fields[1:]
-        ),
-    )
+    measured = {name: hardware.measured.get(f"{side}_{name}") for name in Link._fields[1:]}
+    return Link(link.name, *(measured[name] or getattr(link, name) for name in measured))
 
 
 def full_intra_link(hardware: Hardware) -> Link:
-    """Between the GPUs of a node, at its best."""
+    """Return the link between the GPUs of a node, at its full rate."""
     kind, generation, pcie = hardware.intra_link, hardware.generation, hardware.catalog["pcie"]
     if kind in NVLINKS:
         rate = hardware.spec["nvlink_gbytes_per_s"] * generation["efficiency"]
         link = Link("NVLink", rate, generation["hop_us"], generation["ramp_us"])
     elif kind.endswith("_host"):
         rate = pcie["nominal"][kind[:5]] * pcie["through_host"]
-        link = Link(
-            f"PCIe {kind[4]} through host memory", rate, pcie["host_hop_us"], pcie["ramp_us"]
-        )
+        name = f"PCIe {kind[4]} through host memory"
+        link = Link(name, rate, pcie["host_hop_us"], pcie["ramp_us"])
     else:
-        link = Link(
-            f"PCIe {kind[4]}",
-            pcie["nominal"][kind] * pcie["efficiency"],
-            pcie["hop_us"],
-            pcie["ramp_us"],
-        )
+        rate = pcie["nominal"][kind] * pcie["efficiency"]
+        link = Link(f"PCIe {kind[4]}", rate, pcie["hop_us"], pcie["ramp_us"])
     return _calibrated(link, hardware, "intra")
 
 
 def _inside(hardware: Hardware, width: int, alongside: int) -> tuple[Link, float]:
+    """Return the link that `width` ranks of an island get, and the rate between CPU sockets."""
     link, pcie = full_intra_link(hardware), hardware.catalog["pcie"]
     if hardware.intra_link == "nvlink_mesh":  # a GPU's links go to fixed neighbours
         neighbours = max(1, min(hardware.gpus_per_node, _MESH_GPUS) - 1)
@@ -138,9 +131,8 @@ def _inside(hardware: Hardware, width: int, alongside: int) -> tuple[Link, float
         return link, math.inf
     best, used = link.gbytes_per_s / pcie["efficiency"], width * alongside
     if used > hardware.gpus_per_pcie_switch:
-        link = link._replace(
-            name=f"{link.name} across switches", gbytes_per_s=best * pcie["across_switches"]
-        )
+        rate = best * pcie["across_switches"]
+        link = link._replace(name=f"{link.name} across switches", gbytes_per_s=rate)
     if used <= math.ceil(hardware.gpus_per_node / hardware.sockets):
         return link, math.inf
     socket = best * pcie["across_sockets"] / alongside
@@ -150,12 +142,10 @@ def _inside(hardware: Hardware, width: int, alongside: int) -> tuple[Link, float
 
 
 def full_network_link(hardware: Hardware) -> Link:
-    """Out of a node, over all its NICs."""
+    """Return the link out of a node, over all its NICs."""
     kind = hardware.catalog["networks"][hardware.network]
-    rate, hop_us = (
-        hardware.nics_per_node * hardware.nic_gbps / 8 * kind["efficiency"],
-        kind["hop_us"],
-    )
+    rate = hardware.nics_per_node * hardware.nic_gbps / 8 * kind["efficiency"]
+    hop_us = kind["hop_us"]
     if not hardware.gpudirect:
         rate *= hardware.catalog["pcie"]["through_host"] / hardware.catalog["pcie"]["efficiency"]
         hop_us += hardware.catalog["algorithms"]["staging_hop_us"]

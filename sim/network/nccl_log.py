@@ -5,9 +5,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from sim.io.files import read_text
+from sim.io.table import plain
 from sim.model.errors import InputError
 
 _TYPE_BYTES = {
@@ -36,16 +37,18 @@ _COLLECTIVES = {
     "broadcast": "broadcast",
 }
 _ROUNDING = 0.005
-"""Of the printed bandwidths."""
+"""The most by which a printed bandwidth can be off."""
 
 
-class Row(NamedTuple):
+class _Result(NamedTuple):
+    """One row of an nccl-tests table."""
+
     size: int
     time_us: float
     algbw: float
     busbw: float
     shards: float
-    """The size over that of `count` elements: the ranks, if the collective divides its buffer."""
+    """`size` over the bytes of `count` elements: the ranks, if the collective splits its buffer."""
     op: str | None
     root: int
     in_place_unchecked: bool
@@ -58,16 +61,18 @@ class _Test:
     line: int
     named: str | None = None
     hosts: dict[int, str] = field(default_factory=dict)
-    """By rank, as far as they are listed."""
+    """The host of each rank that the log lists."""
     gpus: set[str] = field(default_factory=set)
-    rows: list[Row] = field(default_factory=list)
+    rows: list[_Result] = field(default_factory=list)
     needs_footer: bool = False
 
 
 class Benchmark(NamedTuple):
+    """The measured times of one collective on one set of ranks."""
+
     collective: str
     ranks: tuple[float, float]
-    """The least and the most that the log allows."""
+    """The fewest and the most ranks that are consistent with the log."""
     gpus_per_node: int | None
     gpu: str | None
     points: list[tuple[int, float]]
@@ -93,62 +98,52 @@ def read_log(path: Path) -> Log:
         found = _benchmark(test, collective, path)
         merged.setdefault(found[:-1], found._replace(points=[])).points.extend(found.points)
     if not merged:
-        what = (
-            "only collectives that are not modelled" if tests else "no table of nccl-tests results"
-        )
-        raise InputError(f"{path} has {what}.")
+        if tests:
+            raise InputError(f"{path} has only collectives that are not modelled.")
+        raise InputError(f"{path} has no table of nccl-tests results.")
     names = {"ALGO": "algorithm", "PROTO": "protocol"}
     forced = {names[said[1]]: said[2] for line in lines if (said := _FORCED.search(line))}
     return Log(list(merged.values()), forced, skipped)
 
 
 def _split(lines: list[str], path: Path, skipped: Counter[str]) -> list[_Test]:
-    tests = [_Test(1)]
+    """Split a log into its tests, and count the rows that cannot be used in `skipped`."""
+
+    def stop(problem: str) -> NoReturn:
+        raise InputError(f"{path}, line {number}: {problem}")
+
+    tests = [test := _Test(1)]
     for number, line in enumerate(lines, 1):
         named, preamble = _NAMED.search(line), "nThread" in line
-        header = re.search(r"\b(size\s+count|bytes\s+N)\s+type\b", line)
-        if (named or preamble or header) and (
-            tests[-1].rows or (preamble and tests[-1].needs_footer)
-        ):
-            _check_finished(tests[-1], path)
-            tests.append(_Test(number))
-        test = tests[-1]
+        begins = named or preamble or re.search(r"\b(size\s+count|bytes\s+N)\s+type\b", line)
+        if (begins and test.rows) or (preamble and test.needs_footer):
+            _check_finished(test, path)
+            tests.append(test := _Test(number))
         if named:
             test.named = named[1]
         elif preamble:
             test.needs_footer = True
         elif rank := _RANK.search(line):
             if re.search(r"\bGroup\s+[1-9]", line):
-                raise InputError(
-                    f"{path}, line {number}: the ranks are split into groups. "
-                    "Run the test without NCCL_TESTS_SPLIT."
-                )
+                stop("the ranks are split into groups. Run the test without NCCL_TESTS_SPLIT.")
             test.hosts[int(rank[1])] = rank[2]
             test.gpus.add(rank[3].strip())
         elif "Avg bus bandwidth" in line or "Out of bounds values" in line:
             if "FAILED" in line:
-                raise InputError(
-                    f"{path}, line {number}: the test gave wrong values, so its times mean nothing."
-                )
+                stop("the test gave wrong values, so its times mean nothing.")
             test.needs_footer = False
-        elif re.search(_ROW_START, line):
-            row = _row(line)
-            if (
-                (found := _ROW.search(line))
-                and row
-                and found["wrong"].isdecimal()
-                and found["wrong"].strip("0")
-            ):
-                raise InputError(f"{path}, line {number}: the test gave wrong values.")
-            if row is None and not any(map(str.strip, lines[number:])):
-                raise InputError(
-                    f"{path}, line {number}: the log is cut short in the middle of a row."
-                )
-            if row is None or not row.size:
-                skipped["that are garbled" if row is None else "of 0 bytes"] += 1
-            else:
+        elif (found := _ROW.search(line)) and (row := _result(found)):
+            if found["wrong"].isdecimal() and found["wrong"].strip("0"):
+                stop("the test gave wrong values.")
+            if row.size:
                 test.rows.append(row)
-    _check_finished(tests[-1], path)
+            else:
+                skipped["of 0 bytes"] += 1
+        elif re.search(_ROW_START, line):
+            if not any(map(str.strip, lines[number:])):
+                stop("the log is cut short in the middle of a row.")
+            skipped["that are garbled"] += 1
+    _check_finished(test, path)
     return [test for test in tests if test.rows]
 
 
@@ -160,46 +155,28 @@ def _check_finished(test: _Test, path: Path) -> None:
         )
 
 
-def _row(line: str) -> Row | None:
-    """None unless the size, time and bandwidth agree with each other."""
-    found = _ROW.search(line)
-    if not found or found["time"].count(".") > 1 or not float(found["time"]):
+def _result(found: re.Match[str]) -> _Result | None:
+    """Parse a row. Return None unless its size, time and bandwidth agree with each other."""
+    if found["time"].count(".") > 1 or not (time := float(found["time"])):
         return None
-    size, time, algbw = int(found["size"]), float(found["time"]), float(found["algbw"])
-    # The oldest layout prints milliseconds.
-    for time_us in (time, time * 1000):
+    size, algbw, busbw = int(found["size"]), float(found["algbw"]), float(found["busbw"])
+    shards = size / (int(found["count"]) * _TYPE_BYTES[found["type"]] or 1)
+    op, root = None if found["op"] == "none" else found["op"], int(found["root"] or -1)
+    unchecked = found["wrong"] != "N/A" and "N/A" in found["rest"]
+    for time_us in (time, time * 1000):  # the oldest layout prints milliseconds
         if abs(size / time_us / 1e3 - algbw) <= 2 * _ROUNDING + 0.03 * algbw:
-            shards = size / (int(found["count"]) * _TYPE_BYTES[found["type"]] or 1)
-            unchecked = found["wrong"] != "N/A" and "N/A" in found["rest"]
-            op = None if found["op"] == "none" else found["op"]
-            return Row(
-                size,
-                time_us,
-                algbw,
-                float(found["busbw"]),
-                shards,
-                op,
-                int(found["root"] or -1),
-                unchecked,
-            )
+            return _Result(size, time_us, algbw, busbw, shards, op, root, unchecked)
     return None
 
 
 def _joined(tests: list[_Test]) -> list[_Test]:
-    """Some scripts run one test for each size. A small size alone does not show its collective."""
+    """Join tests that were run one size at a time: a small size does not show its collective."""
     joined: dict[tuple[object, ...], _Test] = {}
     for number, test in enumerate(tests):
         row = test.rows[-1]
-        kind = (
-            test.named,
-            *test.hosts.values(),
-            row.op,
-            row.root,
-            round(row.shards),
-            row.in_place_unchecked,
-        )
-        first = joined.setdefault(kind if test.hosts else (number,), test)
-        if first is not test:
+        collective = (test.named, row.op, row.root, round(row.shards), row.in_place_unchecked)
+        key = (collective, *test.hosts.values()) if test.hosts else (number,)
+        if (first := joined.setdefault(key, test)) is not test:
             first.rows += test.rows
     return list(joined.values())
 
@@ -216,12 +193,8 @@ def _collective(test: _Test, path: Path) -> str | None:
         return "reduce_scatter"
     if row.root >= 0:  # Gather or Scatter
         return None
-    # These two print the same numbers. AlltoAll cannot check in place.
-    named = [
-        name
-        for word, name in _COLLECTIVES.items()
-        if word in re.sub(r"[\W_]", "", path.name.lower())
-    ]
+    # AllGather and AlltoAll print the same numbers, but AlltoAll cannot check in place.
+    named = [name for word, name in _COLLECTIVES.items() if word in plain(path.name)]
     return "all_to_all" if row.in_place_unchecked or named == ["all_to_all"] else "all_gather"
 
 
@@ -231,7 +204,7 @@ def _benchmark(test: _Test, collective: str, path: Path) -> Benchmark:
     least, most = _possible_ranks(test, collective)
     listed = max(test.hosts, default=-1) + 1
     ranks = listed if listed and least <= listed <= most else None
-    # A list may be cut short or abridged. It shows a node's size if it runs on to the next node.
+    # The list of ranks may be partial. It gives a node's size only if it reaches a second node.
     unbroken = Counter(takewhile(bool, map(test.hosts.get, range(len(test.hosts)))))
     whole = unbroken.total() == ranks
     if whole and len(set(unbroken.values())) > 1:
@@ -242,17 +215,12 @@ def _benchmark(test: _Test, collective: str, path: Path) -> Benchmark:
             f"{path} lists {listed} ranks, but its bandwidths are those of {most:.0f}."
         )
     points = [(row.size, row.time_us) for row in test.rows]
-    return Benchmark(
-        collective,
-        (ranks, ranks) if ranks else (least, most),
-        gpus_per_node,
-        next(iter(test.gpus), None),
-        points,
-    )
+    possible = (ranks, ranks) if ranks else (least, most)
+    return Benchmark(collective, possible, gpus_per_node, next(iter(test.gpus), None), points)
 
 
 def _possible_ranks(test: _Test, collective: str) -> tuple[float, float]:
-    """The range that the numbers allow. For AllReduce, busbw / algbw is 2 (n − 1) / n."""
+    """Bound the ranks from the numbers alone. For AllReduce, busbw / algbw is 2 (n − 1) / n."""
     if collective == "broadcast":
         return 1, float("inf")
     row = max(test.rows, key=lambda row: (row.algbw, row.size))

@@ -11,13 +11,13 @@ from sim.network.hardware import Hardware, Spread
 from sim.network.training import SHARDING, Training
 
 _BYTES = 2
-"""Of an activation, a weight or a gradient on the wire."""
+"""The size of an activation, a weight or a gradient on the wire."""
 _KEY_VALUE_SHARE = 0.25
-"""Of the hidden width, with grouped-query attention."""
+"""The width of keys and of values over the hidden width, with grouped-query attention."""
 
 
 class Step(NamedTuple):
-    """Seconds. The communication terms count only what no computation hides."""
+    """The terms of a step's time. Communication counts only where no computation hides it."""
 
     compute_s: float
     bubble_s: float
@@ -27,9 +27,9 @@ class Step(NamedTuple):
     pipeline_s: float
     data_s: float
     contention_s: float
-    """Computation that hidden communication's kernels take away."""
+    """Computation that is lost to the kernels of overlapped communication."""
     algorithm: str | None
-    """Of the exchange of gradients."""
+    """The collective algorithm that exchanges the gradients."""
 
     @property
     def time_s(self) -> float:
@@ -41,12 +41,12 @@ class Step(NamedTuple):
 
 
 class _Compute(NamedTuple):
-    """Of one micro-batch on one GPU."""
+    """The computation of one micro-batch on one GPU."""
 
     forward_s: float
     backward_s: float
     attention_s: float
-    """The part of those two that attention takes."""
+    """The part of the two passes that attention takes."""
 
 
 class _Overlap(NamedTuple):
@@ -63,17 +63,16 @@ def step_time(training: Training, spread: Spread, hardware: Hardware) -> Step:
 
     # In each layer of each micro-batch.
     tensor_s = layers * passes * 2 * groups.seconds("all_reduce", 1, t.tp, activations)
-    tensor = _Overlap(
-        tensor_s * constants["tensor_exposed"], tensor_s * (1 - constants["tensor_exposed"])
-    )
+    exposed = constants["tensor_exposed"]
+    tensor = _Overlap(tensor_s * exposed, tensor_s * (1 - exposed))
     keys_values = 2 * _KEY_VALUE_SHARE * activations * t.cp / t.tp
     context_s = layers * (passes + 1) * groups.seconds("all_gather", t.tp, t.cp, keys_values)
-    context = _behind(context_s, compute.attention_s)
+    context = _overlap(context_s, compute.attention_s)
     routed = activations * t.experts_per_token / t.tp
     expert_s = layers * passes * 2 * groups.seconds("all_to_all", t.tp, t.ep, routed)
     # Between stages: activations forward and their gradients back.
     hop_s = groups.seconds("broadcast", t.gpus // t.pp, min(t.pp, 2), activations / t.tp)
-    pipeline = _behind(2 * t.interleave * hop_s, compute.forward_s + compute.backward_s)
+    pipeline = _overlap(2 * t.interleave * hop_s, compute.forward_s + compute.backward_s)
 
     micro_s = compute.forward_s + compute.backward_s
     stage_s = micro_s + tensor.exposed_s + context.exposed_s + expert_s + pipeline.exposed_s
@@ -93,15 +92,12 @@ def step_time(training: Training, spread: Spread, hardware: Hardware) -> Step:
 
 
 def _compute(t: Training, hardware: Hardware) -> _Compute:
-    """Matrix products and attention at a share of the peak, and the rest at memory speed."""
+    """Time matrix products and attention at a share of the peak, and the rest at memory speed."""
     generation, constants = hardware.generation, hardware.catalog["training"]
     peak, memory = hardware.spec["tflops"] * 1e12, hardware.spec["memory_gbytes_per_s"] * 1e9
     tokens, width, gpus = t.micro_batch * t.seq_len / t.cp, t.hidden / t.tp, t.tp * t.pp
-    rate = (
-        peak
-        * generation["matmul_efficiency"]
-        * (generation["fp8_speedup"] if t.precision == "fp8" else 1)
-    )
+    speedup = generation["fp8_speedup"] if t.precision == "fp8" else 1
+    rate = peak * generation["matmul_efficiency"] * speedup
     rate /= (1 + constants["half_width"] / width) * (1 + constants["half_tokens"] / tokens)
 
     # One forward pass.
@@ -131,8 +127,8 @@ def _optimizer_s(t: Training, hardware: Hardware) -> float:
     return float(traffic / (hardware.spec["memory_gbytes_per_s"] * 1e9))
 
 
-def _behind(total_s: float, window_s: float, buckets: float = math.inf) -> _Overlap:
-    """Buckets become ready evenly through the window, so the last one is never hidden."""
+def _overlap(total_s: float, window_s: float, buckets: float = math.inf) -> _Overlap:
+    """Hide communication behind a window of computation, except for its last bucket."""
     end_s = max(window_s + total_s / buckets, window_s / buckets + total_s)
     return _Overlap(end_s - window_s, total_s - (end_s - window_s))
 
@@ -140,7 +136,7 @@ def _behind(total_s: float, window_s: float, buckets: float = math.inf) -> _Over
 def _data_parallel(
     t: Training, compute: _Compute, groups: "_Groups"
 ) -> tuple[_Overlap, str | None]:
-    """Gradients go out behind the backward pass; sharded weights come in behind either pass."""
+    """Overlap gradients with the backward pass, and sharded weights with either pass."""
     reduce_s = gather_s = buckets = 0.0
     algorithm = None
     for params, copies in t.replicated():
@@ -155,13 +151,13 @@ def _data_parallel(
         buckets, algorithm = buckets + count, algorithm or cost.algorithm
     # Whole gradients add up in place and go out once. Sharded ones go out for each micro-batch.
     rounds = t.micro_batches if t.sharding in ("zero2", "fsdp") else 1
-    forward = _behind(gather_s, compute.forward_s, buckets)
-    backward = _behind(reduce_s + gather_s * (t.sharding == "fsdp"), compute.backward_s, buckets)
+    forward = _overlap(gather_s, compute.forward_s, buckets)
+    backward = _overlap(reduce_s + gather_s * (t.sharding == "fsdp"), compute.backward_s, buckets)
     return _Overlap(*(rounds * (a + b) for a, b in zip(forward, backward, strict=True))), algorithm
 
 
 class _Groups:
-    """Ranks go by tensor, then context, then data, then pipeline, in the order of the seats."""
+    """A job's process groups. Ranks are ordered by tensor, context, data and pipeline index."""
 
     def __init__(self, spread: Spread, hardware: Hardware) -> None:
         self._spread = spread
@@ -172,15 +168,12 @@ class _Groups:
         return self.cost(name, stride, size, size_bytes).time_us / 1e6
 
     def cost(self, name: str, stride: int, size: int, size_bytes: float) -> Cost:
-        """Of the slowest group of `size` ranks that are `stride` apart."""
-        costs = (
-            Collective(name, one, self._hardware).cost(size_bytes)
-            for one in self._shapes(stride, size)
-        )
-        return max(costs, key=lambda cost: cost.time_us)
+        """Return the cost for the slowest group of `size` ranks that are `stride` apart."""
+        groups = (Collective(name, shape, self._hardware) for shape in self._shapes(stride, size))
+        return max((group.cost(size_bytes) for group in groups), key=lambda cost: cost.time_us)
 
     def _shapes(self, stride: int, size: int) -> list[Spread]:
-        """Groups that begin a block, and the block's last group, stand for all of them."""
+        """Return the distinct placements of the groups, sampling each block's first and last."""
         seats, ranks, block = self._spread.seats, self._ends[-1], stride * size
         if size == 1:
             return [Spread((seats[0]._replace(gpus=1),))]
@@ -190,9 +183,8 @@ class _Groups:
         for start in dict.fromkeys(first for first in (0, *edges) if first + block <= ranks):
             for offset in {0, stride - 1}:
                 members = range(start + offset, start + block, stride)
-                shapes[
-                    self._spread_of(Counter(bisect_right(self._ends, rank) for rank in members))
-                ] = None
+                gpus_by_seat = Counter(bisect_right(self._ends, rank) for rank in members)
+                shapes[self._spread_of(gpus_by_seat)] = None
         return list(shapes)
 
     def _spread_of(self, gpus_by_seat: Counter[int]) -> Spread:

@@ -9,7 +9,7 @@ from sim.config.clusters import ClusterSettings
 from sim.model.cluster import MAX_GPUS_PER_NODE, MAX_NODES, Cluster
 from sim.model.errors import InputError
 from sim.model.units import LONGEST, counted
-from sim.model.workload import Workload, recorded_stays
+from sim.model.workload import Workload, recorded_attempts
 from sim.resources.shapes import fitting
 from sim.scenario.notes import Notes
 
@@ -83,7 +83,7 @@ def _needed(workload: Workload, size: int, quotas: int) -> tuple[int, str]:
 
 
 def _peak_gpus(jobs: pd.DataFrame) -> float:
-    stays = recorded_stays(jobs)
+    stays = recorded_attempts(jobs)
     times = np.concatenate([stays.start, stays.end])
     changes = pd.Series(np.concatenate([stays.gpus, -stays.gpus]))
     return float(changes.groupby(times).sum().cumsum().max())

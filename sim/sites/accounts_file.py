@@ -23,44 +23,34 @@ _KEYS = ("weight", "weight_changes", "children", "max_protection", *_COUNTS)
 
 
 class AccountsFile:
-    """`origin` is the date of time 0, in the zone in which dated changes of weight are read."""
+    """The accounts in a file. `origin` is the date of time 0, in the zone of the file's dates."""
 
     def __init__(self, path: Path, origin: datetime | None) -> None:
         self.without_weight: list[str] = []
         self.assumptions: list[str] = []
         self.default_accounts: dict[str, str] = {}
-        """By user, for jobs that name no account."""
-        data = read_bytes(path) if path.is_file() else None  # a pipe can be read only once
-        listing = None if data is None else read_associations(path, read_text(path, data))
+        """Each user's account for jobs that name none."""
+        data = read_bytes(path)
+        self.sha256 = hashlib.sha256(data).hexdigest()
+        listing = read_associations(path, text := read_text(path, data))
         self.from_slurm = listing is not None
-        if data is not None and listing is not None:
+        if listing is not None:
             slurm = SlurmAccounts(path, listing)
             self.accounts, self.assumptions = slurm.accounts, slurm.assumptions
             self.default_accounts = slurm.default_accounts
-        else:
-            tree = _YamlTree(YamlFile(path), origin)
-            self.accounts, self.without_weight, data = tree.accounts, tree.without_weight, tree.data
-        if self.without_weight:
-            listed = some_of(self.without_weight)
+            return
+        self._file, self._origin = YamlFile(path, text), origin
+        self.accounts = Accounts(self._siblings(self._file.root, ROOT))
+        if listed := some_of(self.without_weight):
             self.assumptions.append(f"Accounts that the file gives no weight have 1: {listed}.")
-        self.sha256 = hashlib.sha256(data).hexdigest()
-
-
-class _YamlTree:
-    def __init__(self, file: YamlFile, origin: datetime | None) -> None:
-        self._file = file
-        self._origin = origin
-        self.data = file.data
-        self.without_weight: list[str] = []
-        self.accounts = Accounts(self._siblings(file.root, ROOT))
 
     def _siblings(self, node: yaml.Node, parent: str) -> Iterator[Account]:
+        """Yield the accounts of a YAML mapping, each followed by its descendants."""
         file, siblings = self._file, []
         if parent.count("/") >= MAX_DEPTH:
             file.stop(node, f"the tree is more than {MAX_DEPTH} levels deep.")
-        for name, body in file.mapping(
-            node, f"children of {parent}" if parent else "the file"
-        ).items():
+        what = f"children of {parent}" if parent else "the file"
+        for name, body in file.mapping(node, what).items():
             if not name or "/" in name:
                 file.stop(body, f"{name!r} is not a valid name. Nest accounts under `children`.")
             path = f"{parent}/{name}" if parent else name
@@ -71,8 +61,8 @@ class _YamlTree:
                 yield from self._siblings(fields["children"], path)
         if not siblings and not parent:
             file.stop(node, "there are no accounts.")
-        for time in {0, *(max(at, 0) for one in siblings for at, _ in one.weight_changes)}:
-            if siblings and not any(one.weight_at(time) for one in siblings):
+        for time in {0, *(max(at, 0) for account in siblings for at, _ in account.weight_changes)}:
+            if siblings and not any(account.weight_at(time) for account in siblings):
                 where = f"under {parent}" if parent else "at the top level"
                 file.stop(node, f"every weight {where} is 0. At least one must be above 0.")
 
@@ -105,14 +95,14 @@ class _YamlTree:
         return Account(path, **values)
 
     def _value(self, node: yaml.Node, key: str) -> tuple[str, str]:
-        """The key with its place in the file, and its text."""
+        """Return the key with its file and line, as errors name it, and the value's text."""
         return f"{self._file.where(node)}: {key}", self._file.text(node, key)
 
     def _weight(self, node: yaml.Node) -> Fraction:
         return Fraction(str(keys.number(*self._value(node, "weight"), 0, 10**30)))
 
     def _time(self, text: str, node: yaml.Node) -> int:
-        """A date, or a time from the first submission."""
+        """Parse a date or a duration, as seconds from the first submission."""
         offset = float(text) if text.isdecimal() else seconds_in(text)
         if offset is not None:
             return round(offset)
@@ -121,8 +111,7 @@ class _YamlTree:
         except ValueError:
             self._file.stop(node, f"{text} is neither a date like 2024-03-01 nor a time like 14d.")
         if self._origin is None:
-            self._file.stop(
-                node, f"{text} is a date, but the trace has none. Write a time like 14d."
-            )
+            why = "is a date, but the trace has none. Write a time like 14d."
+            self._file.stop(node, f"{text} {why}")
         date = date.replace(tzinfo=date.tzinfo or self._origin.tzinfo)
         return round(date.timestamp() - self._origin.timestamp())

@@ -23,7 +23,7 @@ _COLUMNS = ("node", "start", "duration")
 def read_maintenance(
     path: Path, cluster: Cluster, trace: Source, spelling: Spelling
 ) -> list[Outage]:
-    """Times count from the trace's first submission."""
+    """Return a drain for each node of each row, timed from the trace's first submission."""
     table = from_bytes(read_bytes(path), str(path), _COLUMNS)
     nodes, starts, lengths = (_column(table, name) for name in _COLUMNS)
     if nodes.empty:
@@ -49,7 +49,7 @@ def _column(table: Table, name: str) -> pd.Series:
 
 
 def _decimal(table: Table, columns: list[pd.Series], spelling: Spelling) -> str:
-    """Another program may have written the trace, so its key settles only what is in doubt."""
+    """Find this file's own decimal mark. `trace.decimal` settles only an ambiguous file."""
     try:
         return parse.find_decimal(table, columns)
     except InputError:
@@ -86,13 +86,12 @@ def _starts(
 
 
 def _nodes(text: str, where: str, numbers: dict[str, int], count: int) -> list[int]:
-    """Names or numbers, with ranges as in `gpu[01-04]` or `[0-3]`."""
+    """Return the nodes in a list of names or numbers, with ranges as in `gpu[01-04]` or `[0-3]`."""
     found = []
     for name in expand_hosts(text, where):
         number = name.removesuffix(".0")
-        if name not in numbers and not (
-            number.isdecimal() and len(number) < 9 and int(number) < count
-        ):
+        is_number = number.isdecimal() and len(number) < 9 and int(number) < count
+        if name not in numbers and not is_number:
             hint = f"Give a number from 0 to {count - 1}{', or a name' * bool(numbers)}."
             raise InputError(f"{where}: the cluster has no node {name}. {hint}")
         found.append(numbers[name] if name in numbers else int(number))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from sim.io.files import atomic_write
 from sim.model.errors import InputError
 from sim.store.folder import MARKERS, file_names, own_files
 
@@ -74,13 +75,5 @@ def _swap(stage: Path, out: Path) -> None:
 
 def write_whole(path: Path, text: str) -> None:
     """Replace one file, or leave it as it was."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_text(text, encoding="utf-8")
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+    with atomic_write(path) as partial:
+        partial.write_text(text, encoding="utf-8")

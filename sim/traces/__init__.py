@@ -1,1 +1,1 @@
-"""Readers of traces and accounts files, and the workload generator."""
+"""Job traces: a reader for each format, a writer, and the workload generator."""

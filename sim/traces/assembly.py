@@ -1,5 +1,6 @@
-"""From the records of one or more files to a Workload, counting what becomes of each job."""
+"""Builds a Workload from the records of one or more files, counting every job that it skips."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -11,10 +12,11 @@ from sim.model.errors import InputError
 from sim.model.trace_options import Selection, Spelling
 from sim.model.units import HOUR, LONGEST
 from sim.model.workload import COLUMNS, Source, Workload
-from sim.traces import choosing
+from sim.traces.attempts import NotedRows, one_row_each
 from sim.traces.columns import DURATIONS, TIMES
-from sim.traces.joining import Marks, one_row_each
+from sim.traces.qos_levels import add_priorities
 from sim.traces.records import NO_GPU, Records
+from sim.traces.selection import anonymized, unselected
 
 _EXAMPLES = 3
 _EARLY = (
@@ -24,7 +26,7 @@ _EARLY = (
 
 
 def as_columns(jobs: pd.DataFrame) -> pd.DataFrame:
-    """Every native column, in its order and type."""
+    """Return the jobs with every native column, in its order and type."""
     return jobs.reindex(columns=list(COLUMNS)).astype(COLUMNS).reset_index(drop=True)
 
 
@@ -39,50 +41,53 @@ def assemble(
     files = sorted(files, key=lambda file: (file.rows.submit.min(), file.table.name))
     _check_clocks(files)
     attempts, clock = any(file.attempts for file in files), files[0].clock
-    rows, odd = _stacked(files)
-    opening = rows.end.min() if layout == "sacct" else np.nan
-    jobs = one_row_each(rows, odd, attempts=attempts) if attempts or len(files) > 1 else rows
+    rows, notes = _stacked(files)
+    first_end = rows.end.min() if layout == "sacct" else np.nan
+    jobs = one_row_each(rows, notes, attempts=attempts) if attempts or len(files) > 1 else rows
     jobs["skip"] = jobs.skip.mask(jobs.gpus == 0, NO_GPU)
-    # These reasons come first, so that the readers' own count only jobs that the user asked for.
-    for why, out in reversed(
-        choosing.unselected(jobs, selection, clock, spelling.timezone).items()
-    ):
+    # Selection outranks the readers' reasons, so that those count only jobs that were asked for.
+    for why, out in reversed(unselected(jobs, selection, clock, spelling.timezone).items()):
         jobs["skip"] = jobs.skip.mask(out, why)
     skipped = {str(why): group.index for why, group in jobs.skip.groupby(jobs.skip, sort=False)}
-    jobs = _cut_to_opening(jobs[jobs.skip.isna()])
+    jobs = _reset_truncated(jobs[jobs.skip.isna()])
 
     first = jobs.submit.min()
-    if opening - first > HOUR and selection.since is None:
-        odd[_EARLY] = jobs.index[jobs.submit < opening]
-    odd |= _oddities(jobs, in_order=not attempts and len(files) == 1)
-    noted = {what: jobs.index.intersection(marked) for what, marked in odd.items()}
+    if first_end - first > HOUR and selection.since is None:
+        notes[_EARLY] = jobs.index[jobs.submit < first_end]
+    notes |= _unusual(jobs, in_order=not attempts and len(files) == 1)
+    noted = {what: jobs.index.intersection(marked) for what, marked in notes.items()}
     noted = {what: marked for what, marked in noted.items() if len(marked)}
     _check_span(files, jobs)
-    assumed = list({one["text"]: one for file in files for one in file.assumed}.values())
-    assumed += _add_priorities(jobs, layout, spelling, hidden=selection.anonymize)
+    assumed = {text: key for file in files for text, key in file.assumed.items()}
+    by_qos_name = layout == "sacct" and "priority" not in spelling.columns
+    if len(jobs) and (by_qos_name or spelling.qos_priority is not None):
+        text = add_priorities(jobs, spelling.qos_priority, selection.anonymize)
+        assumed[text] = "trace.qos_priority"
     if len(files) > 1 and clock == "relative":
         text = "The files have no dates, so their seconds are taken to count from the same moment."
-        assumed.append({"key": "trace.file", "text": text})
+        assumed[text] = "trace.file"
+    undated = clock == "relative" or jobs.empty
+    table_notes = sum((file.table.noted for file in files), Counter[str]())
     source = Source(
         name="an anonymized trace" if selection.anonymize else name,
         format=layout,
         sha256=sha256,
-        origin=None if clock == "relative" or jobs.empty else _date(first),
+        origin=None if undated else datetime.fromtimestamp(_rounded(first), UTC),
         wall_clock=clock == "local",
         timezone=spelling.timezone,
         gpus=max((file.gpus for file in files if file.gpus), default=None),
         flat=files[0].flat,
         skipped={why: len(marked) for why, marked in skipped.items()},
-        noted=_table_notes(files) | {what: len(marked) for what, marked in noted.items()},
+        noted=dict(table_notes) | {what: len(marked) for what, marked in noted.items()},
         ignored_columns=tuple(dict.fromkeys(h for file in files for h in file.ignored_columns)),
         examples={
             what: [_example(files, row, selection.anonymize) for row in marked[:_EXAMPLES]]
             for what, marked in (skipped | noted).items()
         },
-        assumed=assumed,
+        assumed=[{"key": key, "text": text} for text, key in assumed.items()],
     )
     jobs = _tidy(jobs)
-    return Workload(choosing.anonymized(jobs) if selection.anonymize else jobs, source)
+    return Workload(anonymized(jobs) if selection.anonymize else jobs, source)
 
 
 def _check_clocks(files: Sequence[Records]) -> None:
@@ -96,14 +101,14 @@ def _check_clocks(files: Sequence[Records]) -> None:
         )
 
 
-def _stacked(files: Sequence[Records]) -> tuple[pd.DataFrame, Marks]:
-    """All rows with all columns, numbered from 0; and the readers' remarks under those numbers."""
-    odd: Marks = {}
+def _stacked(files: Sequence[Records]) -> tuple[pd.DataFrame, NotedRows]:
+    """Concatenate the files' rows, with every column, and renumber their notes to match."""
+    notes: NotedRows = {}
     offset = 0
     for file in files:
-        for what, marked in file.odd.items():
+        for what, marked in file.noted.items():
             found = pd.Index(np.flatnonzero(marked) + offset)
-            odd[what] = odd[what].append(found) if what in odd else found
+            notes[what] = notes[what].append(found) if what in notes else found
         offset += len(file.rows)
     rows = pd.concat([file.rows for file in files], ignore_index=True)
     texts = [name for name, kind in COLUMNS.items() if kind == "string"]
@@ -112,19 +117,19 @@ def _stacked(files: Sequence[Records]) -> tuple[pd.DataFrame, Marks]:
             rows[name] = pd.Series(index=rows.index, dtype=TEXT if name in texts else float)
     for name in ("running", "final"):
         rows[name] = rows[name].eq(True).astype(bool) if name in rows else False
-    return rows.assign(held=rows.held.fillna(rows.duration), files=len(files)), odd
+    return rows.assign(held=rows.held.fillna(rows.duration), files=len(files)), notes
 
 
-def _cut_to_opening(jobs: pd.DataFrame) -> pd.DataFrame:
-    """A job whose start was cut off arrives when the trace opens, and has no recorded history."""
+def _reset_truncated(jobs: pd.DataFrame) -> pd.DataFrame:
+    """Make jobs cut by sacct --truncate arrive when the export begins, with no recorded start."""
     cut = jobs.opened.notna()
     history = {name: jobs[name].mask(cut) for name in ("start", "eligible", "runs")}
     return jobs.assign(submit=jobs.opened.fillna(jobs.submit), **history)
 
 
-def _oddities(jobs: pd.DataFrame, *, in_order: bool) -> Marks:
+def _unusual(jobs: pd.DataFrame, *, in_order: bool) -> NotedRows:
     clock = jobs[[*DURATIONS, *TIMES]]
-    odd = {
+    notes = {
         "out of submit order, and sorted": (jobs.submit < jobs.submit.cummax()) & in_order,
         "with fractions of a second, which were rounded": (np.floor(clock) < clock).any(axis=1),
         "of zero duration, which need a placement and free it at once": jobs.duration < 0.5,
@@ -132,7 +137,7 @@ def _oddities(jobs: pd.DataFrame, *, in_order: bool) -> Marks:
         "eligible before submission, taken as eligible at once": jobs.eligible < jobs.submit,
         "started before submission, taken as started at once": jobs.start < jobs.submit,
     }
-    return {what: jobs.index[marked] for what, marked in odd.items()}
+    return {what: jobs.index[marked] for what, marked in notes.items()}
 
 
 def _check_span(files: Sequence[Records], jobs: pd.DataFrame) -> None:
@@ -142,28 +147,8 @@ def _check_span(files: Sequence[Records], jobs: pd.DataFrame) -> None:
         file.table.stop(line, "a time is over 100 years after the first submission.")
 
 
-def _add_priorities(
-    jobs: pd.DataFrame, layout: str, spelling: Spelling, *, hidden: bool
-) -> list[dict[str, str]]:
-    """Slurm's own Priority is no level: it is what age and fair share came to at one moment."""
-    levels = spelling.qos_priority
-    by_name = layout == "sacct" and "priority" not in spelling.columns
-    if jobs.empty or (levels is None and not by_name):
-        return []
-    if found := choosing.qos_priorities(jobs.qos, levels):
-        jobs["priority"], text = found
-        text = text.partition(":")[0] + "." if hidden else text
-    else:
-        text = "Nothing tells one QOS's level from another's, and Slurm's Priority is not a level."
-    return [{"key": "trace.qos_priority", "text": text}]
-
-
-def _table_notes(files: Sequence[Records]) -> dict[str, int]:
-    kinds = dict.fromkeys(what for file in files for what in file.table.noted)
-    return {what: sum(file.table.noted.get(what, 0) for file in files) for what in kinds}
-
-
 def _place(files: Sequence[Records], row: int) -> tuple[Records, int]:
+    """Return the file and the line that a concatenated row came from."""
     for file in files:
         if row < len(file.rows):
             break
@@ -171,10 +156,10 @@ def _place(files: Sequence[Records], row: int) -> tuple[Records, int]:
     return file, int(file.rows.index[row])
 
 
-def _example(files: Sequence[Records], row: int, hidden: bool) -> str:
+def _example(files: Sequence[Records], row: int, anonymize: bool) -> str:
     file, line = _place(files, row)
     where = f"{file.table.unit} {line}"
-    if hidden:
+    if anonymize:
         return where
     cells = file.table.cells.iloc[int(np.argmax(file.table.cells.index == line))]
     text = "|".join("" if cell is None or cell is pd.NA else str(cell)[:80] for cell in cells)
@@ -183,10 +168,6 @@ def _example(files: Sequence[Records], row: int, hidden: bool) -> str:
 
 def _rounded(seconds: pd.Series) -> pd.Series:
     return np.floor(seconds + 0.5)
-
-
-def _date(seconds: float) -> datetime:
-    return datetime.fromtimestamp(_rounded(seconds), UTC)
 
 
 def _tidy(jobs: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""From a table's text to native values, given which header holds which column."""
+"""Parses a table's cells as native columns, given the header of each column."""
 
 from collections.abc import Mapping
 
@@ -25,7 +25,7 @@ _RUNS = r"\d{1,10}\+\d{1,10}(?: +\d{1,10}\+\d{1,10})*"
 def read_columns(
     content: Content, name: str, headers: Mapping[str, str], unused: tuple[str, ...] = ()
 ) -> Records:
-    """A table with a row for each job. With an `end` and no `duration`, it is end minus start."""
+    """Read a table with a row for each job. Without a duration, it is end minus start."""
     table, chosen = content.table, content.spelling.columns
     headers = {**headers, **chosen}
     if "end" in chosen and "duration" not in chosen:
@@ -54,7 +54,7 @@ def read_columns(
 
 
 def chosen_cells(table: Table, spelling: Spelling) -> dict[str, pd.Series]:
-    """The columns that `trace.columns` names."""
+    """Return the columns that `trace.columns` names."""
     text = {}
     for column, header in spelling.columns.items():
         if (cells := table.column(header)) is None:
@@ -67,7 +67,7 @@ def chosen_cells(table: Table, spelling: Spelling) -> dict[str, pd.Series]:
 
 
 def require(table: Table, name: str, needed: Mapping[str, str]) -> None:
-    """`needed` has the header of each column that the format cannot do without."""
+    """Refuse a table that has no rows, or lacks one of the headers that the format needs."""
     if missing := {column: header for column, header in needed.items() if not table.has(header)}:
         found = some_of((repr(header[:30]) for header in table.headers()), 12)
         raise InputError(
@@ -95,7 +95,7 @@ def check_ids(table: Table, ids: pd.Series) -> None:
 def values_of(
     table: Table, text: Mapping[str, pd.Series], spelling: Spelling
 ) -> tuple[pd.DataFrame, times.Clock]:
-    """The values of every column, and what the times count from."""
+    """Parse every column. Also return the clock that the times are on."""
     numeric = [cells for name, cells in text.items() if name in _COUNTS + DURATIONS + _MOMENTS]
     decimal = spelling.decimal or parse.find_decimal(table, numeric)
     timed = [column for column in _MOMENTS if column in text]
@@ -130,14 +130,14 @@ def value_of(table: Table, column: str, cells: pd.Series, decimal: str) -> pd.Se
 def _runs(table: Table, cells: pd.Series) -> pd.Series:
     given = cells[~parse.is_blank(cells)]
     table.refuse(given, ~given.str.fullmatch(_RUNS), "is not pairs of seconds like 10+40 171+300.")
-    table.refuse(given, ~given.map(_in_order).astype(bool), "has stays that overlap or never end.")
+    table.refuse(given, ~given.map(_in_order).astype(bool), "has runs that overlap or never end.")
     return given.str.replace(" +", " ", regex=True).reindex(cells.index)
 
 
 def _in_order(runs: str) -> bool:
     free = 0
-    for stay in runs.split():
-        offset, length = map(int, stay.split("+"))
+    for attempt in runs.split():
+        offset, length = map(int, attempt.split("+"))
         if offset < free:
             return False
         free = offset + length

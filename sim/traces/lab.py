@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from sim.model.accounts import Account, Accounts
 from sim.model.units import DAY, HOUR, MINUTE, WEEK
 from sim.model.workload import Source, Workload
-from sim.traces.reader import as_columns, digest_of
+from sim.traces.assembly import as_columns
+from sim.traces.reader import digest_of
 
 _PROGRAMS = {  # name: (weight, its projects' weights)
     "language": (8, {"pretraining": 5, "post-training": 3, "data": 1, "evaluation": 1}),
@@ -31,9 +32,9 @@ _BY_DAY = [10, 12, 12, 12, 10, 5, 4]  # time 0 is a Monday, at midnight
 _PRIORITIES = [0.2, 0.6, 0.2]
 
 _LOAD = 1.2
-"""What people would submit if they never held back."""
+"""The offered load if nobody were put off by a long queue."""
 _BURST_SHARE = 0.2
-"""Of all GPU time, the part that comes in bursts."""
+"""The share of GPU time that comes in bursts."""
 _BURST_EVERY = 4 * DAY
 _INTERACTIVE_SHARE = 0.06
 _CROWDED = 2.8
@@ -45,6 +46,8 @@ _JOB_POOL = 4096
 
 @dataclass(frozen=True)
 class Lab:
+    """The size of the lab to generate."""
+
     gpus: int
     users: int
     span_s: int
@@ -77,7 +80,7 @@ def generate(lab: Lab, rng: np.random.Generator) -> Workload:
 
 
 def _staff(lab: Lab, rng: np.random.Generator) -> pd.DataFrame:
-    """Each researcher's project, and their part of the lab's daily work."""
+    """Draw each researcher's project, and their share of the lab's daily work."""
     shares = {path: float(share) for path, share in lab_accounts().shares().items() if "/" in path}
     projects = pd.Series(shares).sort_values(ascending=False, kind="stable")
     # Every project has someone; larger budgets have more people, but less than in proportion.
@@ -85,14 +88,14 @@ def _staff(lab: Lab, rng: np.random.Generator) -> pd.DataFrame:
     others = rng.choice(projects.index, max(0, lab.users - len(projects)), p=size / size.sum())
     staff = pd.DataFrame({"account": [*projects.index[: lab.users], *others]})
     staff["user"] = [f"user{number:03d}" for number in range(1, lab.users + 1)]
-    zeal = pd.Series(rng.lognormal(0, 1.1, lab.users))
-    appetite = projects * rng.lognormal(0, 0.35, len(projects))  # budgets never match needs
-    part = zeal / zeal.groupby(staff.account).transform("sum") * staff.account.map(appetite)
+    activity = pd.Series(rng.lognormal(0, 1.1, lab.users))
+    need = projects * rng.lognormal(0, 0.35, len(projects))  # budgets never match needs
+    part = activity / activity.groupby(staff.account).transform("sum") * staff.account.map(need)
     return staff.assign(part=part / part.sum())
 
 
 def _office_hours(count: int, start: int, end: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """Times from `start` to `end`, more of them in the afternoon and on weekdays."""
+    """Draw times from `start` to `end`, more of them in the afternoon and on weekdays."""
     edges = np.unique(np.clip(np.arange(start // HOUR, end // HOUR + 2) * HOUR, start, end))
     rate = np.outer(_BY_DAY, _BY_HOUR).ravel()[edges[:-1] % WEEK // HOUR]
     mass = np.append(0, np.cumsum(rate * np.diff(edges)))
@@ -105,7 +108,7 @@ def _sizes(count: int, most: int, rng: np.random.Generator) -> NDArray[np.int64]
 
 
 def _draw_jobs(count: int, lab: Lab, rng: np.random.Generator) -> pd.DataFrame:
-    """Most jobs are quick trials. A few are real training runs, and use nearly all the time."""
+    """Draw jobs: mostly quick trials, and a few training runs that use nearly all the time."""
     gpus = _sizes(count, lab.gpus // 4, rng)
     is_run = rng.random(count) < np.select([gpus == 1, gpus <= 32], [0.14, 0.24], 0.45)
     trial = rng.lognormal(np.log(150), 1.3, count)
@@ -114,11 +117,11 @@ def _draw_jobs(count: int, lab: Lab, rng: np.random.Generator) -> pd.DataFrame:
     # The longest runs are cut into parts, as people do: 10 days, or a sixth of a cluster-day.
     duration = np.minimum(duration, np.minimum(10 * DAY, lab.gpus * DAY / 6 / gpus))
     interactive = (gpus <= 8) & (rng.random(count) < _INTERACTIVE_SHARE)
-    sitting = np.minimum(rng.lognormal(np.log(1.5 * HOUR), 0.9, count), DAY)
+    session = np.minimum(rng.lognormal(np.log(1.5 * HOUR), 0.9, count), DAY)
     return pd.DataFrame(
         {
             "gpus": gpus,
-            "duration": np.ceil(np.where(interactive, sitting, duration)).astype(np.int64),
+            "duration": np.ceil(np.where(interactive, session, duration)).astype(np.int64),
             "kind": np.where(interactive, "interactive", "batch"),
             "priority": np.where(interactive, 2, rng.choice(3, count, p=_PRIORITIES)),
         }
@@ -126,7 +129,7 @@ def _draw_jobs(count: int, lab: Lab, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def _daily_work(lab: Lab, staff: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """Drawn week by week up to a total of GPU time, so that every seed gives about one load."""
+    """Draw each week's jobs up to a total of GPU time, so that all seeds give a similar load."""
     weeks = []
     for start in range(0, lab.span_s, WEEK):
         end = min(start + WEEK, lab.span_s)
@@ -144,7 +147,7 @@ def _daily_work(lab: Lab, staff: pd.DataFrame, rng: np.random.Generator) -> pd.D
 
 
 def _bursts(lab: Lab, staff: pd.DataFrame, rng: np.random.Generator) -> list[pd.DataFrame]:
-    """Every few days one project launches sweeps that ask for about the whole cluster."""
+    """Draw bursts: every few days, one project's sweeps ask for about the whole cluster."""
     bursts = []
     for start in range(0, lab.span_s, _BURST_EVERY):
         end = min(start + _BURST_EVERY, lab.span_s)
@@ -171,20 +174,19 @@ def _bursts(lab: Lab, staff: pd.DataFrame, rng: np.random.Generator) -> list[pd.
 
 
 def _submitted(jobs: pd.DataFrame, lab: Lab) -> list[bool]:
-    """Which of the jobs that people think of, they submit: not those that meet a long queue.
+    """Tell which jobs are submitted: users hold back those that would meet a long queue.
 
-    They judge the queue by a plain first-in, first-out pool, so the answer is the same whatever
-    policy then replays the workload.
+    The queue is that of a first-in, first-out pool, so it does not depend on the replay's policy.
     """
     free, demand, last_start = max(1, round(lab.gpus * _USABLE)), 0, 0
     holding: list[tuple[int, int]] = []  # (end, GPUs), until a later job needs them
-    present: list[tuple[int, int]] = []  # the same, until that time has come
-    verdicts = []
+    present: list[tuple[int, int]] = []  # (end, GPUs), until the end is reached
+    submitted = []
     for submit, duration, gpus in jobs[["submit", "duration", "gpus"]].to_numpy().tolist():
         while present and present[0][0] <= submit:
             demand -= heappop(present)[1]
-        verdicts.append(demand + gpus <= _CROWDED * lab.gpus)
-        if not verdicts[-1]:
+        submitted.append(demand + gpus <= _CROWDED * lab.gpus)
+        if not submitted[-1]:
             continue
         last_start = max(last_start, submit)
         while free < gpus:
@@ -193,4 +195,4 @@ def _submitted(jobs: pd.DataFrame, lab: Lab) -> list[bool]:
         free, demand = free - gpus, demand + gpus
         heappush(holding, (last_start + duration, gpus))
         heappush(present, (last_start + duration, gpus))
-    return verdicts
+    return submitted

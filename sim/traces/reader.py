@@ -14,11 +14,9 @@ from sim.io.table import PARQUET, from_frame, from_parquet, plain
 from sim.model.errors import InputError, some_of
 from sim.model.trace_options import Selection, Spelling
 from sim.model.workload import Workload
-from sim.traces.assembly import as_columns, assemble
+from sim.traces.assembly import assemble
 from sim.traces.readers import READERS
 from sim.traces.records import NO_GPU, Content, Records
-
-__all__ = ["as_columns", "digest_of", "read_frame", "read_trace", "survey", "why_empty"]
 
 _HEADERS = {plain(header) for reader in READERS.values() for header in reader.HEADERS}
 _EVERYTHING = Selection()
@@ -34,30 +32,24 @@ def read_trace(
 def survey(paths: Sequence[Path], spelling: Spelling, selection: Selection) -> Workload:
     """Read files as `read_trace` does, but accept a trace in which every job was skipped."""
     with collect_warnings([]) as warnings:
-        workload = _read_files(paths, spelling, selection)
-    return replace(workload, source=replace(workload.source, warnings=tuple(warnings)))
-
-
-def _read_files(paths: Sequence[Path], spelling: Spelling, selection: Selection) -> Workload:
-    formats: list[str] = []
-    files, digests = [], []
-    for path in paths:
-        content, digest = _content(path, spelling, selection.anonymize)
-        name, records = _read(content)
-        del content  # before the next file is read
-        if formats and name != formats[0]:
-            raise InputError(
-                f"{paths[0]} is in the {formats[0]} format, but {path} in the {name} format. The "
-                "files of one trace must agree: convert each with `schedsim inspect FILE out=...`."
-            )
-        formats.append(name)
-        files.append(records)
-        digests.append(digest)
-        check_rows(sum(len(file.rows) for file in files), "The trace")
+        formats, files, digests = [], [], []
+        for path in paths:
+            name, records, digest = _read_file(path, spelling, selection.anonymize)
+            formats.append(name)
+            files.append(records)
+            digests.append(digest)
+            if name != formats[0]:
+                raise InputError(
+                    f"{paths[0]} is in the {formats[0]} format, but {path} in the {name} format. "
+                    "The files of one trace must agree: convert each with "
+                    "`schedsim inspect FILE out=...`."
+                )
+            check_rows(sum(len(file.rows) for file in files), "The trace")
     if len(set(digests)) > 1:
         digests = [hashlib.sha256(" ".join(sorted(set(digests))).encode()).hexdigest()]
     name = some_of((path.name for path in paths), 3)
-    return assemble(files, name, formats[0], digests[0], spelling, selection)
+    workload = assemble(files, name, formats[0], digests[0], spelling, selection)
+    return replace(workload, source=replace(workload.source, warnings=tuple(warnings)))
 
 
 def read_frame(
@@ -74,8 +66,8 @@ def digest_of(jobs: pd.DataFrame) -> str:
     return hashlib.sha256(pd.util.hash_pandas_object(jobs).to_numpy().tobytes()).hexdigest()
 
 
-def _content(path: Path, spelling: Spelling, anonymize: bool) -> tuple[Content, str]:
-    """Return a file's content, and the digest of its bytes."""
+def _read_file(path: Path, spelling: Spelling, anonymize: bool) -> tuple[str, Records, str]:
+    """Return a file's format, its records, and the digest of its bytes."""
     data, name = read_bytes(path), str(path)
     content = Content(name, spelling, _HEADERS | set(map(plain, spelling.columns.values())))
     if data.startswith(PARQUET):
@@ -84,7 +76,9 @@ def _content(path: Path, spelling: Spelling, anonymize: bool) -> tuple[Content, 
         content.data = without_preamble(recode(data, name, "trace.encoding", spelling.encoding))
     else:
         content.data = without_preamble(to_utf8(data, name, "trace.encoding", anonymous=anonymize))
-    return content, hashlib.sha256(data).hexdigest()
+    digest = hashlib.sha256(data).hexdigest()
+    del data  # it may be a second copy of a large file
+    return *_read(content), digest
 
 
 def _read(content: Content) -> tuple[str, Records]:
@@ -105,11 +99,10 @@ def _with_jobs(workload: Workload, name: str) -> Workload:
 
 
 def why_empty(workload: Workload) -> str:
+    """Explain why no job is left, in words that follow the trace's name."""
     skipped = workload.source.skipped
-    if any("trace." in why for why in skipped) or workload.source.format != "sacct":
-        what = "that uses a GPU" if set(skipped) == {NO_GPU} else "left to replay"
-        hint = ""
-    else:
+    what, hint = "that uses a GPU" if set(skipped) == {NO_GPU} else "left to replay", ""
+    if workload.source.format == "sacct" and not any("trace." in why for why in skipped):
         what = "that ran on a GPU"
         hint = (
             " Slurm records GPUs only if AccountingStorageTRES has gres/gpu. To replay CPUs "

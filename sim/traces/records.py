@@ -1,4 +1,4 @@
-"""What a reader is given, and what it hands back."""
+"""The input and the output of a trace format's reader."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class Content:
 
     @cached_property
     def lines(self) -> list[str]:
-        """The first few, unless it is JSON."""
+        """The first lines of the text, or none if it is JSON."""
         return [] if self.is_json else first_lines(self.data)
 
     @cached_property
@@ -61,24 +61,25 @@ class Records:
     gpus: int | None = None
     flat: bool = False
     ignored_columns: tuple[str, ...] = ()
-    odd: dict[str, pd.Series] = field(default_factory=dict)
-    assumed: list[dict[str, str]] = field(default_factory=list)
+    noted: dict[str, pd.Series] = field(default_factory=dict)
+    assumed: dict[str, str] = field(default_factory=dict)
+    """For each sentence that states an assumption, the key that changes it."""
 
     def __post_init__(self) -> None:
         self.rows["skip"] = pd.Series(index=self.rows.index, dtype=TEXT)
 
     def skip(self, rows: pd.Series, why: str) -> None:
-        """The first reason given for a row stands. `why` completes "Skipped 3 jobs ..."."""
+        """Skip rows that are not skipped yet. `why` completes "Skipped 3 jobs ..."."""
         if rows.any():
             self.rows["skip"] = self.rows.skip.mask(rows & self.rows.skip.isna(), why)
 
     def note(self, rows: pd.Series, what: str) -> None:
-        """`what` completes "The trace has 3 jobs ...", and says how they are treated."""
+        """Count unusual rows that are kept. `what` completes "The trace has 3 jobs ..."."""
         if rows.any():
-            self.odd[what] = rows.fillna(False).astype(bool)
+            self.noted[what] = rows.fillna(False).astype(bool)
 
     def assume(self, key: str, text: str) -> None:
-        self.assumed.append({"key": key, "text": text})
+        self.assumed[text] = key
 
     def ignore_all_but(self, *headers: str) -> None:
         used = {"", *map(plain, headers)}

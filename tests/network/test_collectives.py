@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim import InputError
-from sim.network import trees
-from sim.network.algorithms import ALGORITHMS, COLLECTIVES, ring_copies
+from sim.network.algorithms import ALGORITHMS, COLLECTIVES, ring_copies, tree_depth
 from sim.network.catalog import built_in
 from sim.network.collectives import Collective
 from sim.network.hardware import Spread
@@ -59,18 +58,15 @@ def test_cost_never_falls_as_bytes_grow(gpu, network, nodes, gpus, name, algorit
 
 
 @pytest.mark.parametrize("nodes", [*range(2, 70), 127, 128, 129, 300, 4096])
-def test_the_two_trees_are_complementary_and_logarithmic(nodes):
-    def depth(parents, node):
-        return 0 if parents[node] is None else 1 + depth(parents, parents[node])
+def test_tree_depth_is_that_of_nccls_tree(nodes):
+    def depth(node):
+        if node == 0:
+            return 0
+        step = node & -node
+        goes_up = node // step % 4 == 1 and node + step < nodes
+        return 1 + depth(node + step if goes_up else node - step)
 
-    first, second = trees.double_binary_tree(nodes)
-    for parents in (first, second):
-        assert parents.count(None) == 1
-        assert max(np.bincount([parent for parent in parents if parent is not None])) <= 2
-        assert max(depth(parents, node) for node in range(nodes)) == math.ceil(math.log2(nodes))
-    assert trees.depth(nodes) == math.ceil(math.log2(nodes))
-    forward_in_both = set(first) & set(second) - {None}
-    assert forward_in_both == ({0} if nodes % 2 else set())
+    assert tree_depth(nodes) == max(map(depth, range(nodes))) == math.ceil(math.log2(nodes))
 
 
 def test_at_24576_gpus_the_trees_latency_is_two_orders_of_magnitude_lower():

@@ -28,7 +28,7 @@ def test_a_share_is_a_weight_among_siblings_times_the_parents_share():
 @pytest.mark.filterwarnings("ignore:.* is not UTF-8")
 def test_names_stay_text_and_weights_stay_exact(read):
     accounts = read("007: 0.1\nno: 0.3\n2024-01-01: 1e-1".encode("utf-16")).accounts
-    assert {one.path: one.weight for one in accounts} == {
+    assert {account.path: account.weight for account in accounts} == {
         "007": Fraction(1, 10),
         "no": Fraction(3, 10),
         "2024-01-01": Fraction(1, 10),

@@ -46,8 +46,8 @@ def read(write):
 
 def outline(file):
     """Everything but the usage, in a fixed order."""
-    everyone = (one for account in file.accounts for one in (account, *account.users))
-    return sorted((replace(one, usage_gpu_s=0, users=()) for one in everyone), key=repr)
+    everyone = (entry for account in file.accounts for entry in (account, *account.users))
+    return sorted((replace(entry, usage_gpu_s=0, users=()) for entry in everyone), key=repr)
 
 
 @pytest.mark.parametrize("snapshot", ["03_ties", "06_zero_shares", "07_reshare"])
@@ -64,7 +64,7 @@ def test_every_listing_of_one_tree_agrees(snapshot):
 def test_a_dump_gives_shares_parents_and_limits(read):
     file = read(DUMP)
     lang = file.accounts["lang"]
-    assert [(one.name, one.weight, one.uses_parent) for one in lang.users] == [
+    assert [(entry.name, entry.weight, entry.uses_parent) for entry in lang.users] == [
         ("ada", 2, False),
         ("zoë", 0, True),
     ]
@@ -103,7 +103,7 @@ def test_a_table_saved_another_way_is_the_same(read, save):
 
 def test_a_user_with_an_association_for_each_partition_is_one_user(read):
     file = read(DUMP + "User - 'ada':Partition='big':Fairshare=5:GrpJobs=1\n")
-    assert [(one.weight, one.max_jobs) for one in file.accounts["robo"].users] == [(5, None)]
+    assert [(entry.weight, entry.max_jobs) for entry in file.accounts["robo"].users] == [(5, None)]
     assert "1 association for" in file.assumptions[0]
     assert "GrpJobs (1)" in file.assumptions[1]
 

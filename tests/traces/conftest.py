@@ -10,8 +10,8 @@ def load(write):
 
     def load(*files, **keys):
         paths = [
-            write(f"trace{n or ''}.dat", one) if isinstance(one, str | bytes) else one
-            for n, one in enumerate(files)
+            write(f"trace{n or ''}.dat", file) if isinstance(file, str | bytes) else file
+            for n, file in enumerate(files)
         ]
         trace = presets.preset("trace", "file") | {"file": paths} | keys
         return load_workload(trace_settings(trace), 0)

@@ -98,8 +98,8 @@ def _stay(start, end, *gpus):
 PHILLY = json.dumps(
     [
         {"jobid": job, "vc": "066e99", "user": "1e5", "submitted_time": "2017-10-17 01:00:00"}
-        | {"attempts": stays}
-        for job, stays in {
+        | {"attempts": attempts}
+        for job, attempts in {
             "twice": [_stay("01:01", "01:02", 8, 8), _stay("01:05", "02:05", 8, 8)],
             "never": [],
             "gap": [_stay(None, "01:10", 1), _stay("01:20", "01:30", 1)],

@@ -162,7 +162,7 @@ def test_which_type_a_job_is_held_to(load, choice, types):
     text = export(
         attempt(1, *times, AllocTRES=typed), attempt(2, *times, AllocTRES=typed, ReqTRES=typed)
     )
-    assert listed(load(text, gpu_type=choice), "gpu_type") == [[one] for one in types]
+    assert listed(load(text, gpu_type=choice), "gpu_type") == [[name] for name in types]
 
 
 def test_time_limits(load):

@@ -80,9 +80,9 @@ def test_an_export_agrees_with_what_was_submitted(load, version, form):
             assert 20 < job.duration < 135  # the exports were made one after another
         else:
             assert job.duration == attempts.run_s.sum()
-        stays = zip(attempts.start - first.submit, attempts.end - attempts.start, strict=True)
+        spans = zip(attempts.start - first.submit, attempts.end - attempts.start, strict=True)
         eventful = len(attempts) > 1 or first.suspended_s > 0
-        assert job.runs == (" ".join(f"{a:.0f}+{b:.0f}" for a, b in stays) if eventful else None)
+        assert job.runs == (" ".join(f"{a:.0f}+{b:.0f}" for a, b in spans) if eventful else None)
     unlisted = {"P_X_window": 0, "P_X_by_jobid": 6}.get(form, 3)
     assert sum(workload.source.skipped.values()) == unlisted
 

@@ -92,7 +92,7 @@ def test_anonymizing_keeps_the_tree(load):
         (["id,when,cores\n1,2,3"], {}, "has 'id', 'when', 'cores'. Name yours with trace.columns."),
         ([TEAMS, HELIOS], {}, "in the helios format"),
         ([TEAMS, f"{HEADER}\nz,0,1,1"], {}, "has no dates, unlike"),
-        ([f"{HEADER},runs\na,0,1,1,0+9 5+1"], {}, "line 2: runs '0+9 5+1' has stays that overlap"),
+        ([f"{HEADER},runs\na,0,1,1,0+9 5+1"], {}, "line 2: runs '0+9 5+1' has runs that overlap"),
     ],
 )
 def test_a_wrong_key_is_named(load, files, keys, message):

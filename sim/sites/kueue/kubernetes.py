@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from functools import lru_cache
 from pathlib import Path
 from typing import NoReturn
 
 import yaml
 
 from sim.io.files import read_bytes, read_text
-from sim.io.yaml_file import MAX_BYTES, YamlFile, is_null
+from sim.io.yaml_file import YamlFile, is_null
 from sim.model.errors import InputError, suggest
 
 _SUFFIXES = {".yaml", ".yml", ".json"}
@@ -21,32 +20,8 @@ _MULTIPLES = {
 }
 
 
-@lru_cache(maxsize=1)
-def _composed(text: str) -> list[yaml.Node]:
-    """A policy is built several times for each replay, and a site's export can be long."""
-    return list(yaml.compose_all(text, yaml.SafeLoader))
-
-
-class _Documents(YamlFile):
-    """Any number of documents, which is all that sets it apart."""
-
-    def __init__(self, path: Path, text: str) -> None:
-        self.path = path
-        self._entries = 0
-        if text.lstrip().startswith("{"):  # JSON may be indented with tabs, and YAML may not
-            text = text.replace("\t", " ")
-        try:
-            nodes = _composed(text)
-        except (yaml.YAMLError, RecursionError) as error:
-            mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-            place = f"{path}, line {mark.line + 1}" if mark else path
-            hint = " Indent with spaces, not tabs." if "\\t" in str(problem) else ""
-            raise InputError(f"{place}: not valid YAML: {problem}.{hint}") from error
-        self.roots = [Field(self, node, "a manifest") for node in nodes if not is_null(node)]
-
-
 class Field:
-    """A value with its name and place. An absent one is false, and has the place of its parent."""
+    """A value in a manifest. An absent one is false, and errors give its parent's line."""
 
     def __init__(self, file: YamlFile, node: yaml.Node, name: str, present: bool = True) -> None:
         self._file = file
@@ -72,14 +47,14 @@ class Field:
         return self._file.mapping(self._node, self.name) if self else {}
 
     def only(self, *known: str) -> "Field":
-        """Itself, if it has no other keys."""
+        """Refuse any key that is not `known`, and return this field."""
         for key in self._mapping():
             if key not in known:
                 self[key].stop(f"unknown key {key} in {self.name}. {suggest(key, known)}")
         return self
 
     def others(self, *known: str) -> list["Field"]:
-        """The other keys that have a value which is not empty."""
+        """Return the fields under keys that are not `known`, except empty ones."""
         return [
             self[key]
             for key, node in self._mapping().items()
@@ -93,59 +68,61 @@ class Field:
         return [Field(self._file, node, f"an item of {self.name}") for node in nodes]
 
     def text(self) -> str:
-        """Empty if absent."""
         return self._file.text(self._node, self.name) if self else ""
 
     def required(self) -> str:
         return self.text() or self.stop(f"{self.name} is missing.")
 
     def reference(self) -> str:
-        """The name of an object, which need not exist. Empty if absent."""
+        """Return the name of another object, or "" if the field is absent."""
         if not re.fullmatch(r"[\w.-]*", text := self.text(), re.ASCII):
             self.stop(f"{self.name}: {text!a} is not a name. Use letters, digits, - and dots.")
         return text
 
     def choice(self, options: Iterable[str]) -> str:
-        """The first option if absent."""
+        """Return one of `options`: the first, if the field is absent."""
         names = list(options)
         if (text := self.text() or names[0]) not in names:
             self.stop(f"{self.name}: {text} is not known. {suggest(text, names)}")
         return text
 
     def quantity(self) -> Fraction:
-        """Such as `8`, `"1k"`, `500m` or `2e3`."""
+        """Parse a Kubernetes quantity, such as `8`, `"1k"`, `500m` or `2e3`."""
         match = _QUANTITY.fullmatch(self.required())
         if not match or match[3] not in _MULTIPLES or (match[2] and match[3]):
             self.stop(f"{self.name}: {self.text()} is not a quantity like 8, 1k or 500m.")
         return Fraction(match[1] + (match[2] or "")) * _MULTIPLES[match[3]]
 
     def embedded(self) -> list["Field"]:
-        """The documents in this text, with the line numbers that they have as a block."""
+        """Parse this field's text as YAML, keeping the line numbers of the outer file."""
         above = "\n" * (self._node.start_mark.line + 1)
-        self.text()
-        return _Documents(self._file.path, above + self._node.value).roots
+        self.text()  # refuses anything but a single value
+        return _manifests(self._file.path, above + self._node.value)
+
+
+def _manifests(path: Path, text: str) -> list[Field]:
+    file = YamlFile(path, text)
+    return [Field(file, node, "a manifest") for node in file.documents]
 
 
 def objects_in(path: Path) -> Iterator[tuple[str, Field]]:
-    """Each object with its kind. A folder is read at every depth, hidden names aside."""
+    """Yield each object with its kind. A folder is read recursively, except for hidden names."""
     files = [path]
     if path.is_dir():
-        found = (one for one in path.rglob("*") if one.suffix.lower() in _SUFFIXES)
-        shown = (one for one in found if "/." not in f"/{one.relative_to(path).as_posix()}")
-        files = sorted(one for one in shown if one.is_file())
+        found = (file for file in path.rglob("*") if file.suffix.lower() in _SUFFIXES)
+        shown = (file for file in found if "/." not in f"/{file.relative_to(path).as_posix()}")
+        files = sorted(filter(Path.is_file, shown))
         if not files:
             raise InputError(f"{path} holds no .yaml, .yml or .json file.")
     for file in files:
         data = read_bytes(file)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{file} is over {MAX_BYTES // 10**6} MB, the limit for YAML.")
         if file is path or data.strip():
-            for root in _Documents(file, read_text(file, data)).roots:
+            for root in _manifests(file, read_text(file, data)):
                 yield from _unlisted(root, "Kustomization" if file.stem == "kustomization" else "")
 
 
 def _unlisted(item: Field, implied: str, depth: int = 0) -> Iterator[tuple[str, Field]]:
-    """The items of a `ClusterQueueList` need not repeat their kind."""
+    """Yield an object, or the items of a list such as `ClusterQueueList`, with their kind."""
     kind = item["kind"].text() or implied or item["kind"].required()
     if not kind.endswith("List"):
         yield kind, item

@@ -22,13 +22,13 @@ _EMBEDDED_CONFIGURATION = "controller_manager_config.yaml"
 
 
 class Manifests:
-    """Only GPU quota is read, summed over flavors. `notes` says what was left out."""
+    """A site's Kueue objects. GPU quota is summed over flavors; `notes` lists what is ignored."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.layout = Layout([], [])
         self.strategies: tuple[str, ...] | None = None
-        """Of fair sharing: empty if it is off, and None if there is no Configuration."""
+        """Fair sharing's preemption strategies: empty if it is off, None with no Configuration."""
         self._seen: dict[tuple[str, str], Field] = {}
         self._local: dict[tuple[str, str], Field] = {}
         self._flavors: dict[str, None] = {}
@@ -53,7 +53,7 @@ class Manifests:
         ]
 
     def queue_named(self, account: str) -> str | None:
-        """The ClusterQueue that an account stands for, if any.
+        """Return the ClusterQueue that an account stands for, if any.
 
         The account is a LocalQueue's `namespace/name`; or else its last part is the name of a
         ClusterQueue, of a LocalQueue or of a namespace, tried in that order.
@@ -83,31 +83,31 @@ class Manifests:
         if version not in _VERSIONS[: 3 if kind == "Cohort" else 2]:
             item["apiVersion"].stop(f"{kind} {version} is not supported. Use v1beta1 or v1beta2.")
         if kind == "Configuration":
-            self._claim(kind, "of Kueue", item)
+            self._check_unique(kind, "of Kueue", item)
             self._configuration(item, version)
             return
         item.only("apiVersion", "kind", "metadata", "spec", "status")
         name, spec = item["metadata"]["name"].required(), item["spec"]
         if kind == "LocalQueue":
             namespace = item["metadata"]["namespace"].text() or "default"
-            self._claim(kind, f"{namespace}/{name}", item)
+            self._check_unique(kind, f"{namespace}/{name}", item)
             self._local[namespace, name] = spec["clusterQueue"]
             self._note_others(kind, spec, "clusterQueue")
             return
-        self._claim(kind, name, item)
+        self._check_unique(kind, name, item)
         self._note_others(kind, spec, *_READ[kind], *_PARENT_KEYS[kind])
         if kind == "Cohort":
             self.layout.cohorts.append(self._quota(kind, name, spec))
         else:
             self.layout.queues.append((self._quota(kind, name, spec), _rules(spec)))
 
-    def _claim(self, kind: str, name: str, item: Field) -> None:
+    def _check_unique(self, kind: str, name: str, item: Field) -> None:
         if first := self._seen.get((kind, name)):
             item.stop(f"{kind} {name} appears twice. It is also in {first.where}.")
         self._seen[kind, name] = item
 
     def _note_others(self, kind: str, spec: Field, *read: str) -> None:
-        """Kueue gains fields, so an unknown one is an error only if it looks like a slip."""
+        """Kueue gains fields, so an unknown one is an error only if it looks like a typo."""
         for field in spec.others(*read):
             if get_close_matches(field.name.lower(), map(str.lower, read), cutoff=0.8):
                 field.stop(f"unknown key {field.name} in spec. {suggest(field.name, read)}")
@@ -119,10 +119,10 @@ class Manifests:
         on = bool(fair) and version != "v1beta1"
         if fair["enable"]:
             on = fair["enable"].choice(("true", "false", "True", "False")).lower() == "true"
-        listed = fair["preemptionStrategies"]
-        chosen = tuple(one.choice(STRATEGY_LISTS[0]) for one in listed.items()) or STRATEGY_LISTS[0]
+        listed, both = fair["preemptionStrategies"], STRATEGY_LISTS[0]
+        chosen = tuple(entry.choice(both) for entry in listed.items()) or both
         if chosen not in STRATEGY_LISTS:
-            listed.stop(f"list {' or '.join(STRATEGY_LISTS[0])}, or both in that order.")
+            listed.stop(f"list {' or '.join(both)}, or both in that order.")
         self.strategies = chosen if on else ()
         for key in _SETTINGS_THAT_MATTER:
             if item[key]:
@@ -162,7 +162,7 @@ class Manifests:
         return list(found.values())
 
     def _link_cohorts(self) -> None:
-        """A cohort exists as soon as something names it. None may be its own ancestor."""
+        """Add the cohorts that are only named as parents, and refuse cycles."""
         parents = {quota.name: quota.cohort for quota in self.layout.cohorts}
         for quota in [*self.layout.cohorts, *(quota for quota, _ in self.layout.queues)]:
             if quota.cohort is not None and quota.cohort not in parents:
@@ -179,7 +179,7 @@ class Manifests:
                 chain.append(above)
 
     def _index(self) -> list[dict[str, dict[str, None]]]:
-        """ClusterQueues by each kind of name that `queue_named` tries."""
+        """Index the ClusterQueues by each kind of name that `queue_named` tries."""
         queues = {quota.name: {quota.name: None} for quota, _ in self.layout.queues}
         index: list[dict[str, dict[str, None]]] = [{}, queues, {}, {}]
         for (namespace, name), target in self._local.items():
@@ -195,14 +195,13 @@ def _rules(spec: Field) -> QueueRules:
     preemption.only("withinClusterQueue", "reclaimWithinCohort", "borrowWithinCohort")
     borrowing = preemption["borrowWithinCohort"].only("policy", "maxPriorityThreshold")
     threshold = borrowing["maxPriorityThreshold"]
+    text = threshold.text()
     rules = QueueRules(
         spec["queueingStrategy"].choice(CHOICES["queueing_strategy"]),
         preemption["withinClusterQueue"].choice(CHOICES["within_cluster_queue"]),
         preemption["reclaimWithinCohort"].choice(CHOICES["reclaim_within_cohort"]),
         borrowing["policy"].choice(CHOICES["borrow_within_cohort"]),
-        keys.optional_integer(
-            f"{threshold.where}: {threshold.name}", threshold.text() or None, -(2**31)
-        ),
+        keys.optional_integer(f"{threshold.where}: {threshold.name}", text or None, -(2**31)),
     )
     if rules.contradictory:
         borrowing.stop("borrowWithinCohort needs a reclaimWithinCohort other than Never.")
@@ -217,5 +216,5 @@ def _gpus(field: Field) -> int:
 
 
 def _added_up(limits: list[int | None]) -> int | None:
-    """No limit on one flavor is none on the sum."""
+    """Sum the flavors' limits. If any flavor is unlimited, so is the sum."""
     return None if not limits or None in limits else sum(filter(None, limits))

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 
 from sim.model import keys
@@ -19,7 +20,7 @@ _ONLY_REPORTED = ("grptresraw",)
 
 
 class SlurmAccounts:
-    """Slurm's top accounts become ours. Users directly under its root share an account `root`."""
+    """The account tree of a Slurm listing. Users directly under root share an account `root`."""
 
     def __init__(self, path: Path, associations: Associations) -> None:
         self._titles = associations.titles
@@ -31,58 +32,58 @@ class SlurmAccounts:
         self._count_ignored(root, applied=("maxjobs",))
         self.accounts = Accounts(self._top_level(path, self._limit(root, "maxjobs")))
         self.default_accounts = {
-            one.name: one.line.values["defaultaccount"]
-            for one in associations.found
-            if one.is_user and "defaultaccount" in one.line.values
+            assoc.name: assoc.line.values["defaultaccount"]
+            for assoc in associations.found
+            if assoc.is_user and "defaultaccount" in assoc.line.values
         }
         self.assumptions = self._notes(billing_note)
 
     def _index(self, found: list[Association]) -> Line | None:
-        """Files each association under its parent, and returns the root's line."""
+        """Check the associations, group them by parent, and return the root's line."""
         accounts: dict[str, Association] = {}
-        for one in found:
-            if not one.name or "/" in one.name:
-                one.line.stop(f"{one.name!r} is not a valid name.")
-            if not one.is_user and accounts.setdefault(one.name, one) is not one:
-                one.line.stop(f"account {one.name} appears twice. List one cluster, once.")
-        for one in found:
-            if one.name == SLURM_ROOT and not one.is_user:
+        for assoc in found:
+            if not assoc.name or "/" in assoc.name:
+                assoc.line.stop(f"{assoc.name!r} is not a valid name.")
+            if not assoc.is_user and accounts.setdefault(assoc.name, assoc) is not assoc:
+                assoc.line.stop(f"account {assoc.name} appears twice. List one cluster, once.")
+        for assoc in found:
+            if assoc.name == SLURM_ROOT and not assoc.is_user:
                 continue
-            above = one.parent
+            above = assoc.parent
             for _ in range(MAX_DEPTH):
                 if above == SLURM_ROOT:
                     break
                 if above not in accounts:
-                    one.line.stop(f"{one.name} is under {above!r}, which the file does not list.")
+                    why = "which the file does not list."
+                    assoc.line.stop(f"{assoc.name} is under {above!r}, {why}")
                 above = accounts[above].parent
             else:
-                one.line.stop(f"{one.name} is in a loop, or more than {MAX_DEPTH} levels deep.")
-            self._below[one.parent].append(one)
+                assoc.line.stop(f"{assoc.name} is in a loop, or more than {MAX_DEPTH} levels deep.")
+            self._below[assoc.parent].append(assoc)
         return accounts[SLURM_ROOT].line if SLURM_ROOT in accounts else None
 
     def _top_level(self, path: Path, max_jobs: int | None) -> list[Account]:
         below = self._below[SLURM_ROOT]
         if not below:
             raise InputError(f"{path} lists no accounts.")
-        tops = [self._subtree(one, one.name, max_jobs) for one in below if not one.is_user]
+        tops = [self._subtree(assoc, assoc.name, max_jobs) for assoc in below if not assoc.is_user]
         if tops and not any(tree[0].weight for tree in tops):
             raise InputError(f"{path}: every top account has 0 shares. At least one needs more.")
-        self._below[SLURM_ROOT] = [one for one in below if one.is_user]
+        self._below[SLURM_ROOT] = [assoc for assoc in below if assoc.is_user]
         line = Line(path, 1, {"fairshare": "parent"})
         root, *limited = self._subtree(Association(SLURM_ROOT, "", False, line), "root", max_jobs)
         usage = sum(user.usage_gpu_s for user in (*root.users, *limited))
-        return [*(one for tree in tops for one in tree), replace(root, usage_gpu_s=usage), *limited]
+        return [*chain(*tops), replace(root, usage_gpu_s=usage), *limited]
 
     def _subtree(self, own: Association, path: str, max_jobs: int | None) -> list[Account]:
-        """The account, then all below it. `max_jobs` is the MaxJobs that its users inherit."""
+        """Return an account and its descendants. Its users inherit `max_jobs` as MaxJobs."""
         max_jobs = self._limit(own.line, "maxjobs", max_jobs)
         below = self._below[own.name]
-        trees = [
-            self._subtree(one, f"{path}/{one.name}", max_jobs) for one in below if not one.is_user
-        ]
+        accounts = (child for child in below if not child.is_user)
+        trees = [self._subtree(child, f"{path}/{child.name}", max_jobs) for child in accounts]
         taken = {tree[0].path for tree in trees}
         users = []
-        for user in self._users([one for one in below if one.is_user], path, max_jobs):
+        for user in self._users([assoc for assoc in below if assoc.is_user], path, max_jobs):
             if not user.limited:
                 users.append(user)
             elif user.path in taken:
@@ -92,19 +93,19 @@ class SlurmAccounts:
                 trees.append([replace(user, weight=Fraction(1)) if user.uses_parent else user])
         account = replace(self._account(own.line, path), users=tuple(users))
         if account.uses_parent:
-            inside = sum(one.weight for one in (*users, *(tree[0] for tree in trees)))
+            inside = sum(child.weight for child in (*users, *(tree[0] for tree in trees)))
             account = replace(account, weight=Fraction(inside or 1))
-        return [account, *(one for tree in trees for one in tree)]
+        return [account, *chain(*trees)]
 
     def _users(self, found: list[Association], path: str, max_jobs: int | None) -> list[Account]:
-        """A user who has an association for each partition gets their sum."""
+        """Return an account's users, summing the associations that one has for each partition."""
         users: dict[str, Account] = {}
-        for one in found:
-            limits = "partition" not in one.line.values
-            user = self._account(one.line, f"{path}/{one.name}", limits)
-            own_max = self._limit(one.line, "maxjobs", max_jobs) if limits else None
+        for assoc in found:
+            limits = "partition" not in assoc.line.values
+            user = self._account(assoc.line, f"{path}/{assoc.name}", limits)
+            own_max = self._limit(assoc.line, "maxjobs", max_jobs) if limits else None
             user = replace(user, is_user=True, max_jobs=_least(user.max_jobs, own_max))
-            if first := users.get(one.name):
+            if first := users.get(assoc.name):
                 self._merged += 1
                 user = replace(
                     first if first.limited else user,
@@ -112,7 +113,7 @@ class SlurmAccounts:
                     usage_gpu_s=first.usage_gpu_s + user.usage_gpu_s,
                     uses_parent=first.uses_parent and user.uses_parent,
                 )
-            users[one.name] = user
+            users[assoc.name] = user
         return list(users.values())
 
     def _account(self, line: Line, path: str, limits: bool = True) -> Account:
@@ -146,16 +147,14 @@ class SlurmAccounts:
             elif key == "grptres":
                 if text.endswith("+"):
                     line.stop(f"GrpTRES={text} is cut short. Add -P to the command.")
-                self._ignored.update(f"GrpTRES {one}" for one in options_in(text) if one != _GPU)
+                self._ignored.update(f"GrpTRES {tres}" for tres in options_in(text) if tres != _GPU)
 
     def _notes(self, billing_note: str) -> list[str]:
         notes = []
         if any(account.usage_gpu_s for account in self.accounts):
             notes.append(f"RawUsage is taken as the usage at the first submission. {billing_note}")
-        if limited := [one.path for one in self.accounts if one.is_user]:
-            notes.append(
-                f"Users with a limit of their own are shown as accounts: {some_of(limited)}."
-            )
+        if limited := some_of(account.path for account in self.accounts if account.is_user):
+            notes.append(f"Users with a limit of their own are shown as accounts: {limited}.")
         if self._merged:
             merged = counted(self._merged, "association")
             notes.append(f"{merged} for further partitions are added to the same user's first.")
@@ -166,7 +165,7 @@ class SlurmAccounts:
 
 
 def _billing_per_gpu(root: Line) -> tuple[float, str]:
-    """The billing units that one GPU stands for, and how that is known."""
+    """Estimate the billing units per GPU, and return a sentence that states the assumption."""
     for key, whose in (("grptresraw", "past"), ("tresrunmins", "running")):
         text = root.values.get(key, "")
         totals = {} if text.endswith("+") else options_in(text)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sim.model.errors import InputError
 from sim.sites.slurm.conf import Line
-from sim.sites.slurm.table import SlurmTable, split_lines
+from sim.sites.slurm.table import SlurmTable
 
 SLURM_ROOT = "root"
 
@@ -32,7 +32,7 @@ class Association(NamedTuple):
     """The account above; blank for Slurm's root."""
     is_user: bool
     line: Line
-    """Its options that have a value, with its shares under `fairshare`."""
+    """The association's options that have a value. Its shares are under `fairshare`."""
 
 
 class Associations(NamedTuple):
@@ -42,9 +42,9 @@ class Associations(NamedTuple):
 
 
 def read_associations(path: Path, text: str) -> Associations | None:
-    """None if the text is none of Slurm's listings."""
+    """Parse any of Slurm's listings. Return None if the text is something else."""
     text = unicodedata.normalize("NFC", text)
-    lines = split_lines(text)
+    lines = text.split("\n")
     if any(map(_DUMP_BEGINS.match, lines)):
         titles: dict[str, str] = {}
         return Associations(list(_from_dump(path, lines, titles)), titles)
@@ -87,7 +87,7 @@ def _from_dump(path: Path, lines: list[str], titles: dict[str, str]) -> Iterator
 
 
 def _from_table(table: SlurmTable) -> Iterator[Association]:
-    """An account's parent is in a column of its own, or is the last one indented less."""
+    """Take each account's parent from a column or, if there is none, from the indentation."""
     command = _SSHARE if "rawshares" in table.titles else _DUMP
     parent_column = next((key for key in ("parentname", "parname") if key in table.titles), None)
     above: list[tuple[int, str]] = []
@@ -104,7 +104,7 @@ def _from_table(table: SlurmTable) -> Iterator[Association]:
             yield Association(user, account, True, line)
             continue
         indent = len(row.values["account"]) - len(account)
-        above = [one for one in above if one[0] < indent]
+        above = [(depth, name) for depth, name in above if depth < indent]
         parent = cells[parent_column] if parent_column else above[-1][1] if above else ""
         if not parent and account != SLURM_ROOT:
             line.stop(f"nothing says which account {account} is under. Run `{command}`.")

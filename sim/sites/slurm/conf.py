@@ -29,10 +29,12 @@ _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 
 @dataclass(frozen=True)
 class Line:
+    """The `Key=value` pairs on one line of a Slurm file."""
+
     path: Path
     number: int
     values: Mapping[str, str]
-    """By key in lower case, in the order written."""
+    """The keys are in lower case, in the order written."""
 
     @property
     def kind(self) -> str:
@@ -47,7 +49,7 @@ class Line:
         raise InputError(f"{self.where}: {problem}")
 
     def hosts(self, key: str) -> list[str]:
-        """The names in the host list under `key`; none if the line lacks it."""
+        """Expand the host list under `key`. It is empty if the line lacks the key."""
         return expand_hosts(self.values.get(key, ""), self.where)
 
 
@@ -58,18 +60,18 @@ class SlurmConf:
         self.path = path
         self.lines: list[Line] = []
         self.settings: dict[str, Line] = {}
-        """For each key of the whole cluster, the last line that sets it."""
+        """For each cluster-wide key, the last line that sets it."""
         self._digest = hashlib.sha256()
         self._files = 0
         self._read(path, ())
         self.sha256 = self._digest.hexdigest()
 
     def get(self, key: str, default: str = "") -> str:
-        """A setting of the whole cluster."""
+        """Return a cluster-wide setting."""
         return self.settings[key].values[key] if key in self.settings else default
 
     def entries(self, kind: str) -> Iterator[Line]:
-        """The lines that begin with the key `kind`, filled in from `DEFAULT` lines above them."""
+        """Yield the lines that begin with the key `kind`, filled in from `DEFAULT` lines."""
         defaults: dict[str, str] = {}
         for line in self.lines:
             if line.kind != kind:
@@ -96,13 +98,13 @@ class SlurmConf:
                 self.settings |= dict.fromkeys(line.values, line)
 
     def _include(self, name: str, line: Line, above: tuple[Path, ...]) -> None:
-        """Files copied off a cluster keep their old paths, so a copy beside this file will do."""
+        """Read an included file, or a copy beside this one: the cluster's paths may not exist."""
         name = name.replace("%c", self.get("clustername", "%c").lower())
         folder = line.path.parent
         parts = Path(name).parts
         patterns = [name, *(str(Path(*parts[cut:])) for cut in range(1, len(parts)))]
         # Path.glob refuses absolute patterns.
-        matches = (sorted(glob.glob(one, root_dir=folder)) for one in patterns)  # noqa: PTH207
+        matches = (sorted(glob.glob(text, root_dir=folder)) for text in patterns)  # noqa: PTH207
         found = next(filter(None, matches), None)
         if found is None:
             line.stop(f"the included file {name} is missing. Copy it into {folder}.")
@@ -112,16 +114,15 @@ class SlurmConf:
             if path.resolve() in above:
                 line.stop(f"{path} includes itself.")
             if len(above) > MAX_INCLUDE_DEPTH or self._files >= MAX_FILES:
-                line.stop(
-                    f"more than {MAX_FILES:,} files, or {MAX_INCLUDE_DEPTH} levels, are included."
-                )
+                limits = f"{MAX_FILES:,} files, or {MAX_INCLUDE_DEPTH} levels"
+                line.stop(f"more than {limits}, are included.")
             self._read(path, above)
 
 
 def _statements(text: str) -> Iterator[tuple[int, str]]:
-    """Lines without their comments, joined where they end in a backslash, and where each began."""
+    """Yield numbered lines without comments, joining those that end in a backslash."""
     pieces: list[str] = []
-    for number, raw in enumerate([*re.split(r"\r\n?|\n", text), ""], 1):
+    for number, raw in enumerate([*text.split("\n"), ""], 1):
         piece = _COMMENT.sub("", raw).replace("\\#", "#").rstrip()
         pieces.append(piece.removesuffix("\\"))
         if not piece.endswith("\\"):
@@ -147,7 +148,7 @@ def options_in(text: str) -> dict[str, str]:
 
 
 def slurm_seconds(key: str, text: str) -> int:
-    """Minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S. As in Slurm, `INFINITE` turns a timer off."""
+    """Parse minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S. `INFINITE` gives 0: the timer is off."""
     if text.lower() in ("-1", "infinite", "unlimited", "none"):
         return 0
     found = _TIME.fullmatch(text)
@@ -166,7 +167,7 @@ def expand_hosts(text: str, where: str, most: int = MAX_HOSTS) -> list[str]:
     hosts: list[str] = []
     for host in _HOST.findall(text):
         parts = re.split(r"[\[\]]", host)
-        brackets = [[_range(one, shown) for one in part.split(",")] for part in parts[1::2]]
+        brackets = [[_range(item, shown) for item in part.split(",")] for part in parts[1::2]]
         count = math.prod(sum(len(numbers) for numbers, _ in ranges) for ranges in brackets)
         if len(hosts) + count > most:
             raise InputError(f"{shown} names more than {most:,} hosts.")
@@ -180,7 +181,7 @@ def expand_hosts(text: str, where: str, most: int = MAX_HOSTS) -> list[str]:
 
 
 def _range(text: str, shown: str) -> tuple[range, int]:
-    """The numbers, and the width to which they are padded."""
+    """Return the numbers in a range like `01-16`, and the width to which they are padded."""
     ends = _RANGE.fullmatch(text.strip())
     if ends is None or int(ends[2] or ends[1]) < int(ends[1]):
         raise InputError(f"{shown} has {text[:40]!r} where a number or a range like 01-16 belongs.")

@@ -19,7 +19,7 @@ def is_slurm_conf(text: str) -> bool:
 
 
 def node_groups(path: Path, topology: Path | None) -> list[dict[str, Any]]:
-    """Without `topology`, a topology.conf beside the file is used if there is one."""
+    """Group consecutive nodes that are alike. `topology` defaults to topology.conf beside it."""
     conf = SlurmConf(path)
     lines = _node_lines(conf)
     gpus = {name: _gpus(line) for name, line in lines.items()}
@@ -32,7 +32,7 @@ def node_groups(path: Path, topology: Path | None) -> list[dict[str, Any]]:
 
     def traits(name: str) -> dict[str, Any]:
         found = {"type": gpus[name][0], "rack": racks.get(name), "partitions": partitions[name]}
-        return {"gpus_per_node": gpus[name][1]} | {key: one for key, one in found.items() if one}
+        return {"gpus_per_node": gpus[name][1]} | {key: found[key] for key in found if found[key]}
 
     return [{"names": ",".join(names), **shared} for shared, names in groupby(lines, traits)]
 
@@ -50,7 +50,7 @@ def _node_lines(conf: SlurmConf) -> dict[str, Line]:
 
 
 def _gpus(line: Line) -> tuple[str, int]:
-    """From `Gres=gpu:a100:8(S:0-1),shard:64`. A node with several types is a type of its own."""
+    """Parse the GPUs of `Gres=gpu:a100:8(S:0-1),shard:64`. Mixed types give a type like `a+b`."""
     counts: Counter[str] = Counter()
     for entry in _SOCKETS.sub("", line.values.get("gres", "")).split(","):
         name, *parts = entry.strip().split(":")
@@ -85,7 +85,7 @@ def _features(line: Line) -> list[str]:
 
 
 def _racks(path: Path, nodes: dict[str, Line]) -> dict[str, str]:
-    """A rack is a leaf switch or a block: the first, for a node that several of them list."""
+    """Return each node's rack: the first leaf switch or block that lists it."""
     racks: dict[str, str] = {}
     for line in SlurmConf(path).lines:
         if line.kind in ("switchname", "blockname"):

@@ -26,7 +26,7 @@ class Qos(NamedTuple):
 class QosFile(NamedTuple):
     by_name: dict[str, Qos]
     unmodelled: dict[str, list[str]]
-    """For each column that bears on scheduling and is not read, the QOS that set it."""
+    """For each column that affects scheduling but is ignored, the QOS that have a value in it."""
 
 
 def read_qos(path: Path) -> QosFile:

@@ -5,48 +5,41 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from sim.io.table import HEADER_WITHIN, plain
 from sim.sites.slurm.conf import Line
 
-_HEADER_WITHIN = 50
 _DELIMITERS = "|\t;,"
 _RULE = re.compile(r"\s*-+( +-+)+\s*")
 
 
-def split_lines(text: str) -> list[str]:
-    return re.split(r"\r\n?|\n", text)
-
-
 class SlurmTable:
-    """Delimited or of fixed width. Columns are named in lower case, without spaces."""
+    """A delimited or fixed-width listing. Column names are in lower case, without spaces."""
 
     def __init__(self, path: Path, lines: list[str], header: int, delimiter: str | None) -> None:
-        self._path = path
-        self._lines = lines
-        self._header = header
-        self._delimiter = delimiter
+        self._path, self._lines, self._header, self._delimiter = path, lines, header, delimiter
         rule = "" if delimiter else lines[header + 1]
         self._spans = [found.span() for found in re.finditer("-+", rule)]
-        self.titles = {_plain(title): title.strip() for title in self._cells(header)}
+        self.titles = {plain(title): title.strip() for title in self._cells(header)}
         """Each column's name as the file spells it."""
 
     @classmethod
     def find(cls, path: Path, text: str, *wanted: Collection[str]) -> "SlurmTable | None":
-        """The table whose header has all the columns in one of `wanted`, if there is one."""
-        lines = split_lines(text)
-        for header, line in enumerate(lines[:_HEADER_WITHIN]):
+        """Return the table whose header has all the columns in one of `wanted`, if there is one."""
+        lines = text.split("\n")
+        for header, line in enumerate(lines[:HEADER_WITHIN]):
             if line.lstrip().startswith("#"):
                 continue
             ruled = header + 1 < len(lines) and _RULE.fullmatch(lines[header + 1])
             for delimiter in [None] if ruled else _DELIMITERS:
-                names = set(map(_plain, line.split(delimiter)))
+                names = set(map(plain, line.split(delimiter)))
                 if any(names.issuperset(columns) for columns in wanted):
                     return cls(path, lines, header, delimiter)
         return None
 
     def rows(self, command: str) -> Iterator[Line]:
-        """`command` is offered where the table is damaged."""
+        """Yield the rows. An error about a damaged row tells the user to run `command`."""
         header = self._cells(self._header)
-        names = list(map(_plain, header))
+        names = list(map(plain, header))
         for index in range(self._header + 1, len(self._lines)):
             text = self._lines[index]
             if not text.strip(f' -="{_DELIMITERS}') or text.lstrip().startswith("#"):
@@ -69,7 +62,3 @@ class SlurmTable:
             return [cell.rstrip() for cell in next(csv.reader([text], delimiter=self._delimiter))]
         except csv.Error as error:
             Line(self._path, index + 1, {}).stop(f"{error}.")
-
-
-def _plain(title: str) -> str:
-    return re.sub(r"[\W_]+", "", title.lower())

@@ -1,8 +1,8 @@
 """One module for each trace format.
 
 A reader has `HEADERS`, the columns that it looks for in a table; `recognises(content)`; and
-`read(content)`, which returns Records. Sorting, joining attempts and files, selecting and counting
-are done for it.
+`read(content)`, which returns Records. `sim.traces.assembly` then sorts, merges, selects and
+counts the jobs.
 """
 
 from collections.abc import Collection
@@ -30,4 +30,4 @@ READERS: dict[str, Reader] = {
     "helios": helios,
     "native": native,
 }
-"""In the order in which they are asked. Those that need no table come first."""
+"""The first reader that recognises a file reads it. Those that need no table come first."""

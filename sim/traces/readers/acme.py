@@ -13,16 +13,15 @@ _COLUMNS = {
     "user": "user",
     "nodes": "node_num",
 }
-_MARKS = ("gpu_time", "type", "fail_time", "stop_time", "mem_per_pod_GB", "shared_mem_per_pod")
-_UNUSED = ("cpu_num", "state", "duration", "queue", *_MARKS)
+_ONLY_ACME = ("gpu_time", "type", "fail_time", "stop_time", "mem_per_pod_GB", "shared_mem_per_pod")
+_UNUSED = ("cpu_num", "state", "duration", "queue", *_ONLY_ACME)
 HEADERS = (*_COLUMNS.values(), *_UNUSED)
 
 
 def recognises(content: Content) -> bool:
     table = content.table
-    return (
-        table.has("submit_time", "gpu_num") and not table.has("vc") and any(map(table.has, _MARKS))
-    )
+    is_like_helios = table.has("submit_time", "gpu_num")
+    return is_like_helios and not table.has("vc") and any(map(table.has, _ONLY_ACME))
 
 
 def read(content: Content) -> Records:

@@ -35,9 +35,8 @@ def read(content: Content) -> Records:
     records.assume("trace", "gpu_request is taken as the GPUs of each worker.")
     if "qos" in rows and "qos" not in content.spelling.columns:
         spot = rows.qos.str.lower().map({"hp": False, "spot": True}).astype("boolean")
-        table.refuse(
-            rows.qos.rename("job_type"), spot.isna() & rows.qos.notna(), "is not HP or Spot."
-        )
+        unknown = spot.isna() & rows.qos.notna()
+        table.refuse(rows.qos.rename("job_type"), unknown, "is not HP or Spot.")
         rows["preemptible"] = rows.get("preemptible", spot)
         rows["priority"] = rows.get("priority", (~spot).astype("Float64").astype(float))
         text = "HP jobs have priority 1 and are not preemptible. Spot jobs have priority 0."

@@ -50,16 +50,16 @@ def read(content: Content) -> Records:
 
 
 def _attempts(job: Record, where: str) -> Iterator[list[str]]:
+    """Yield a row for each attempt. Its final cell marks the last attempt, or a job with none."""
     try:
-        shared = [text(one) for one in (job["jobid"], job.get("user"), job.get("vc"))]
-        shared.append(text(job["submitted_time"]))
+        shared = [*map(text, (job["jobid"], job.get("user"), job.get("vc"), job["submitted_time"]))]
         attempts = job["attempts"] or []
         if not attempts:
             yield [*shared, "", "", "", "none"]
         for attempt in attempts:
             lists = [server["gpus"] for server in attempt.get("detail") or []]
             times = [text(attempt.get(key)) for key in ("start_time", "end_time")]
-            gpus = sum(map(list.__len__, lists))  # not of text, which has a length too
+            gpus = sum(map(list.__len__, lists))  # len() would also accept text
             yield [*shared, *times, str(gpus), "last" if attempt is attempts[-1] else ""]
     except KeyError as error:
         raise InputError(f"{where}: a Philly job needs {error}.") from error

@@ -20,7 +20,7 @@ _NAMES = {"user": 11, "account": 12, "qos": 14, "partition": 15}
 _FIELDS = {"job": 0, **_NUMBERS, **_NAMES}
 _ROW = re.compile(rf"\s*(?:-?[\d.]+\s+){{{_WIDTH - 1}}}-?[\d.]+(?:\s|$)")
 _PARTIAL = (2, 3, 4)
-"""The statuses of lines that tell one part of a job's run."""
+"""The statuses of lines that record only one part of a job's run."""
 
 
 def recognises(content: Content) -> bool:

@@ -4,7 +4,7 @@ from sim.model.errors import InputError
 from sim.traces.readers.sacct import fields, jobs, json_form, text_form
 from sim.traces.records import Content, Records
 
-HEADERS = (*fields.USED, *fields.TELLING)
+HEADERS = (*fields.USED, *fields.DISTINCTIVE)
 
 
 def recognises(content: Content) -> bool:

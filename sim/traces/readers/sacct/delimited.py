@@ -29,10 +29,12 @@ _COMMA_LISTS = {"NodeList": r"[^=]*?", "Flags": r"[A-Za-z,]*?"}
 
 
 class Splitter:
+    """Splits the lines of one export into its fields `names`, and keeps the `wanted` ones."""
+
     def __init__(self, file: str, names: Sequence[str], delimiter: str, wanted: list[int]) -> None:
         self._file, self._names, self._delimiter, self._wanted = file, names, delimiter, wanted
         self._broken = next((n for n in (*fields.MANY_LINES, "JobName") if n in names), None)
-        """The field in which a line may break."""
+        """The free-text field that may contain line breaks."""
 
     def split(self, data: bytes, skip: int) -> pd.DataFrame:
         parts = []
@@ -60,7 +62,7 @@ class Splitter:
         raise UnusableExport(f"{self._file}, line {line}: {what}")
 
     def _pattern(self, count: int, *, greedy: bool = False) -> str:
-        """Of the first `count` fields. Arrow's engine takes linear time, whatever the line."""
+        """Return a regex for the first `count` fields. Arrow matches it in linear time."""
         gap = "".join(rf"\x{{{ord(char):x}}}" for char in self._delimiter)
         other = f"[^{gap}]*" if len(self._delimiter) == 1 else r"[\w .:,/=+\[\]%()*-]*?"
         shapes = _SHAPES | dict.fromkeys(fields.FREE_TEXT, ".*" if greedy else ".*?")
@@ -71,7 +73,7 @@ class Splitter:
         return "(?s)^" + gap.join(named) + ("$" if count == len(self._names) else gap)
 
     def _match(self, numbers: pa.Array, lines: pa.Array) -> tuple[pd.DataFrame, dict[int, str]]:
-        """The cells of the lines that fit the fields' shapes; and the other lines."""
+        """Return the cells of the lines that fit the fields' shapes, and the other lines."""
         found = pc.extract_regex(lines, self._pattern(len(self._names)))
         fits, rest = found.is_valid(), found.is_null()
         left = zip(numbers.filter(rest).to_pylist(), lines.filter(rest).to_pylist(), strict=True)
@@ -93,7 +95,7 @@ class Splitter:
         return cells
 
     def _joined(self, left: dict[int, str]) -> dict[int, str]:
-        """Without blank lines, and with each broken record on the line where it begins."""
+        """Rejoin records that span several lines, and drop blank lines and comments."""
         before = self._names.index(self._broken) if self._broken else 0
         lines = pa.array(left.values(), pa.string())
         begins = pc.match_substring_regex(lines, self._pattern(before)).to_pylist()
@@ -104,9 +106,8 @@ class Splitter:
         for (number, line), is_start in zip(left.items(), begins, strict=True):
             if number - 1 not in left:
                 pieces = []
-            is_remark = not line.strip(f" \t-{self._delimiter}") or line.startswith(
-                ("#", "sacct: ")
-            )
+            is_blank = not line.strip(f" \t-{self._delimiter}")
+            is_remark = is_blank or line.startswith(("#", "sacct: "))
             is_short = line.count(self._delimiter) < len(self._names)
             if self._broken and pieces and is_short and not is_start:
                 pieces.append(line)
@@ -120,7 +121,7 @@ class Splitter:
 
 
 def _two_lists(joined: str) -> tuple[str, str]:
-    """The second list of TRES begins where a name is repeated, or either list is empty."""
+    """Split two TRES lists joined by a comma, where a name repeats or their order restarts."""
     items = joined.split(",")
     if not items[0] or not items[-1]:
         return ("", joined[1:]) if not items[0] else (joined[:-1], "")

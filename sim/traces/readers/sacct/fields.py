@@ -18,7 +18,7 @@ USED = (
     *("Elapsed", "ElapsedRaw", "Suspended", "Timelimit", "TimelimitRaw", "Restarts"),
     *("NNodes", "AllocNodes", "NCPUS", "AllocCPUS", *TIMES, *TRES),
 )
-TELLING = (
+DISTINCTIVE = (
     *("JobIDRaw", "Elapsed", "ElapsedRaw", "TimelimitRaw", "ExitCode", "NNodes", "NodeList"),
     *("NCPUS", "AllocCPUS", *TRES),
 )
@@ -26,15 +26,15 @@ TELLING = (
 MANY_LINES = ("SubmitLine", "Comment", "AdminComment", "SystemComment", "Extra")
 FREE_TEXT = (*MANY_LINES, "JobName", "WorkDir", "Constraints", "StdIn", "StdOut", "StdErr")
 """sacct does not escape the delimiter in these."""
-_SPELLED = {plain(name): name for name in (*USED, *TELLING, *FREE_TEXT, "Flags")}
+_SPELLED = {plain(name): name for name in (*USED, *DISTINCTIVE, *FREE_TEXT, "Flags")}
 
 
 class UnusableExport(InputError):  # noqa: N818
-    """Its cure is to run sacct again, so the message gets the command."""
+    """An export that must be made again. The reader adds the sacct command to the message."""
 
 
 def spelled(header: str) -> str:
-    """As sacct's manual has it, if it is a field that matters here."""
+    """Return a known field's name as sacct's manual spells it, and any other as it is."""
     return _SPELLED.get(plain(re.sub(r"%-?\d+$", "", header)), header.strip())
 
 
@@ -46,9 +46,6 @@ def are_sacct(headers: Iterable[str]) -> bool:
         return False
     if others & {"gpus", "gpunum"}:
         return bool(names.intersection(TRES))
-    has_id = bool(names & {"JobID", "JobIDRaw"})
-    return (
-        bool(names.intersection(TRES))
-        or (has_id and bool(names.intersection(TELLING)))
-        or ("JobID" in headers and "State" in headers)
-    )
+    if names & {"JobID", "JobIDRaw"} and names.intersection(DISTINCTIVE):
+        return True
+    return bool(names.intersection(TRES)) or ("JobID" in headers and "State" in headers)

@@ -1,4 +1,4 @@
-"""What sacct's fields say about each attempt of each job."""
+"""Turns sacct's fields into a record of each attempt of each job."""
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ def read(table: Table, spelling: Spelling) -> Records:
 
 
 def _field(table: Table, *names: str) -> pd.Series:
-    """The first of these that the export has, or else blanks."""
+    """Return the first of these fields that the export has, or else blanks."""
     cells = next((table.column(name) for name in names if table.has(name)), None)
     return pd.Series("", table.cells.index, TEXT, names[0]) if cells is None else cells
 
@@ -63,19 +63,14 @@ def _field(table: Table, *names: str) -> pd.Series:
 def _require(table: Table, spelling: Spelling) -> None:
     counts = fields.TRES[::-1] + (("NCPUS", "AllocCPUS") if spelling.resource == "cpu" else ())
     counts = (spelling.columns["gpus"],) if "gpus" in spelling.columns else counts
-    needs = [
-        ("JobID", "JobIDRaw"),
-        ("Submit",),
-        ("Start",),
-        ("End", "Elapsed", "ElapsedRaw"),
-        counts,
-    ]
+    timing = [("Submit",), ("Start",), ("End", "Elapsed", "ElapsedRaw")]
+    needs = [("JobID", "JobIDRaw"), *timing, counts]
     if missing := [names[0] for names in needs if not any(map(table.has, names))]:
         raise UnusableExport(f"{table.name} is sacct's output without {some_of(missing)}.")
 
 
 def _order(ids: pd.Series) -> pd.Series:
-    """Slurm takes jobs of the same second by id, and an array's tasks in order."""
+    """Return a sort key for jobs submitted in one second: by id, then by array task."""
     job = ids.str.replace(r"(?s)^(\d{1,9}).*", r"\1", regex=True)
     task = ids.str.replace(r"(?s)^\d+(?:[_+](\d{1,6}))?.*", r"0\1", regex=True)
     return parse.numbers(job, "point") * 10**6 + parse.numbers(task, "point")
@@ -84,12 +79,11 @@ def _order(ids: pd.Series) -> pd.Series:
 def _timed(table: Table, spelling: Spelling) -> Records:
     columns = [_field(table, name) for name in fields.TIMES]
     columns = [cells.mask(cells.isin(_NO_TIME), "") for cells in columns]
-    try:
-        refuse_blanks(table, columns[0])
-        undated = columns[0].str.fullmatch(r"(?:[A-Za-z]+ |\d+ [A-Za-z]+ )?\d\d:\d\d(?::\d\d)?")
-        table.refuse(columns[0], undated, "has no date, as under SLURM_TIME_FORMAT=relative.")
-    except InputError as error:
-        raise UnusableExport(str(error)) from error
+    submit = columns[0]
+    table.refuse(submit, parse.is_blank(submit), "has no value.", UnusableExport)
+    undated = submit.str.fullmatch(r"(?:[A-Za-z]+ |\d+ [A-Za-z]+ )?\d\d:\d\d(?::\d\d)?")
+    why = "has no date, as under SLURM_TIME_FORMAT=relative."
+    table.refuse(submit, undated, why, UnusableExport)
     decimal = spelling.decimal or parse.find_decimal(table, columns)
     moments, clock = times.seconds(table, columns, decimal, spelling)
     rows = pd.DataFrame(dict(zip(("submit", "eligible", "start", "end"), moments, strict=True)))
@@ -97,7 +91,7 @@ def _timed(table: Table, spelling: Spelling) -> Records:
 
 
 def _length(table: Table, spelling: Spelling, name: str, raw_unit: int) -> pd.Series:
-    """Seconds, from `[D-]HH:MM:SS` or `MM:SS`, or from the field's Raw twin."""
+    """Parse `[D-]HH:MM:SS` or `MM:SS` as seconds, or else the field's Raw form in `raw_unit`."""
     cells = _field(table, name, f"{name}Raw")
     cells = cells.mask(cells.str.lower().isin(_NO_LIMIT), "")
     cells = cells.mask(cells == "4294967295", "unlimited")
@@ -110,7 +104,7 @@ def _length(table: Table, spelling: Spelling, name: str, raw_unit: int) -> pd.Se
 
 
 def _add_runs(records: Records, state: pd.Series, spelling: Spelling) -> pd.Series:
-    """Adds how long each attempt ran. Returns which rows are attempts at all."""
+    """Add how long each attempt ran, and return which rows started at all."""
     table, rows = records.table, records.rows
     elapsed, paused = (_length(table, spelling, name, 1) for name in ("Elapsed", "Suspended"))
     rows["time_limit"] = _length(table, spelling, "Timelimit", MINUTE).replace(0, np.nan)
@@ -171,22 +165,21 @@ def _add_resources(records: Records, started: pd.Series, spelling: Spelling) -> 
 
 
 def _in_full(cells: pd.Series) -> pd.Series:
-    """sacct writes 1024 as 1K."""
+    """Write out counts such as 1K, which is sacct's spelling of 1024."""
     short = cells[cells.str.fullmatch(r"\d{1,6}(?:\.\d+)?K")]
     full = {text: str(round(float(text[:-1]) * 1024)) for text in short.unique()}
     return cells.replace(full) if full else cells
 
 
 def _handle_truncation(records: Records, state: pd.Series) -> None:
-    """--truncate moves starts and ends to the edges of the period, and does not say so."""
+    """Detect sacct --truncate, which silently moves starts and ends to the period's edges."""
     rows = records.rows
     last = (rows.end == rows.end.max()) & rows.start.notna()
     early = last & (state == "TIME") & (rows.held < rows.time_limit.clip(upper=FOREVER - 1) - 5)
     if early.any() and last.sum() > 1:
-        raise UnusableExport(
-            f"{records.table.name}, {records.table.unit} {early.idxmax()}: a job timed out before "
-            "its limit, in the export's last second. --truncate has cut the run times short."
-        )
+        what = "a job timed out before its limit, in the export's last second."
+        why = "--truncate has cut the run times short."
+        records.table.stop(early.idxmax(), f"{what} {why}", UnusableExport)
     edge = rows.start.min()
     waiting = (rows.start == edge) & (rows.eligible.fillna(rows.submit) < edge - HOUR)
     if edge % MINUTE == 0 and rows.submit[waiting].nunique() > 2:
@@ -202,10 +195,8 @@ def _handle_truncation(records: Records, state: pd.Series) -> None:
 def _state_assumptions(records: Records, steps: int) -> None:
     table, rows = records.table, records.rows
     if steps:
-        records.assume(
-            "trace",
-            f"{counted(steps, 'row')} of job steps repeat their jobs' GPUs, and are left out.",
-        )
+        text = f"{counted(steps, 'row')} of job steps repeat their jobs' GPUs, and are left out."
+        records.assume("trace", text)
     repeated = rows.job_id.duplicated(keep=False)
     restarted = parse.numbers(_field(table, "Restarts"), "point") > 0
     records.note(restarted & ~repeated, "requeued, whose earlier attempts are missing")

@@ -41,9 +41,8 @@ def recognises(content: Content) -> bool:
 def table(content: Content) -> Table:
     jobs = json_records.members(content.data, content.name, "jobs")
     rows = ((number, _row(job, f"{content.name}, entry {number}")) for number, job in jobs)
-    return Table(
-        content.name, text_cells(rows, ["JobID", *_PATHS, "ReqTRES", "AllocTRES"]), "entry"
-    )
+    cells = text_cells(rows, ["JobID", *_PATHS, "ReqTRES", "AllocTRES"])
+    return Table(content.name, cells, "entry")
 
 
 def _row(job: Record, where: str) -> list[str]:
@@ -57,7 +56,7 @@ def _row(job: Record, where: str) -> list[str]:
 
 
 def _value(value: Any, *path: str) -> str:
-    """Later versions wrap a number in `{set, infinite, number}`, and a state in a list."""
+    """Return the cell at `path`, unwrapping newer Slurm's `{set, infinite, number}` and lists."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     if isinstance(value, dict):
@@ -84,10 +83,6 @@ def _job_id(job: Record) -> str:
 
 
 def _tres(items: list[Record]) -> str:
-    return text(
-        ",".join(
-            f"{item['type']}{'/' + item['name'] if item.get('name') else ''}={item['count']}"
-            for item in items
-            if item["type"] in ("gres", "cpu", "node")
-        )
-    )
+    used = (item for item in items if item["type"] in ("gres", "cpu", "node"))
+    named = ((item["type"], item.get("name"), item["count"]) for item in used)
+    return text(",".join(f"{kind}{'/' + name if name else ''}={n}" for kind, name, n in named))

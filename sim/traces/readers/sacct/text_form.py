@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from sim.io.lines import as_cells, numbered_lines
 from sim.io.table import MAX_COLUMNS, Table, plain
-from sim.model.errors import InputError
 from sim.traces.readers.sacct import fields
 from sim.traces.readers.sacct.delimited import Splitter
 from sim.traces.readers.sacct.fields import UnusableExport
@@ -23,7 +22,7 @@ _ROW = re.compile(r"(?:billing|cpu)=\d+,\w|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\|(?:\d
 _QUOTED_TRES = re.compile(r'(?:^|[,;\t|])"(?:billing|cpu)=\d+,[^"]*"(?:[,;\t|]|$)')
 _WIDTHS = {"JobID": 12, "JobIDRaw": 12, "User": 9, "UID": 6, "ExitCode": 8, "NNodes": 8}
 _WIDTHS |= {"NodeList": 15, **dict.fromkeys(fields.TIMES, 19)}
-"""sacct's own, where they are not 10."""
+"""sacct's default field widths, where they are not 10."""
 
 
 def recognises(content: Content) -> bool:
@@ -36,7 +35,7 @@ def recognises(content: Content) -> bool:
 
 
 def _header_line(lines: Sequence[str]) -> int | None:
-    """Of several, the one that names the most fields, since a title may name a few."""
+    """Find the line that names the most fields: a title above the header may name a few."""
     counts = {}
     for number, line in enumerate(lines):
         names = _names(line)[0]
@@ -47,7 +46,7 @@ def _header_line(lines: Sequence[str]) -> int | None:
 
 
 def _names(header: str) -> tuple[list[str], str]:
-    """The fields of a header line, and the gap between its words that finds the most of them."""
+    """Split a header by the delimiter that gives the most known fields, and return both."""
     gaps = Counter(gap.strip(' "') for gap in _GAP.findall(header.strip(' "'))[:MAX_COLUMNS])
     splits = [
         ([name.strip(' "') for name in header.split(gap, MAX_COLUMNS)], gap)
@@ -59,17 +58,12 @@ def _names(header: str) -> tuple[list[str], str]:
 
 
 def _known(names: Sequence[str]) -> int:
-    return len(set(map(fields.spelled, names)).intersection((*fields.USED, *fields.TELLING)))
+    return len(set(map(fields.spelled, names)).intersection((*fields.USED, *fields.DISTINCTIVE)))
 
 
 def table(content: Content) -> Table:
-    lines, given = content.lines, content.spelling.fields
+    lines = content.lines
     at = _header_line(lines)
-    if at is None and not given:
-        raise UnusableExport(
-            f"{content.name} has no header. List its fields in order, as in "
-            "trace.fields=[JobID,User,Submit,Start,End,AllocTRES], or leave out --noheader."
-        )
     if at is None:
         return _without_header(content)
     names, delimiter = _names(lines[at])
@@ -82,14 +76,14 @@ def table(content: Content) -> Table:
 
 
 def _wanted(content: Content, names: Sequence[str]) -> list[int]:
-    """The position of each field to keep. A field that was asked for twice is kept once."""
+    """Return the position of each field to keep. A repeated field is kept once."""
     used = set(map(plain, (*fields.USED, *content.spelling.columns.values())))
     first = {plain(name): n for n, name in reversed(list(enumerate(names)))}
     return sorted(n for name, n in first.items() if name in used)
 
 
 def _table(content: Content, cells: pd.DataFrame, names: Sequence[str]) -> Table:
-    """Without blank rows, and without the header where joined files repeat it."""
+    """Build the table, without blank rows or the headers that joined files repeat."""
     if len(cells.columns):
         first = cells.iloc[:, 0].str.strip()
         unsure = cells[first.str.fullmatch(r"-*") | (first.str.lower() == cells.columns[0].lower())]
@@ -110,7 +104,11 @@ def _delimited(content: Content, names: Sequence[str], delimiter: str, skip: int
 
 
 def _without_header(content: Content) -> Table:
-    given = content.spelling.fields
+    if not (given := content.spelling.fields):
+        raise UnusableExport(
+            f"{content.name} has no header. List its fields in order, as in "
+            "trace.fields=[JobID,User,Submit,Start,End,AllocTRES], or leave out --noheader."
+        )
     names = [fields.spelled(name) for name in given]
     rows = [line for line in content.lines if line.strip()]
     gaps = ["|", "\t", ";", *re.findall(r"[^\w .:+\[\]=/-]+", rows[0])[:100]]
@@ -120,9 +118,7 @@ def _without_header(content: Content) -> Table:
     if fitting:
         exact = [gap for gap in fitting if rows[0].count(gap) <= len(names)]
         delimiter = max(exact or fitting[:1], key=len)
-        trailing = all(
-            row.endswith(delimiter) and row.count(delimiter) >= len(names) for row in rows
-        )
+        trailing = all(r.endswith(delimiter) and r.count(delimiter) >= len(names) for r in rows)
         if delimiter == "," or min(row.count(delimiter) for row in rows) < len(names) + trailing:
             return _delimited(content, names + [""] * trailing, delimiter, 0)
     widths = [
@@ -147,15 +143,12 @@ def _fixed(content: Content, names: list[str], spans: list[tuple[int, int]], ski
         columns = _cut(lines, spans, wanted)
         parts.append(as_cells(numbers, {names[n]: columns[n] for n in wanted}))
     found = _table(content, pd.concat(parts), names)
-    try:
-        _mend_cut_values(found)
-    except InputError as error:
-        raise UnusableExport(str(error)) from error
+    _mend_cut_values(found)
     return found
 
 
 def _mend_cut_values(found: Table) -> None:
-    """sacct ends a value that does not fit with `+`. Some of those can be done without."""
+    """Repair or refuse the values that sacct cut to fit their width, which end in `+`."""
     cells = found.cells
     if "Timelimit" in cells:  # limits are whole minutes
         limits = cells.Timelimit.str.replace(r"(-\d\d:\d\d):?\d?\+$", r"\1:00", regex=True)
@@ -167,11 +160,11 @@ def _mend_cut_values(found: Table) -> None:
     for name, column in cells.items():
         if name != "State":  # whose first letters are enough
             why = "is cut short by sacct's fixed width."
-            found.refuse(column, column.str.endswith("+") & matters, why)
+            found.refuse(column, column.str.endswith("+") & matters, why, UnusableExport)
 
 
 def _cut(lines: pa.Array, spans: list[tuple[int, int]], wanted: list[int]) -> dict[int, pa.Array]:
-    """sacct pads by bytes, so an accent in a job's name shifts the rest of its line."""
+    """Cut fixed-width lines into columns. sacct pads by bytes, so accents need extra care."""
     accented = pc.invert(pc.string_is_ascii(lines))
     others = [_cut_one(line, spans) for line in lines.filter(accented).to_pylist()]
     raw = pc.if_else(accented, "", lines).cast(pa.binary())
@@ -184,7 +177,7 @@ def _cut(lines: pa.Array, spans: list[tuple[int, int]], wanted: list[int]) -> di
 
 
 def _cut_one(line: str, spans: list[tuple[int, int]]) -> list[str]:
-    """By bytes or by characters, whichever puts spaces between the fields."""
+    """Cut a line by bytes or by characters, whichever finds spaces between more fields."""
     raw = line.encode()
     by_bytes = sum(raw[end : end + 1] in (b" ", b"") for _, end in spans)
     if by_bytes >= sum(line[end : end + 1] in (" ", "") for _, end in spans):

@@ -13,7 +13,7 @@ _COUNT = re.compile(r"(\d{1,9}(?:\.\d+)?)(K?)")
 
 
 def resources(table: Table, cells: pd.Series) -> pd.DataFrame:
-    """`gpu`, `cpu`, `node` and `gpu_type` for each list. An empty list gives nulls."""
+    """Parse each list into `gpu`, `cpu`, `node` and `gpu_type`. An empty list gives nulls."""
     # Memory and billing vary from job to job, and without them few distinct lists are left.
     brief = cells.str.lower().str.replace(r"(?:mem|billing|energy)=[^,=]*", "_=", regex=True)
     codes, lists = brief.factorize()
@@ -43,6 +43,6 @@ def _parse(text: str) -> tuple[float, float, float, str | None]:
 
 
 def _count(text: str) -> float:
-    """sacct writes 1024 as 1K."""
+    """Parse a count, which sacct writes as 1K if it is 1024."""
     count = _COUNT.fullmatch(text.strip().upper())
     return float(count[1]) * (1024 if count[2] else 1) if count else math.nan

@@ -1,4 +1,4 @@
-"""Makes one row of each job, from rows that repeat across files and attempts."""
+"""Merges a job's attempts, and its copies in overlapping files, into one row."""
 
 from itertools import groupby
 from operator import itemgetter
@@ -17,50 +17,49 @@ WAITING = "requeued and not started again, replayed with their run time so far"
 RESIZED = "whose attempts differ in size, replayed with the GPUs of the longest"
 RENAMED = "with the id of an earlier job, told apart by a suffix such as #2"
 
-Marks = dict[str, pd.Index]
-"""The rows to which each remark applies."""
+NotedRows = dict[str, pd.Index]
+"""For each note about unusual jobs, the rows to which it applies."""
 
 
-def one_row_each(rows: pd.DataFrame, odd: Marks, *, attempts: bool) -> pd.DataFrame:
-    """A job keeps the index of its first row, and `odd` is moved there and added to."""
+def one_row_each(rows: pd.DataFrame, notes: NotedRows, *, attempts: bool) -> pd.DataFrame:
+    """Return a row for each job, indexed by its first row. `notes` is updated to match."""
     shared = rows.job_id.duplicated(keep=False)
     jobs = rows[~shared] if shared.any() else rows
     if attempts:
         paused = jobs[(jobs.held > jobs.duration) & jobs.skip.isna()]
         offsets = (paused.start - paused.submit).clip(lower=0)
-        stays = [f"{at:.0f}+{held:.0f}" for at, held in zip(offsets, paused.held, strict=True)]
-        jobs = jobs.assign(runs=pd.Series(stays, paused.index, TEXT))
-        odd[SUSPENDED] = rows.index[rows.held > rows.duration]
+        runs = [f"{at:.0f}+{held:.0f}" for at, held in zip(offsets, paused.held, strict=True)]
+        jobs = jobs.assign(runs=pd.Series(runs, paused.index, TEXT))
+        notes[SUSPENDED] = rows.index[rows.held > rows.duration]
     if shared.any():
-        jobs = pd.concat([jobs, _merged(rows[shared], odd, attempts)]).sort_index()
-    odd[RUNNING] = jobs.index[jobs.running]
+        jobs = pd.concat([jobs, _merged(rows[shared], notes, attempts)]).sort_index()
+    notes[RUNNING] = jobs.index[jobs.running]
     return jobs
 
 
-def _merged(rows: pd.DataFrame, odd: Marks, attempts: bool) -> pd.DataFrame:
+def _merged(rows: pd.DataFrame, notes: NotedRows, attempts: bool) -> pd.DataFrame:
     rows = rows.assign(name=rows.groupby(["job_id", "cluster"], dropna=False).ngroup())
-    rows, odd[REPEATED] = _without_copies(rows, attempts)
+    rows, notes[REPEATED] = _without_copies(rows, attempts)
     rows = rows.sort_values(["name", "submit", "start"], kind="stable")
     earlier = rows.shift()
-    is_new = rows.name != earlier.name
+    is_new = (rows.name != earlier.name) | (not attempts)
     if attempts:  # Slurm reuses ids; a requeue is submitted as the attempt before it ends
         is_new |= rows.user.fillna("") != earlier.user.fillna("")
         is_new |= earlier.final.eq(True) & (rows.submit > earlier.end + DAY)
-    else:
-        is_new |= True
     rows["job"] = rows.index.to_series().where(is_new).ffill().astype("int64")
-    jobs = _joined(rows, odd) if attempts else rows
-    for what, marked in odd.items():
-        odd[what] = pd.Index(rows.job.reindex(marked).fillna(marked.to_series()), "int64").unique()
-    namesakes = jobs.sort_values("submit", kind="stable").groupby("job_id").cumcount() + 1
-    later = namesakes[namesakes > 1]
+    jobs = _joined(rows, notes) if attempts else rows
+    for what, marked in notes.items():
+        first_rows = rows.job.reindex(marked).fillna(marked.to_series())
+        notes[what] = pd.Index(first_rows, "int64").unique()
+    same_id = jobs.sort_values("submit", kind="stable").groupby("job_id").cumcount() + 1
+    later = same_id[same_id > 1]
     jobs.loc[later.index, "job_id"] += "#" + later.astype(TEXT)
-    odd[RENAMED] = later.index
+    notes[RENAMED] = later.index
     return jobs.drop(columns=["name", "job"])
 
 
 def _without_copies(rows: pd.DataFrame, attempts: bool) -> tuple[pd.DataFrame, pd.Index]:
-    """Of the copies of a row, the one from the latest export has the most to tell."""
+    """Keep the most complete copy of each row. Also return the rows that had copies."""
     rows = rows.assign(usable=rows.skip.isna(), over=~rows.running)
     rows = rows.sort_values(["usable", "over", "duration", "end"], na_position="first")
     same = ["name", "submit"]
@@ -73,8 +72,8 @@ def _without_copies(rows: pd.DataFrame, attempts: bool) -> tuple[pd.DataFrame, p
     return kept, kept.index[twice]
 
 
-def _joined(rows: pd.DataFrame, odd: Marks) -> pd.DataFrame:
-    """`rows` are in order, and `job` is the index of each job's first."""
+def _joined(rows: pd.DataFrame, notes: NotedRows) -> pd.DataFrame:
+    """Join each job's attempts. `rows` are in order, and `job` is the index of a job's first."""
     first = rows[rows.index == rows.job]
     last = rows.drop_duplicates("job", keep="last").set_index("job")
     ran = rows[rows.skip.isna()]
@@ -87,21 +86,22 @@ def _joined(rows: pd.DataFrame, odd: Marks) -> pd.DataFrame:
     jobs["start"], jobs["duration"] = by_job.start.min(), by_job.duration.sum()
     jobs["end"], jobs["running"] = last.end, last.running
     eventful = (by_job.size() > 1) | (by_job.held.sum() > jobs.duration)
-    jobs["runs"] = _stays(ran[ran.job.map(eventful).astype(bool)], first.submit)
-    odd[REQUEUED] = jobs.index[by_job.size() > 1]
-    odd[RESIZED] = jobs.index[by_job.gpus.nunique() > 1]
-    odd[WAITING] = jobs.index.intersection(last.index[last.start.isna() & last.end.isna()])
+    jobs["runs"] = _runs_column(ran[ran.job.map(eventful).astype(bool)], first.submit)
+    notes[REQUEUED] = jobs.index[by_job.size() > 1]
+    notes[RESIZED] = jobs.index[by_job.gpus.nunique() > 1]
+    notes[WAITING] = jobs.index.intersection(last.index[last.start.isna() & last.end.isna()])
     return pd.concat([jobs, never])
 
 
-def _stays(ran: pd.DataFrame, submit: pd.Series) -> pd.Series:
+def _runs_column(ran: pd.DataFrame, submit: pd.Series) -> pd.Series:
+    """Spell each job's attempts as `OFFSET+LENGTH` pairs."""
     offsets = np.round(ran.start - ran.job.map(submit)).fillna(0)
-    stays = zip(ran.job.tolist(), offsets.tolist(), ran.held.round().tolist(), strict=True)
+    spans = zip(ran.job.tolist(), offsets.tolist(), ran.held.round().tolist(), strict=True)
     runs = {}
-    for job, attempts in groupby(stays, itemgetter(0)):
+    for job, attempts in groupby(spans, itemgetter(0)):
         free, spelled = 0.0, []
         for _, offset, length in attempts:
-            offset = max(free, offset)  # a clock that was put back must not make stays overlap
+            offset = max(free, offset)  # a clock that was put back must not cause an overlap
             spelled.append(f"{offset:.0f}+{length:.0f}")
             free = offset + length
         runs[job] = " ".join(spelled)

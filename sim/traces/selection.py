@@ -1,24 +1,19 @@
-"""The user's choices about a trace: which jobs, which priorities, and whether names are shown."""
+"""Selects the jobs of a trace that the user asked for, and anonymizes their names."""
 
-import re
-from collections.abc import Mapping
 from datetime import UTC, datetime
 
 import pandas as pd
 
 from sim.io import times
 from sim.io.table import TEXT
-from sim.model.errors import InputError, some_of, suggest
+from sim.model.errors import InputError, suggest
 from sim.model.trace_options import Selection
-
-_LOW = re.compile(r"(?:^|[^a-z])(?:low|scaveng|preempt[aei]|preempt$|spot|standby|background)")
-_HIGH = re.compile(r"(?:^|[^a-z])(?:high(?![-_]?mem)|urgent|premium|express)")
 
 
 def unselected(
     jobs: pd.DataFrame, wanted: Selection, clock: times.Clock, zone: str | None
 ) -> dict[str, pd.Series]:
-    """The jobs to leave out, by reason."""
+    """Mark the jobs to leave out, by reason."""
     out = {}
     first = jobs.submit[jobs.skip.isna()].min()
     if wanted.since is not None:
@@ -49,48 +44,22 @@ def _moment(
 
 
 def _among(column: pd.Series, names: tuple[str, ...], key: str) -> pd.Series:
-    """A name takes the accounts below it too, and a job that lists several partitions."""
+    """Mark the jobs that match a name: also in a sub-account, or among several partitions."""
     present = list(column.dropna().unique())
     if not present:
         raise InputError(f"{key} cannot be used: the trace has no {column.name}s.")
     chosen = []
     for name in names:
-        found = [one for one in present if f"/{name}/" in f"/{one.replace(',', '/')}/"]
+        found = [value for value in present if f"/{name}/" in f"/{value.replace(',', '/')}/"]
         if not found:
-            raise InputError(
-                f"{key}: no job has the {column.name} {name}. {suggest(name, present)}"
-            )
+            hint = suggest(name, present)
+            raise InputError(f"{key}: no job has the {column.name} {name}. {hint}")
         chosen += found
     return column.isin(chosen)
 
 
-def qos_priorities(
-    qos: pd.Series, levels: Mapping[str, int] | None
-) -> tuple[pd.Series, str] | None:
-    """Each job's level and a sentence on them. Without `levels`, names such as `low` decide."""
-    names = sorted(qos.dropna().unique())
-    if levels is None:
-        found = {
-            name: 0 if _LOW.search(name.lower()) else 2 if _HIGH.search(name.lower()) else 1
-            for name in names
-        }
-        if len(set(found.values())) < 2:
-            return None
-        how, default = "is judged from the name of each job's QOS", 1
-    else:
-        lowered = {name.lower(): level for name, level in levels.items()}
-        if lowered and not lowered.keys() & {name.lower() for name in names}:
-            present = f"Its jobs have: {some_of(names, 20)}." if names else "It has none."
-            raise InputError(f"trace.qos_priority names no QOS of the trace. {present}")
-        found = {name: lowered.get(name.lower(), 0) for name in names}
-        how, default = "follows each job's QOS", 0
-    listed = some_of((f"{name} {level}" for name, level in found.items()), 20)
-    priorities = qos.map(found).astype(float).fillna(default)
-    return priorities, f"Priority {how}{': ' if listed else ''}{listed}."
-
-
 def anonymized(jobs: pd.DataFrame) -> pd.DataFrame:
-    """Names are numbered in order of appearance, so that no list of guesses can undo them."""
+    """Number the names in order of appearance. Unlike a hash, that cannot be reversed."""
     aliases = {
         column: {name: f"{column}{n}" for n, name in enumerate(jobs[column].dropna().unique(), 1)}
         for column in ("user", "qos", "partition")
@@ -103,9 +72,7 @@ def anonymized(jobs: pd.DataFrame) -> pd.DataFrame:
         )
         for path in jobs.account.dropna().unique()
     }
-    renamed = {
-        column: jobs[column].map(alias).astype("string") for column, alias in aliases.items()
-    }
+    renamed = {name: jobs[name].map(alias).astype("string") for name, alias in aliases.items()}
     if not jobs.job_id.str.fullmatch(r"[\d_+#]+").all():
         renamed["job_id"] = ("job" + (jobs.index.to_series() + 1).astype(TEXT)).astype("string")
     return jobs.assign(**renamed)
