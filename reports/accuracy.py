@@ -10,7 +10,6 @@ import math
 import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +18,6 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from sim.config.presets import preset
 from sim.network import catalog, fitting, training
 from sim.network.algorithms import ring_copies
 from sim.network.fitting import LARGE_BYTES, Measurement
@@ -93,7 +91,7 @@ class Case(NamedTuple):
 
 def hardware_of(row):
     given = {name: row[name] for name in HARDWARE if pd.notna(row.get(name))}
-    return hardware_from(preset("cluster", "h100") | given)
+    return hardware_from(given)
 
 
 def read_curves(data):
@@ -132,11 +130,11 @@ def read_cases(data):
 
 
 def curve_errors(curve, tables):
-    return curve.measurement.errors(replace(curve.hardware, catalog=tables))
+    return curve.measurement.errors(curve.hardware.replace(catalog=tables))
 
 
 def case_errors(case, tables):
-    hardware, gpus = replace(case.hardware, catalog=tables), case.training.gpus
+    hardware, gpus = case.hardware.replace(catalog=tables), case.training.gpus
     spread = Spread.compact([min(gpus, 8)] * max(1, gpus // 8), hardware)
     return np.array(
         [step_time(case.training, spread, hardware).time_s / case.row["step_time_s"] - 1]
@@ -240,7 +238,7 @@ def calibrated_points(curves, tables_for):
             held = [curve for curve in own if curve.measurement.nodes == nodes]
             if seen := [curve.measurement for curve in own if curve.measurement.nodes != nodes]:
                 largest = max(own, key=lambda curve: curve.measurement.nodes)
-                hardware = replace(largest.hardware, catalog=tables_for(cluster))
+                hardware = largest.hardware.replace(catalog=tables_for(cluster))
                 fitted = fitting.calibrate(seen, hardware)
                 found.append(
                     points(held, lambda curve, fitted=fitted: curve.measurement.errors(fitted))
@@ -254,7 +252,7 @@ def choices(curves, tables_for):
     for curve in curves:
         m = curve.measurement
         if m.algorithm in ("ring", "tree") and m.collective == "all_reduce":
-            predicted = m.predict(replace(curve.hardware, catalog=tables_for(curve.cluster)))
+            predicted = m.predict(curve.hardware.replace(catalog=tables_for(curve.cluster)))
             for size, *times in zip(m.sizes, m.times_us, predicted, strict=True):
                 rows.append((curve.cluster, m.nodes, m.gpus_per_node, size, m.algorithm, *times))
     where = ["cluster", "nodes", "gpus", "bytes"]

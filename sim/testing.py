@@ -10,7 +10,7 @@ import pandas as pd
 
 from sim.analysis.audit import broken_rules
 from sim.api import simulate
-from sim.config.policy_choice import PolicyChoice, cell_for
+from sim.config.policy_choice import PolicyChoice, build_policy, choose_policy
 from sim.model.errors import PolicyError, ReplayWarning
 from sim.model.units import HOUR
 from sim.policies.base import Policy
@@ -35,7 +35,8 @@ def check_policy(policy: PolicyChoice, *, traces: int = 10, seed: int = 0) -> No
     """
     if traces < 1:
         raise ValueError("traces must be at least 1")
-    built = cell_for(policy, {}).new_policy()
+    chosen = choose_policy(policy)
+    built = build_policy(chosen.label, chosen.values | chosen.changes, chosen.given)
     for number in range(traces):
         jobs = _random_jobs(np.random.default_rng([seed, number]))
         settings = _SETTINGS[number % len(_SETTINGS)]

@@ -12,7 +12,6 @@ import pytest
 
 import sim
 from sim.analysis.audit import broken_rules
-from sim.config import presets
 from sim.network.hardware import Spread, hardware_from
 
 MIN, HOUR, DAY = 60, 3600, 86_400
@@ -106,7 +105,7 @@ def pip_install(source, target):
 
 
 def hardware(**keys):
-    return hardware_from(presets.preset("cluster", "h100") | keys)
+    return hardware_from(keys)
 
 
 def nodes_of(hardware, count, gpus=None):

@@ -10,7 +10,6 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from sim.config import presets
 from sim.store.tables import SCHEMAS
 from tests.support import EXAMPLE, ROOT, code_blocks, pip_install, python, replay
 
@@ -71,18 +70,6 @@ def test_every_file_of_a_study_is_documented(schedsim, tmp_path):
         about = json.loads((tmp_path / verb / "comparison.json").read_text(encoding="utf-8"))
         names |= {*about, *about["files"]}
     assert {name for name in names if f"`{name}`" not in text_of("outputs.md")} == set()
-
-
-def test_every_key_is_documented():
-    keys = [
-        f"{group}.{key}"
-        for group in presets.GROUPS
-        for name in presets.names(group)
-        for key in presets.preset(group, name)
-    ]
-    keys += [*presets.top_level(), *(f"limits.{key}" for key in presets.top_level()["limits"])]
-    text = text_of(*(path.name for path in ROOT.glob("docs/*.md")))
-    assert {key for key in keys if f"`{key}" not in text} == set()
 
 
 @pytest.mark.parametrize("module", ["sim", "sim.figures", "sim.policies", "sim.testing"])

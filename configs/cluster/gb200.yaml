@@ -1,3 +1,2 @@
 # NVL72 racks: 18 nodes of 4 GB200 GPUs in one NVLink domain, with NDR InfiniBand between.
-defaults: [h100, _self_]
 gpu: gb200

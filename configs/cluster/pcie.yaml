@@ -1,5 +1,4 @@
 # A100 cards on PCIe 4 without NVLink, and one EDR InfiniBand port for each node.
-defaults: [h100, _self_]
 gpu: a100
 intra_link: pcie4
 nics_per_node: 1

@@ -1,2 +1,1 @@
 _target_: sim.policies.Easy
-interval: 5m

@@ -1,2 +1,1 @@
 _target_: sim.policies.Fifo
-interval: 5m

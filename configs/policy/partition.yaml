@@ -1,2 +1,1 @@
 _target_: sim.policies.Partition
-interval: 5m

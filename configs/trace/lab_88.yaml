@@ -1,4 +1,3 @@
 # The generated lab, at the size of Ai2's smallest cluster.
-defaults: [lab, _self_]
 gpus: 88
 users: 40

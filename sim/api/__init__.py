@@ -1,4 +1,4 @@
-"""The Python interface. It takes the same keys as the command line, and needs no Hydra."""
+"""The Python interface. It takes the same keys as the command line."""
 
 from sim.analysis.explain import explain
 from sim.analysis.intervals import differences

@@ -1,13 +1,13 @@
-"""The regression gate from Python."""
+"""`check` from Python."""
 
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from sim.api.keywords import read_keywords
-from sim.api.traces import FilePath, Trace, warn
-from sim.config.grid import Grid
+from sim.api.keywords import read_keywords, takes_hydra_config
+from sim.api.traces import FilePath, Trace, trace_keys, warn
+from sim.config.compose import Composer
 from sim.config.scenario_file import dotted
 from sim.experiments import checks
 from sim.experiments.runner import Execution
@@ -17,6 +17,7 @@ from sim.report import checks as wording
 from sim.report import summary
 
 
+@takes_hydra_config
 def check(
     baseline: FilePath, trace: Trace = None, *, update: bool = False, **settings: Any
 ) -> pd.DataFrame:
@@ -25,12 +26,14 @@ def check(
     A baseline is a file, so the trace must be one too, and `policy` a name or its keys.
     """
     policy = dotted({"policy": settings.pop("policy")}) if "policy" in settings else {}
-    overrides, workload = read_keywords(trace, {"workers": 1} | settings)
+    overrides, workload = read_keywords(*trace_keys(trace), {"workers": 1} | settings)
     if workload or not isinstance(policy.get("policy", ""), str):
         raise InputError("check takes a trace as a file, and a policy by its name or target.")
     overrides |= {key: [value] for key, value in policy.items()}
-    means, path = Execution(checks.cache_of(overrides)), Path(baseline).expanduser()
-    outcome = checks.check(path, overrides, Grid(), means, update=keys.flag("update", update))
+    execution, path = Execution(checks.cache_of(overrides)), Path(baseline).expanduser()
+    outcome = checks.check(
+        path, overrides, Composer(), execution, update=keys.flag("update", update)
+    )
     warn(summary.once_each(outcome.warnings))
     if out := keys.path(settings.get("out")):
         wording.write(outcome.verdicts, out)
@@ -38,7 +41,9 @@ def check(
         pd.DataFrame(outcome.verdicts)
         .drop(columns=["metric", "detail"])
         .assign(
-            passed=[one.passed for one in outcome.verdicts],
-            message=["" if one.passed else wording.sentence(one) for one in outcome.verdicts],
+            passed=[verdict.passed for verdict in outcome.verdicts],
+            message=[
+                "" if verdict.passed else wording.sentence(verdict) for verdict in outcome.verdicts
+            ],
         )
     )

@@ -1,61 +1,97 @@
-"""From Python's arguments to the keys and cells that the command line would have."""
+"""From Python's arguments to the overrides and cells that the command line would have."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from sim.api.traces import Trace, trace_keys
 from sim.config import presets
 from sim.config.cell import Cell
-from sim.config.grid import Grid
-from sim.config.policy_choice import Picked, PolicyChoice, pick
+from sim.config.compose import Composer
+from sim.config.grid import make_cells
+from sim.config.policy_choice import ChosenPolicy, PolicyChoice, choose_policy
 from sim.config.scenario_file import dotted
+from sim.config.schema import Config
 from sim.model import keys
 from sim.model.errors import InputError
+from sim.model.schema import declared
 from sim.model.workload import Workload
 
+P = ParamSpec("P")
+R = TypeVar("R")
 Policies = Sequence[PolicyChoice] | Mapping[str, PolicyChoice]
 
 
-class Request(NamedTuple):
+def takes_hydra_config(function: Callable[P, R]) -> Callable[P, R]:
+    """Let a function take OmegaConf's containers, and `f(config)` in place of `f(**config)`."""
+    names = list(inspect.signature(function).parameters)
+
+    @wraps(function)
+    def call(*args: Any, **keywords: Any) -> R:
+        args, keywords = tuple(map(_resolved, args)), _resolved(keywords)
+        if args and _is_whole_config(args[0]):
+            named = dict(zip(names[1:], args[1:], strict=False))
+            return function(**args[0] | named | keywords)  # type: ignore[call-arg]
+        return function(*args, **keywords)
+
+    return call
+
+
+def _resolved(value: Any) -> Any:
+    """Copy a DictConfig or ListConfig to plain containers. Reading one resolves its `${...}`."""
+    if type(value) in (dict, list) or type(value).__module__.startswith("omegaconf."):
+        if isinstance(value, Mapping):
+            return {key: _resolved(value[key]) for key in value}
+        return [_resolved(item) for item in value]
+    return value
+
+
+def _is_whole_config(value: object) -> bool:
+    """Tell a mapping of top-level keys from one of `trace` keys."""
+    if not isinstance(value, dict) or "file" in value:
+        return False
+    known = {*declared(Config), "policies", "grid"}
+    return any(str(key).partition(".")[0] in known for key in value)
+
+
+class Keywords(NamedTuple):
+    """The arguments of a call, as dotted overrides."""
+
     overrides: dict[str, list[Any]]
     workload: Workload | None
     """The jobs, if they came as a DataFrame."""
 
     def cells(self, varied: Mapping[str, list[Any]], *, sweep: bool = False) -> list[Cell]:
-        generated = bool(self.workload and self.workload.source.generated)
-        return Grid(generated=generated).cells(self.overrides | dict(varied), sweep=sweep)
+        composer = Composer(generated=bool(self.workload and self.workload.source.generated))
+        return make_cells(self.overrides | dict(varied), composer, sweep=sweep)
 
 
-def read_keywords(trace: Trace, settings: Mapping[str, Any]) -> Request:
-    groups = [name for name in presets.GROUPS if name not in ("trace", "policy")]
-    plain = {key: value for key, value in settings.items() if "." not in key}
-    keys.section("", plain, [*groups, *presets.top_level()])
-    group, workload = trace_keys(trace)
-    stated = trace if isinstance(trace, Mapping) else () if trace is None else ("file",)
-    values: dict[str, Any] = {"trace": {key: group[key] for key in stated}}
+def read_keywords(
+    trace: Mapping[str, Any], workload: Workload | None, settings: Mapping[str, Any]
+) -> Keywords:
+    if "policy" in settings:
+        raise InputError("compare takes policies, a list, and no policy.")
+    undotted = {key: value for key, value in settings.items() if "." not in key}
+    keys.section("", undotted, declared(Config))
+    values: dict[str, Any] = {"trace": trace}
     for key, value in settings.items():
-        if key in groups and not isinstance(value, Mapping):
+        if key in presets.GROUPS and not isinstance(value, Mapping):
             is_file = key == "accounts" or (key == "cluster" and "." in str(value))
             value = {"file" if is_file else "name": value} if value else {}
         values[key] = value
     overrides = {key: [value] for key, value in dotted(values).items()}
     if isinstance(scenarios := settings.get("scenario"), list | tuple):
         overrides["scenario"] = list(scenarios) or [None]
-    return Request(overrides, workload)
+    return Keywords(overrides, workload)
 
 
-def picks(policies: Policies) -> list[Picked]:
+def choose_policies(policies: Policies) -> list[ChosenPolicy]:
     if isinstance(policies, str) or not isinstance(policies, Sequence | Mapping) or not policies:
         raise InputError("policies must be a list of policies, or a mapping from labels to them.")
     labelled = policies.items() if isinstance(policies, Mapping) else ((None, p) for p in policies)
-    picked = [pick(policy, label) for label, policy in labelled]
-    if len({one.label for one in picked}) < len(picked):
+    chosen = [choose_policy(policy, label) for label, policy in labelled]
+    if len({policy.label for policy in chosen}) < len(chosen):
         raise InputError(
             'Two policies have the same name. Label them: {"short": ..., "long": ...}.'
         )
-    return picked
-
-
-def out_of(cell: Cell) -> Path | None:
-    return keys.path(cell.config["out"])
+    return chosen

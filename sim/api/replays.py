@@ -10,9 +10,9 @@ import pandas as pd
 
 from sim.analysis import choice
 from sim.analysis.groups import GROUPINGS
-from sim.api.keywords import Policies, Request, out_of, picks, read_keywords
-from sim.api.traces import FilePath, Trace, warn
-from sim.config.policy_choice import PolicyChoice, pick
+from sim.api.keywords import Keywords, Policies, choose_policies, read_keywords, takes_hydra_config
+from sim.api.traces import FilePath, Trace, trace_keys, warn
+from sim.config.policy_choice import PolicyChoice, choose_policy
 from sim.experiments import studies
 from sim.experiments.runner import Execution
 from sim.model import keys
@@ -23,6 +23,7 @@ from sim.store.run import Run
 from sim.store.study import Study
 
 
+@takes_hydra_config
 def simulate(trace: Trace = None, policy: PolicyChoice | None = None, **settings: Any) -> Run:
     """One replay. With `out=`, it also writes the run folder and the report.
 
@@ -30,15 +31,16 @@ def simulate(trace: Trace = None, policy: PolicyChoice | None = None, **settings
     keys. A group takes a preset's name, or a mapping of keys with an optional `name`:
     `cluster={"name": "pcie", "nodes": 16}, assume="nothing"`.
     """
-    request = read_keywords(trace, {"replicates": 1} | settings)
-    cell, *others = request.cells({} if policy is None else {"policy": [pick(policy)]})
+    keywords = read_keywords(*trace_keys(trace), {"replicates": 1} | settings)
+    cell, *others = keywords.cells({} if policy is None else {"policy": [choose_policy(policy)]})
     if others:
         raise InputError("simulate takes one scenario. Use compare.")
-    study = studies.run(cell, out_of(cell), request.workload)
+    study = studies.run(cell, cell.config.out, keywords.workload)
     warn(summary.warnings(study))
     return study.first
 
 
+@takes_hydra_config
 def compare(
     trace: Trace = None, policies: Policies | None = None, *, by: str | None = None, **settings: Any
 ) -> pd.DataFrame:
@@ -47,18 +49,19 @@ def compare(
     A mapping gives each policy its label. With `by` as `team`, `size` or `kind`, each row is split
     by those groups. It runs in this process unless `workers` says otherwise.
     """
-    for key in {"objective", "require"} & set(settings):
+    for key in filter(settings.get, ("objective", "require")):
         raise InputError(f"{key} does not apply to compare. Use sweep.")
-    request = read_keywords(trace, {"workers": 1} | settings)
-    if policies is None and len(request.overrides.get("scenario", [])) < 2:
+    keywords = read_keywords(*trace_keys(trace), {"workers": 1} | settings)
+    if policies is None and len(keywords.overrides.get("scenario", [])) < 2:
         policies = ("priority", "fair_share")
-    study = _conduct(
-        "compare", request, {} if policies is None else {"policy": picks(policies)}, by
+    study = _run_study(
+        "compare", keywords, {} if policies is None else {"policy": choose_policies(policies)}, by
     )
     warn([*summary.failures(study), *summary.warnings(study)])
     return _table(study, by)
 
 
+@takes_hydra_config
 def sweep(
     trace: Trace = None,
     grid: Mapping[str, Iterable[Any]] | None = None,
@@ -71,8 +74,8 @@ def sweep(
 
     Given `objective=`, and any limits as `require=`, the table's `attrs` hold a `recommendation`.
     """
-    request = read_keywords(trace, {"workers": 1} | settings)
-    varied: dict[str, list[Any]] = {} if policy is None else {"policy": [pick(policy)]}
+    keywords = read_keywords(*trace_keys(trace), {"workers": 1} | settings)
+    varied: dict[str, list[Any]] = {} if policy is None else {"policy": [choose_policy(policy)]}
     if not isinstance(grid, Mapping) or not grid:
         raise InputError('grid must map keys to values, like {"policy.window": ["1d", "7d"]}.')
     for key, values in grid.items():
@@ -83,9 +86,9 @@ def sweep(
         ):
             raise InputError(f"grid: {key} needs a list of values.")
         if key == "policy":
-            listed = picks(values if isinstance(values, Mapping) else listed)
+            listed = choose_policies(values if isinstance(values, Mapping) else listed)
         varied[key] = [v.item() if isinstance(v, np.generic) else v for v in listed]
-    study = _conduct("sweep", request, varied, by)
+    study = _run_study("sweep", keywords, varied, by)
     warn([*summary.failures(study), *summary.warnings(study)])
     table = _table(study, by)
     table.attrs["pareto"] = choice.pareto_front(study.results, choice.front_metrics(study))
@@ -94,13 +97,15 @@ def sweep(
     return table
 
 
-def _conduct(kind: str, request: Request, varied: dict[str, list[Any]], by: str | None) -> Study:
+def _run_study(
+    kind: str, keywords: Keywords, varied: dict[str, list[Any]], by: str | None
+) -> Study:
     if by is not None:
         keys.choice("by", by, GROUPINGS)
-    cells = request.cells(varied, sweep=kind == "sweep")
-    out = out_of(cells[0])
+    cells = keywords.cells(varied, sweep=kind == "sweep")
+    out = cells[0].config.out
     return studies.run_study(
-        kind, cells, out, request.workload, Execution(studies.cache_of(cells[0], out))
+        kind, cells, out, keywords.workload, Execution(studies.cache_of(cells[0], out))
     )
 
 

@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from sim.config import presets
+from sim.api.keywords import takes_hydra_config
+from sim.config.trace import TRACE, FileKeys
 from sim.model import keys
 from sim.model.errors import InputError, ReplayWarning
 from sim.model.trace_options import Selection
 from sim.model.workload import Source, Workload
-from sim.scenario.workloads import describe_rows, load_workload, trace_settings
+from sim.scenario.workloads import describe_rows, load_workload
 from sim.traces.reader import digest_of, read_frame
 from sim.traces.writing import native_table
 
@@ -24,6 +25,7 @@ Trace: TypeAlias = FilePath | Sequence[FilePath] | pd.DataFrame | Mapping[str, A
 _PROVENANCE = "schedsim"
 
 
+@takes_hydra_config
 def load_trace(
     trace: FilePath | Sequence[FilePath] | None = None, *, seed: int = 0, **options: Any
 ) -> pd.DataFrame:
@@ -35,8 +37,7 @@ def load_trace(
     if "load" in options:
         raise InputError("trace.load depends on the cluster, so give it to simulate or compare.")
     given = options if trace is None else {"file": trace, **options}
-    settings = trace_settings(_trace_group(given))
-    workload = load_workload(settings, keys.integer("seed", seed, 0))
+    workload = load_workload(TRACE.read("trace", given), keys.integer("seed", seed, 0))
     warn(describe_rows(workload.source))
     jobs = native_table(workload)
     source = asdict(workload.source)
@@ -47,29 +48,22 @@ def load_trace(
 
 def warn(sentences: list[str]) -> None:
     for sentence in sentences:
-        warnings.warn(sentence, ReplayWarning, stacklevel=3)
+        warnings.warn(sentence, ReplayWarning, stacklevel=4)
 
 
 def trace_keys(trace: Trace) -> tuple[dict[str, Any], Workload | None]:
-    """The `trace` group; and the jobs, if they came as a DataFrame."""
-    group = _trace_group(
-        trace if isinstance(trace, Mapping) else {} if trace is None else {"file": trace}
-    )
-    workload = None
-    if isinstance(frame := group.get("file"), pd.DataFrame):
-        group["file"] = None
-        settings = trace_settings(group)
-        workload = read_frame(frame, settings.spelling, settings.selection)
-        workload = _with_provenance(workload, frame, settings.selection)
-    return group, workload
-
-
-def _trace_group(given: Mapping[str, Any]) -> dict[str, Any]:
-    return presets.preset("trace", "file" if "file" in given else "lab") | dict(given)
+    """Return the `trace` keys that were given, and the jobs if they came as a DataFrame."""
+    given = dict(trace) if isinstance(trace, Mapping) else {} if trace is None else {"file": trace}
+    if not isinstance(frame := given.get("file"), pd.DataFrame):
+        return given, None
+    given["file"] = None
+    options = FileKeys.parse("trace", given)
+    workload = read_frame(frame, options.spelling, options.selection)
+    return given, _with_provenance(workload, frame, options.selection)
 
 
 def _with_provenance(workload: Workload, frame: pd.DataFrame, selection: Selection) -> Workload:
-    """A table from `load_trace` remembers its file; once edited, only its name and dates."""
+    """Restore the source that `load_trace` stored in a table: if edited, its name and dates."""
     if _PROVENANCE not in frame.attrs:
         return workload
     stored = frame.attrs[_PROVENANCE]

@@ -1,1 +1,1 @@
-"""The `schedsim` command: one thin file for each verb. Hydra is used here and nowhere else."""
+"""The `schedsim` command: one thin file for each verb. Only this package imports Hydra."""

@@ -7,21 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import QuotedString
 from hydra.errors import HydraException
 
+from sim.config.paths import form_of
 from sim.model.errors import InputError
+from sim.model.schema import Form
 
-SHOW_KEYS = "--keys"
 _OVERRIDE = re.compile(r"\+{0,2}([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
-_LITERAL_KEYS = ("out", "plot", "trace.file", "trace.since", "trace.before", "accounts.unknown")
-"""Paths and names, which Hydra's grammar would reject or read as numbers."""
-_INPUT_KEYS = (
-    *("cluster.file", "cluster.topology", "accounts.file", "assume.maintenance"),
-    *("policy.slurm_conf", "policy.qos_file", "policy.manifests"),
-)
-"""Likewise, but commas may list several files to compare."""
-_NAME_LISTS = ("trace.fields", "trace.accounts", "trace.partitions")
-"""Each takes one list of names, with or without brackets. `007` stays text."""
 _ITEM = re.compile(r"""(?:"[^"]*"|'[^']*'|[^,])+""")
 
 
@@ -36,9 +29,8 @@ def parse_arguments(args: Sequence[str]) -> Arguments:
     for arg in args:
         match = _OVERRIDE.fullmatch(arg)
         if match and not _is_file(arg):
-            arguments.overrides[match[1]] = _values(
-                match[1], match[2]
-            )  # as in Hydra, the last wins
+            key, text = match.groups()
+            arguments.overrides[key] = _values(key, text)  # as in Hydra, the last wins
         elif arg.startswith("-") and not _is_file(arg):
             raise InputError(f"There is no option {arg}. Settings are written key=value.")
         else:
@@ -47,8 +39,10 @@ def parse_arguments(args: Sequence[str]) -> Arguments:
 
 
 def replay_overrides(args: Sequence[str]) -> dict[str, list[Any]]:
-    """For `run`, `compare` and `inspect`, where the paths are the files of the trace."""
-    paths, overrides = parse_arguments([arg for arg in args if arg != SHOW_KEYS])
+    """Read the arguments of a command that replays. Its paths are the files of the trace."""
+    paths, overrides = parse_arguments(args)
+    if len(overrides.get("require", [])) > 1:  # its commas list limits; they do not vary it
+        overrides["require"] = [overrides["require"]]
     for given in overrides.get("trace.file", []):
         paths += given if isinstance(given, list) else [given]
     if len(paths) > 1:
@@ -62,7 +56,7 @@ def replay_overrides(args: Sequence[str]) -> dict[str, list[Any]]:
 
 
 def one_value_each(verb: str, args: Sequence[str], instead: str) -> dict[str, list[Any]]:
-    """The overrides of a command that has one cell. `instead` says how to have several."""
+    """Read the overrides of a command that has one cell. `instead` says how to have several."""
     overrides = replay_overrides(args)
     for key, values in overrides.items():
         if key in ("objective", "require"):
@@ -80,29 +74,29 @@ def _is_file(text: str) -> bool:
 
 
 def _values(key: str, text: str) -> list[Any]:
+    """Read a key's values. Paths and names bypass Hydra's grammar, which would mangle them."""
     if not text:
         raise InputError(f"{key}= has no value.")
+    form = Form.TEXT if key == "plot" else form_of(key)
     is_list = text.startswith("[") and text.endswith("]") and not _is_file(text)
-    if (key in _NAME_LISTS and text != "null") or (key == "trace.file" and is_list):
+    if (form is Form.NAMES and text != "null") or (form is Form.FILES and is_list):
         items = _ITEM.findall(text[1:-1] if is_list else text)
         return [[_unquoted(item.strip()) for item in items]]
-    if key in _LITERAL_KEYS or key.startswith("trace.columns."):
-        return [_literal(text)]
-    if key == "cache" and text.lower() not in ("true", "false"):
+    is_flag = key == "cache" and text.lower() in ("true", "false")
+    if form in (Form.TEXT, Form.FILES) and not is_flag:
         return [_literal(text)]
     parts = _ITEM.findall(text)
     if _names_a_file(text):
         return [text]
-    if key in _INPUT_KEYS:
+    if form is Form.FILE:
         several = not _exists(text) and any(_exists(_unquoted(part.strip())) for part in parts)
         return [_literal(part.strip()) for part in parts] if several else [_literal(text)]
     if any(map(_names_a_file, parts)) and not is_list:
         return [_literal(part.strip()) for part in parts]
     try:
         override = OverridesParser.create().parse_override(f"{key}={text}")
-        return (
-            list(override.sweep_iterator()) if override.is_sweep_override() else [override.value()]
-        )
+        values = override.sweep_iterator() if override.is_sweep_override() else [override.value()]
+        return list(map(_without_quotes, values))
     except (HydraException, AssertionError):
         if text.startswith(("[", "{")):
             raise InputError(
@@ -111,12 +105,20 @@ def _values(key: str, text: str) -> list[Any]:
         return [_unquoted(part.strip()) for part in text.split(",")]
 
 
+def _without_quotes(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_without_quotes, value))
+    if isinstance(value, dict):
+        return {key: _without_quotes(item) for key, item in value.items()}
+    return value.text if isinstance(value, QuotedString) else value
+
+
 def _exists(text: str) -> bool:
     return os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111, as Path's may raise
 
 
 def _names_a_file(text: str) -> bool:
-    """For any key, such as a plug-in's: `FILE.EXT` or `FILE.py:Name`, if it is there."""
+    """Tell whether the text is `FILE.EXT` or `FILE.py:Name`, and that file exists."""
     found = re.fullmatch(r"(.+\.[A-Za-z]\w*)(?::[\w.]+)?", text)
     return bool(found and _exists(found[1]))
 

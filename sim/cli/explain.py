@@ -2,6 +2,14 @@
 
 from sim.analysis.explain import explain
 from sim.model.errors import InputError
+from sim.model.schema import TEXT, Key
+
+KEYS = {
+    "In place of JOB_ID, where a job and an account have the same name": {
+        "job": Key(TEXT, "The job to explain."),
+        "account": Key(TEXT, "The account to explain."),
+    }
+}
 
 
 def main(args: list[str]) -> None:

@@ -18,14 +18,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from hydra import compose, initialize
-from hydra._internal.callbacks import Callbacks  # which a HydraContext cannot do without
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
 from hydra.types import HydraContext
+from hydra.utils import instantiate
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
@@ -36,26 +37,26 @@ from sim.model.errors import InputError, PolicyError
 
 _MOST_JOBS = 1000
 """The most that Slurm's default MaxArraySize allows."""
-_BEAT_S = 1.0
-_SILENT_S = 10 * _BEAT_S
-"""A job that gives no sign of life for this long has died."""
+_HEARTBEAT_S = 1.0
+_SILENT_S = 10 * _HEARTBEAT_S
+"""A job that writes no heartbeat for this long has died."""
 
 
 def split(args: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Ours, and Hydra's own."""
+    """Separate our arguments from the `hydra/...` and `hydra.` overrides."""
     theirs = [arg for arg in args if re.match(r"\+{0,2}hydra[./][\w./@-]*=", arg)]
     return [arg for arg in args if arg not in theirs], theirs
 
 
 @contextmanager
-def launching(overrides: list[str], means: Execution, out: Path) -> Iterator[None]:
-    """Gives `means` the launcher that the overrides name, if they name one."""
+def launching(overrides: list[str], execution: Execution, out: Path) -> Iterator[None]:
+    """Give `execution` the launcher that the overrides name, if they name one."""
     if not overrides:
         yield
         return
     folder = out.resolve() / f".launch-{uuid.uuid4().hex[:8]}"
     launcher = _Launcher(overrides, folder)
-    means.launch, means.shared = launcher, folder
+    execution.launch, execution.shared = launcher, folder
     try:
         yield
     finally:
@@ -83,10 +84,25 @@ class _Job:
         os.chdir(self.working_folder)
         sys.path += [place for place in self.search_path if place not in sys.path]
         for path in self.batches[config.batch]:
-            with _beating(path.with_suffix(".progress")) as progress:
+            with _heartbeat(path.with_suffix(".progress")) as progress:
                 outcome = pickle.loads(path.read_bytes())(progress)
                 path.with_suffix(".partial").write_bytes(pickle.dumps(outcome))
                 path.with_suffix(".partial").replace(path.with_suffix(".outcome"))
+
+
+@dataclass(frozen=True)
+class _Callbacks:
+    """Calls the user's `hydra.callbacks` around each job. Hydra's own class for this is private."""
+
+    callbacks: list[Any]
+
+    def on_job_start(self, **arguments: Any) -> None:
+        for callback in self.callbacks:
+            callback.on_job_start(**arguments)
+
+    def on_job_end(self, **arguments: Any) -> None:
+        for callback in reversed(self.callbacks):
+            callback.on_job_end(**arguments)
 
 
 @contextmanager
@@ -108,14 +124,17 @@ def _every(seconds: float, action: Callable[[], object]) -> Iterator[None]:
 
 
 @contextmanager
-def _beating(path: Path) -> Iterator[Progress]:
+def _heartbeat(path: Path) -> Iterator[Progress]:
+    """Write a task's progress to a file, with a counter that shows that the job is alive."""
     share, beats = [0.0], itertools.count()
     path.write_text("0")
-    with _every(_BEAT_S, lambda: path.write_text(f"{share[0]} {next(beats)}")):
+    with _every(_HEARTBEAT_S, lambda: path.write_text(f"{share[0]} {next(beats)}")):
         yield partial(share.__setitem__, 0)
 
 
 class _Launcher:
+    """Runs tasks through Hydra's launcher, and relaunches those that a dead job never began."""
+
     def __init__(self, overrides: list[str], folder: Path) -> None:
         self._folder, self._numbers = folder, itertools.count()
         place = QuotedString(str(folder).replace("${", "\\${"), Quote.single).with_quotes()
@@ -142,17 +161,17 @@ class _Launcher:
     def __call__(
         self, tasks: Sequence[workers.Work], jobs: int | None, progress: Progress
     ) -> list[Exception | None]:
-        """A local launcher starts all its jobs at once, so it gets one for each core."""
+        """Run the tasks. A local launcher starts all its jobs at once, so it gets one per core."""
         jobs = jobs or (_MOST_JOBS if self._on_a_cluster else workers.cores())
         paths = [self._folder / f"task-{next(self._numbers)}.pickle" for _ in tasks]
         for path, task in zip(paths, tasks, strict=True):
             path.write_bytes(pickle.dumps(task))
         ended_well, self.ended_well = self.ended_well, False
-        with _every(_BEAT_S, lambda: progress(sum(map(_share, paths)) / len(paths))):
+        with _every(_HEARTBEAT_S, lambda: progress(sum(map(_share, paths)) / len(paths))):
             left, problem = paths, ""
             while left and (problem := self._launch(left, jobs)):
                 ended_well = False
-                _outwait(left)
+                _wait_for_survivors(left)
                 unbegun = [path for path in left if not path.with_suffix(".progress").exists()]
                 if len(unbegun) == len(paths):
                     raise InputError(f"Hydra's launcher failed: {problem}")
@@ -161,11 +180,12 @@ class _Launcher:
         return [_outcome(path) for path in paths]
 
     def _launch(self, paths: list[Path], jobs: int) -> str:
-        """Returns what went wrong, if anything did."""
+        """Run the tasks in this many jobs. Return what went wrong, or an empty string."""
         batches = [paths[first::jobs] for first in range(min(jobs, len(paths)))]
         with initialize(version_base="1.3"):
             config = self._config()
-            context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config))
+            callbacks: Any = _Callbacks(list(map(instantiate, config.hydra.callbacks.values())))
+            context = HydraContext(GlobalHydra.instance().config_loader(), callbacks)
             job = _Job(batches, Path.cwd(), list(sys.path))
             try:
                 launcher = Plugins.instance().instantiate_launcher(context, job, config)
@@ -176,7 +196,7 @@ class _Launcher:
         return ""
 
 
-def _sign(path: Path) -> str:
+def _last_heartbeat(path: Path) -> str:
     try:
         return path.with_suffix(".progress").read_text()
     except OSError:
@@ -184,14 +204,18 @@ def _sign(path: Path) -> str:
 
 
 def _share(path: Path) -> float:
-    return 1 if path.with_suffix(".outcome").exists() else float(_sign(path).partition(" ")[0] or 0)
+    return (
+        1
+        if path.with_suffix(".outcome").exists()
+        else float(_last_heartbeat(path).partition(" ")[0] or 0)
+    )
 
 
-def _outwait(paths: list[Path]) -> None:
-    """A launcher gives up at the first job that died, while others may still be at work."""
+def _wait_for_survivors(paths: list[Path]) -> None:
+    """Wait until no job is alive. A launcher returns when one dies, while others still work."""
     before: list[str] = []
-    while any(signs := list(map(_sign, paths))) and signs != before:
-        before = signs
+    while any(beats := list(map(_last_heartbeat, paths))) and beats != before:
+        before = beats
         time.sleep(_SILENT_S)
 
 

@@ -15,34 +15,30 @@ from sim.model.errors import InputError, PolicyError, suggest
 from sim.model.text import printable
 from sim.version import __version__
 
-VERBS = (
-    "run",
-    "compare",
-    "sweep",
-    "check",
-    "inspect",
-    "explain",
-    "validate",
-    "report",
-    "collective",
-    "steptime",
-    "calibrate",
-)
-USAGE = """\
+VERBS = {
+    "run": ("[TRACE] [key=value ...]", "one replay"),
+    "compare": (
+        "[TRACE] policy=A,B [key=value ...]",
+        "the same jobs under each; A is the baseline",
+    ),
+    "sweep": ("[TRACE] KEY=A,B KEY=C,D [...]", "a grid of settings, and the best of them"),
+    "check": ("BASELINE.yaml [update=true]", "fail if a metric has become worse"),
+    "inspect": ("TRACE [out=FILE.csv]", "what was read, skipped and assumed"),
+    "explain": ("RUN_DIR JOB_ID", "why a job, or an account's jobs, waited"),
+    "validate": ("TRACE [policy=NAME]", "simulated against recorded waits"),
+    "report": ("DIR [figures=true]", "rebuild a report from stored tables"),
+    "collective": ("[TABLE.csv] [key=value ...]", "time a collective: nodes=4 bytes=1GiB"),
+    "steptime": ("[TABLE.csv] [key=value ...]", "time a step: model=llama3_70b gpus=64"),
+    "calibrate": ("LOG ... [out=FILE.yaml]", "fit a cluster's links to nccl-tests logs"),
+}
+_REPLAYING = ("run", "compare", "sweep", "check", "inspect", "validate")
+_USAGES = {verb: f"  {f'schedsim {verb} {args}':<54}{does}" for verb, (args, does) in VERBS.items()}
+_USAGE_LINES = "\n".join(_USAGES.values())
+USAGE = f"""\
 schedsim replays GPU job traces through cluster schedulers.
 
 Usage:
-  schedsim run [TRACE] [key=value ...]                  one replay
-  schedsim compare [TRACE] policy=A,B [key=value ...]   the same jobs under each; A is the baseline
-  schedsim sweep [TRACE] KEY=A,B KEY=C,D [...]          a grid of settings, and the best of them
-  schedsim check BASELINE.yaml [update=true]            fail if a metric has become worse
-  schedsim inspect TRACE [out=FILE.csv]                 what was read, skipped and assumed
-  schedsim explain RUN_DIR JOB_ID                       why a job, or an account's jobs, waited
-  schedsim validate TRACE [policy=NAME]                 simulated against recorded waits
-  schedsim report DIR [figures=true]                    rebuild a report from stored tables
-  schedsim collective [TABLE.csv] [key=value ...]       time a collective: nodes=4 bytes=1GiB
-  schedsim steptime [TABLE.csv] [key=value ...]         time a step: model=llama3_70b gpus=64
-  schedsim calibrate LOG ... [out=FILE.yaml]            fit a cluster's links to nccl-tests logs
+{_USAGE_LINES}
 
 With no trace, a generated lab of 1,024 GPUs runs. Common keys:
   policy=NAME          fifo, easy, partition, priority, fair_share, fair_tree, kueue, FILE.py:Name
@@ -53,7 +49,7 @@ With no trace, a generated lab of 1,024 GPUs runs. Common keys:
   replicates=5         compare shaken copies of the trace, for 95% intervals
   out=DIR              where results go
 
-Add --keys to a run or compare command to list every key and its value."""
+schedsim VERB --help lists that command's keys. Add --keys to a command to see their values."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -61,7 +57,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args[:1] == ["--version"]:
         print(f"schedsim {__version__}")
         return 0
-    if not args or args[0] == "help" or {"-h", "--help"} & set(args):
+    if args[:1] == ["help"]:
+        args = [*args[1:], "--help"]
+    wants_help = bool({"-h", "--help"} & set(args))
+    if not args or (wants_help and args[0] not in VERBS):
         print(USAGE, file=sys.stdout if args else sys.stderr)
         return 0 if args else 2
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -70,6 +69,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if args[0] not in VERBS:
             raise InputError(f"There is no command {args[0]}. {suggest(args[0], VERBS)}")
+        if wants_help:
+            return _help(args[0])
         if (here := str(Path.cwd())) not in sys.path:
             sys.path.append(here)  # for plug-ins, as `python -m sim` has it
         with collect_warnings([]) as unclaimed:  # about files that belong to no result
@@ -89,14 +90,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _help(verb: str) -> int:
+    from sim.cli.help import describe, describe_replay  # slow to import, as the schema is
+
+    own = getattr(import_module(f"sim.cli.{verb}"), "KEYS", {})
+    print(f"Usage:\n{_USAGES[verb]}\n\nEach key is shown with its default, and [what it takes].")
+    print("\n".join(describe_replay(verb, own) if verb in _REPLAYING else describe(own)))
+    return 0
+
+
 def _load(verb: str, *, own_process: bool) -> ModuleType:
-    """A process of our own is spared the work that is of no use to a command."""
+    """Import a verb. In a process of our own, also tune threads and garbage collection."""
     if own_process:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would spin
         gc.set_threshold(1_000_000)
     module = import_module(f"sim.cli.{verb}")
     if own_process:
-        gc.freeze()  # what imports make is never garbage, so it need not be searched
+        gc.freeze()  # imported objects are never garbage, so the collector can skip them
         gc.set_threshold(100_000)
     return module
 

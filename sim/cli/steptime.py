@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from sim.cli import cases
 from sim.model.errors import InputError
+from sim.model.schema import declared
 from sim.model.units import counted, human_micros
 from sim.network import predictions
 from sim.network.training import memory_problem
@@ -19,14 +20,20 @@ _PARTS = {
     "contention_s": "compute lost to hidden traffic",
 }
 
+KEYS = {
+    "The model and its layout": declared(predictions.StepKeys),
+    **cases.OUTPUT_SECTION,
+    **cases.CLUSTER_SECTION,
+}
+
 
 def main(args: list[str]) -> None:
-    request = cases.read_request(args, predictions.STEP_KEYS)
-    if request.paths:
-        cases.answer_table(request, predictions.STEP_KEYS, predictions.step_s, "predicted_s")
+    query = cases.read_query(args, predictions.STEP_KEYS)
+    if query.paths:
+        cases.answer_table(query, predictions.STEP_KEYS, predictions.step_s, "predicted_s")
         return
-    cases.refuse_out(request)
-    case = predictions.StepCase.of(request.case, request.cluster)
+    cases.refuse_out(query)
+    case = predictions.StepCase.of(query.case, query.cluster)
     layout, hardware = case.training, case.hardware
     if problem := memory_problem(layout, hardware):
         raise InputError(f"The model does not fit in memory. {problem}")
@@ -52,8 +59,8 @@ def main(args: list[str]) -> None:
             ("Model state per GPU", f"{layout.state_gb:,.1f} of {hardware.spec['memory_gb']:g} GB"),
         ]
     )
-    if request.plot:
+    if query.plot:
         from sim.report.figures import curves  # matplotlib is slow to import
 
-        curves.scaling(case.scaling(), layout.gpus, f"{what}: {hardware}", request.plot)
-        print(f"\nPlot: {request.plot}")
+        curves.scaling(case.scaling(), layout.gpus, f"{what}: {hardware}", query.plot)
+        print(f"\nPlot: {query.plot}")

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from sim.cli import launcher, terminal
-from sim.cli.arguments import SHOW_KEYS, replay_overrides
-from sim.cli.configure import cells_for
+from sim.cli.arguments import replay_overrides
+from sim.cli.options import split_options
 from sim.config.cell import Progress
 from sim.experiments import studies
 from sim.experiments.runner import Execution
@@ -15,10 +15,9 @@ from sim.store.study import Study
 
 def main(verb: str, args: list[str]) -> int:
     args, for_hydra = launcher.split(args)
+    options, args = split_options(args)
     overrides = replay_overrides(args)
-    cells = cells_for(overrides, sweep=verb == "sweep")
-    if SHOW_KEYS in args:
-        terminal.show_keys(cells)
+    if not (cells := options.cells(overrides, sweep=verb == "sweep")):
         return 0
     if len(cells) < 2 and verb == "compare":
         raise InputError(
@@ -29,13 +28,13 @@ def main(verb: str, args: list[str]) -> int:
 
     def work(out: Path, progress: Progress) -> Study:
         # Without out=, each command has a new folder, so the cache is beside them all.
-        home = out if cells[0].config["out"] else terminal.DEFAULT_HOME
-        means = Execution(studies.cache_of(cells[0], home), progress)
-        with launcher.launching(for_hydra, means, out):
-            study = studies.run_study(verb, cells, out, None, means)
-        if means.reused:
-            done = f"Reused {counted(means.reused, 'finished replay')}, and ran {means.replayed:,}."
-            terminal.tell("", [done])
+        home = out if cells[0].config.out else terminal.DEFAULT_HOME
+        execution = Execution(studies.cache_of(cells[0], home), progress)
+        with launcher.launching(for_hydra, execution, out):
+            study = studies.run_study(verb, cells, out, None, execution)
+        if execution.reused:
+            reused = counted(execution.reused, "finished replay")
+            terminal.tell("", [f"Reused {reused}, and ran {execution.replayed:,}."])
         return study
 
     return terminal.carry_out(verb, cells[0], work)

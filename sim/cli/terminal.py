@@ -2,13 +2,12 @@
 
 import secrets
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
-import yaml
 from rich import box
 from rich.console import Console
 from rich.progress import Progress as ProgressBar
@@ -26,13 +25,8 @@ _MAJOR_ASSUMPTIONS = ("cluster.nodes", "accounts.file", "accounts.unknown", "pol
 _MOST_ROWS = 30
 
 
-def show_keys(cells: Sequence[Cell]) -> None:
-    configs = (cell.plain_config() for cell in cells)
-    print(yaml.safe_dump_all(configs, sort_keys=False, allow_unicode=True), end="")
-
-
 def folder_for(verb: str, given: object) -> Path:
-    """The random part keeps apart commands that start in the same second."""
+    """Choose the output folder. A new one ends in random digits, to be unique."""
     if given:
         return Path(str(given)).expanduser()
     return DEFAULT_HOME / f"{datetime.now():%Y-%m-%d-%H%M%S}-{verb}-{secrets.token_hex(2)}"
@@ -52,8 +46,8 @@ def carry_out(
     work: Callable[[Path, Progress], Study],
     summarise: Callable[[Study], None] | None = None,
 ) -> int:
-    """The status is 2 if a cell failed, though the others' results are written."""
-    out = folder_for(verb, first.config["out"])
+    """Do a command's work and print its summary. Returns 2 if any cell failed, else 0."""
+    out = folder_for(verb, first.config.out)
     replacing = bool(own_files(out))
     with progress_bar() as progress:
         study = work(out, progress)
@@ -64,9 +58,9 @@ def carry_out(
     tell("warning: ", summary.warnings(study))
     tell("error: ", summary.failures(study))
     print(f"Results: {out}{' (replacing the earlier ones)' if replacing else ''}")
-    if first.config["report"]:
+    if first.config.report:
         print(f"Report:  {out / REPORT_FILE}")
-    if first.config["figures"]:
+    if first.config.figures:
         print(f"Figures: {out / FIGURES_FILE.parent}")
     return 2 if study.failures else 0
 
@@ -77,7 +71,7 @@ def tell(prefix: str, sentences: Iterable[str]) -> None:
 
 
 def show(*parts: str | pd.DataFrame) -> None:
-    """Sentences, and tables of text."""
+    """Print sentences, and tables of text."""
     console = Console(highlight=False, markup=False, emoji=False)
     if not console.is_terminal:
         console.width = 10_000

@@ -5,8 +5,8 @@ from typing import Any
 
 from sim.analysis.agreement import Agreement
 from sim.cli import terminal
-from sim.cli.arguments import SHOW_KEYS, one_value_each
-from sim.cli.configure import cells_for
+from sim.cli.arguments import one_value_each
+from sim.cli.options import split_options
 from sim.config.cell import Progress
 from sim.experiments import studies
 from sim.experiments.runner import Execution
@@ -18,18 +18,18 @@ _MOST_ACCOUNTS = 12
 
 def main(args: list[str]) -> int:
     instead = "To see several beside the record, use compare with policy=recorded,..."
+    options, args = split_options(args)
     overrides = one_value_each("validate", args, instead)
     defaults: dict[str, list[Any]] = {}
     if "scenario" not in overrides:
         policy = "kueue" if "policy.manifests" in overrides else "fair_tree"
         defaults = {"policy": [policy], "assume": ["nothing"]}
-    (cell,) = cells_for(defaults | overrides)
-    if SHOW_KEYS in args:
-        terminal.show_keys([cell])
+    if not (cells := options.cells(defaults | overrides)):
         return 0
+    (cell,) = cells
 
     def work(out: Path, progress: Progress) -> Study:
-        home = out if cell.config["out"] else terminal.DEFAULT_HOME
+        home = out if cell.config.out else terminal.DEFAULT_HOME
         return studies.validate(cell, out, Execution(studies.cache_of(cell, home), progress))
 
     def summarise(study: Study) -> None:

@@ -1,47 +1,59 @@
-"""One policy under one configuration."""
+"""A cell: one policy under one configuration."""
 
-import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sim.config.settings import Settings, parse
+from sim.config.policy_choice import ChosenPolicy, build_policy
+from sim.config.schema import Config
 from sim.io.encoding import collect_warnings
 from sim.model import keys
 from sim.policies import loading
 from sim.policies.base import Policy
 
 Progress = Callable[[float], None]
-"""Is told the share of the work that is done."""
+"""Receives the share of the work that is done."""
 
 
 @dataclass(frozen=True)
 class Cell:
     label: str
-    config: Mapping[str, Any]
+    config: Config
+    written: Mapping[str, Any]
+    """The same keys as a user would write them, to store and to fingerprint."""
     varied: Mapping[str, Any] = field(default_factory=dict)
-    """The keys that tell it from the other cells of a comparison."""
+    """The keys in which it differs from the other cells of a comparison."""
     given: Policy | loading.Maker | None = None
     """A policy passed from Python, in place of the configuration's `_target_`."""
     policy_label: str | None = None
-    """Where policies vary: this one's label, which also tells apart two settings of one."""
+    """The policy's own label, if the cells differ in policy."""
     arguments: tuple[str, ...] | None = None
-    """Those of the command that it is a cell of, as they would be typed."""
+    """The arguments that would repeat the command that it belongs to."""
     warnings: list[str] = field(default_factory=list, compare=False)
     """About the encodings of the files that its configuration and its policy were read from."""
 
-    def settings(self) -> Settings:
-        with collect_warnings(self.warnings):
-            return parse(self.config)
+    @classmethod
+    def parse(cls, label: str, written: Mapping[str, Any], **fields: Any) -> "Cell":
+        """Make a cell from composed keys. This is the one place where they are parsed."""
+        with collect_warnings(list(fields.pop("warnings", ()))) as warnings:
+            return cls(label, Config.parse("", written), written, warnings=warnings, **fields)
 
     def new_policy(self) -> Policy:
-        """Always a fresh one, so that no replay inherits another's state."""
-        if isinstance(self.given, Policy):
-            with loading.blamed_on(self.given, lambda: f"Policy {self.label}, when copied,"):
-                return copy.deepcopy(self.given)
-        values = self.config["policy"]
+        """Build a fresh policy, so that no replay inherits another's state."""
         with collect_warnings(self.warnings):
-            return loading.construct(self.given or loading.locate(values[loading.TARGET]), values)
+            return build_policy(self.label, self.config.policy, self.given)
+
+    def with_policy(self, policy: ChosenPolicy) -> "Cell":
+        values = policy.values | policy.changes
+        return replace(
+            self,
+            label=policy.label,
+            config=self.config.replace(policy=values),
+            written={**self.written, "policy": values},
+            varied={"policy": policy.name},
+            given=policy.given,
+            warnings=list(self.warnings),
+        )
 
     def memory_s(self) -> int:
         policy = self.new_policy()
@@ -49,11 +61,11 @@ class Cell:
             return keys.integer(f"Policy {self.label}: memory_s", policy.memory_s, 0)
 
     def plain_config(self) -> dict[str, Any]:
-        return dict(as_plain(self.config))
+        return dict(as_plain(self.written))
 
 
 def as_plain(value: Any) -> Any:
-    """What YAML can hold."""
+    """Convert a value to the types that YAML can hold."""
     if isinstance(value, Mapping):
         return {str(key): as_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

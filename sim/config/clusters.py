@@ -1,103 +1,100 @@
-"""The `cluster` keys: from a preset, a file and explicit values, in rising order of say."""
+"""The `cluster` keys. Precedence, lowest first: a preset, `cluster.file`, explicit keys."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from sim.config import presets
+from sim.config.node_groups import Listing, as_list, read_groups
 from sim.io.files import read_text
 from sim.io.yaml_file import YamlFile
 from sim.model import keys
 from sim.model.cluster import MAX_NODES
 from sim.model.errors import InputError, suggest
-from sim.network.hardware import Hardware, hardware_from
-from sim.scenario.node_groups import Listing, read_groups
-from sim.sites.slurm.nodes import is_slurm_conf, node_groups
+from sim.model.schema import INPUT, Kind, defaults, key, whole
+from sim.network.hardware import CLUSTER_FILE_FORMAT, Hardware
+from sim.sites.slurm import nodes as slurm
 
-FILE_FORMAT = 1
-MEASURED_INSTEAD = {
+_HOLDS = ("gpu_type", "partition")
+_MEASURED_INSTEAD = {
     **dict.fromkeys(["gpu", "intra_link"], "intra"),
     **dict.fromkeys(["network", "nics_per_node", "nic_gbps", "gpudirect"], "network"),
 }
 """The keys that a calibration overrides, with the link that they describe."""
 
 
-@dataclass(frozen=True)
-class ClusterSettings:
-    nodes: int | None
-    hardware: Hardware
-    uplink_contention: bool
-    degraded_links: dict[int, float]
-    listing: Listing | None
-    shaped: bool
-    """Whether the user said anything of the nodes' number or size."""
+def _holds(name: str, value: object) -> tuple[str, ...]:
+    return tuple(keys.choice(name, hold, _HOLDS) for hold in as_list(name, value))
+
+
+class ClusterKeys(Hardware):
+    """A cluster: its usual node's hardware, and how many or which nodes it has."""
+
+    file: Path | None = key(None, INPUT, "slurm.conf, or a YAML file of these keys.")
+    topology: Path | None = key(None, INPUT, "Null: the topology.conf beside slurm.conf, if any.")
+    nodes: int | None = key(None, whole(1, MAX_NODES), "The size. Null: inferred from the trace.")
+    node_groups: list[Any] = key(
+        [], Kind(as_list, "a list"), "Nodes that differ, like [{nodes:4,gpu:a100},{nodes:2}]."
+    )
+    hold_to: tuple[str, ...] = key(
+        list(_HOLDS), Kind(_holds, ", ".join(_HOLDS)), "What ties a job to some of those nodes."
+    )
+    listing: Listing | None = None
+    """The nodes of `node_groups`, if there are any."""
+    has_shape: bool = False
+    """Whether the user gave the number or the size of the nodes."""
+
+    def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
+        usual = super().completed(prefix, given)
+        return usual.replace(
+            listing=read_groups(self.node_groups, given, usual, self.hold_to, self.nodes),
+            has_shape=bool(self.nodes or self.gpus_per_node or self.node_groups),
+        )
 
 
 def resolve(preset: Mapping[str, Any], explicit: Mapping[str, Any]) -> dict[str, Any]:
-    """The result holds the file's values, so a stored configuration stands without the file."""
-    path = explicit.get("file")
-    topology = keys.path(explicit.get("topology"))
+    """Merge in the values of `cluster.file`, so that a stored configuration needs no file."""
+    path = explicit.get("file", preset["file"])
+    topology = keys.path(explicit.get("topology", preset["topology"]))
     stored = {} if path is None else _read(Path(str(path)).expanduser(), topology, preset)
     if topology and path is None:
         raise InputError("cluster.topology needs a slurm.conf as cluster.file.")
-    groups = stored.get("node_groups") or ()
-    if groups and explicit.get("gpus_per_node") and all("gpus_per_node" in one for one in groups):
+    groups = keys.listed(stored.get("node_groups"))
+    is_sized = groups and all("gpus_per_node" in group for group in groups)
+    if is_sized and explicit.get("gpus_per_node"):
         raise InputError(f"cluster.gpus_per_node cannot change nodes whose size {path} states.")
-    for key, side in MEASURED_INSTEAD.items():
-        was = stored.get(key, preset[key])
+    for name, side in _MEASURED_INSTEAD.items():
+        was = stored.get(name, preset[name])
         rate = f"{side}_gbytes_per_s"
-        if rate in stored.get("measured", {}) and explicit.get(key, was) != was:
+        if rate in stored.get("measured", {}) and explicit.get(name, was) != was:
             raise InputError(
-                f"{path} was calibrated with {key}={was}, and its measured rate would hide "
-                f"{key}={explicit[key]}. Change cluster.measured.{rate}, or edit the file."
+                f"{path} was calibrated with {name}={was}, and its measured rate would hide "
+                f"{name}={explicit[name]}. Change cluster.measured.{rate}, or edit the file."
             )
     return presets.overlay(presets.overlay(preset, stored), explicit)
 
 
-def named(name: str) -> dict[str, Any]:
-    """A preset, or the path of a cluster file."""
-    if name.lower().endswith((".yaml", ".yml")):
-        return resolve(presets.preset("cluster", "h100"), {"file": name})
-    return presets.preset("cluster", name)
-
-
-def cluster_settings(cluster: Mapping[str, Any]) -> ClusterSettings:
-    keys.section("cluster", cluster, presets.preset("cluster", "h100"))
-    degraded = keys.section("cluster.degraded_links", cluster["degraded_links"])
-    hardware = hardware_from(cluster)
-    return ClusterSettings(
-        nodes=keys.optional_integer("cluster.nodes", cluster["nodes"], 1, MAX_NODES),
-        hardware=hardware,
-        listing=read_groups(cluster, hardware),
-        shaped=any(cluster[key] for key in ("nodes", "gpus_per_node", "node_groups")),
-        uplink_contention=keys.flag("cluster.uplink_contention", cluster["uplink_contention"]),
-        degraded_links={
-            keys.integer("cluster.degraded_links: node", node, 0): keys.number(
-                f"cluster.degraded_links.{node}", share, 0.001, 1
-            )
-            for node, share in degraded.items()
-        },
-    )
+def from_file(path: str) -> ClusterKeys:
+    return ClusterKeys.parse("cluster", resolve(defaults(ClusterKeys), {"file": path}))
 
 
 def _read(path: Path, topology: Path | None, preset: Mapping[str, Any]) -> dict[str, Any]:
-    if is_slurm_conf(read_text(path)):
-        return {"node_groups": node_groups(path, topology)}
+    if slurm.is_slurm_conf(read_text(path)):
+        return {"node_groups": slurm.node_groups(path, topology)}
     if topology:
         raise InputError("cluster.topology needs a slurm.conf as cluster.file.")
     file = YamlFile(path)
-    known = [key for key in preset if key not in ("file", "topology")]
+    known = [name for name in preset if name not in ("file", "topology")]
     values = {}
-    for key, node in file.mapping(file.root, "a cluster file").items():
-        if key not in (*known, "format_version"):
-            file.stop(node, f"unknown key {key}. {suggest(key, known)}")
-        values[key] = file.value(node)
-    version = keys.integer(f"{path}: format_version", values.pop("format_version", FILE_FORMAT), 1)
-    if version > FILE_FORMAT:
+    for name, node in file.mapping(file.root, "a cluster file").items():
+        if name not in (*known, "format_version"):
+            file.stop(node, f"unknown key {name}. {suggest(name, known)}")
+        values[name] = file.value(node)
+    written = values.pop("format_version", CLUSTER_FILE_FORMAT)
+    if (version := keys.integer(f"{path}: format_version", written, 1)) > CLUSTER_FILE_FORMAT:
         raise InputError(f"{path} has format version {version}. Upgrade schedsim to read it.")
     try:
-        cluster_settings(presets.overlay(preset, values))
+        ClusterKeys.parse("cluster", presets.overlay(preset, values))
     except InputError as error:
         raise InputError(f"{path}: {str(error).replace('cluster.', '')}") from error
     return values

@@ -1,17 +1,35 @@
-"""Which values of a configuration name input files, and how they move with their file."""
+"""Finds the input files in a configuration, by their keys' types, and moves them with a file."""
 
 import os
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-_ALWAYS = ("policy.slurm_conf", "policy.manifests", "policy.qos_file", "assume.maintenance")
-_NAME_OR_FILE = ("scenario", "policy", "policy._target_", "assume.recorded_on")
-_NEVER = ("accounts.unknown", "objective", "require", "out", "cache")
+from sim.config import presets
+from sim.config.policy_choice import built_in
+from sim.config.schema import all_keys
+from sim.model import keys
+from sim.model.schema import Form, declared
+
+
+@cache
+def form_of(key: str) -> Form:
+    """Look up how a dotted key's value is written. An unknown key's is VALUE."""
+    parent, _, name = key.rpartition(".")
+    if key in ("policy.name", "policy._target_"):
+        return Form.PRESET
+    if parent == "policy":
+        policies = (declared(built_in(policy)) for policy in presets.names("policy"))
+        return next((own[name].kind.form for own in policies if name in own), Form.VALUE)
+    if (declaration := all_keys().get(key)) and not declaration.kind.is_open:
+        return declaration.kind.form
+    above = all_keys().get(parent)
+    return above.kind.form if above and above.kind.is_open else Form.VALUE
 
 
 def map_paths(key: str, value: Any, folder: Path, change: Callable[[str], str]) -> Any:
-    """The value with `change` applied to each path in it. Relative paths start in `folder`."""
+    """Apply `change` to each input path in a key's value. Relative paths start in `folder`."""
     if isinstance(value, Mapping):
         return {
             name: map_paths(f"{key}.{name}".lstrip("."), item, folder, change)
@@ -21,22 +39,22 @@ def map_paths(key: str, value: Any, folder: Path, change: Callable[[str], str]) 
         return [map_paths(key, item, folder, change) for item in value]
     if isinstance(value, os.PathLike):
         return change(os.fspath(value))
-    if not isinstance(value, str) or key in _NEVER:
+    if not isinstance(value, str):
         return value
-    if key.removesuffix(".name") in _NAME_OR_FILE:
-        home, colon, name = value.rpartition(".py:")
+    if (form := form_of(key)) is Form.PRESET:
+        file, colon, name = value.rpartition(".py:")
         if colon:
-            return f"{change(home + '.py')}:{name}"
-        return change(value) if value.lower().endswith((".yaml", ".yml")) else value
-    if key in _ALWAYS or key.endswith(".file"):
-        return change(value)
-    # A word that is a file's name by chance may be a preset's or a team's; not so a plug-in's key.
-    may_be = key.startswith("policy.") or ("." in value and not key.startswith("trace"))
-    return change(value) if may_be and _is_there(value, folder) else value
+            return f"{change(file + '.py')}:{name}"
+        return change(value) if keys.is_yaml(value) else value
+    # A plug-in need not declare its keys, so any of them may name a file.
+    is_path = form in (Form.FILE, Form.FILES) or (
+        key.startswith("policy.") and _exists(value, folder)
+    )
+    return change(value) if is_path else value
 
 
-def _is_there(text: str, folder: Path) -> bool:
-    """For any other key, such as a plug-in's. A bare word is not taken for a folder."""
+def _exists(text: str, folder: Path) -> bool:
+    """Tell whether the text names a file or folder. A bare word is not taken for a folder."""
     path = folder / os.path.expanduser(text)  # noqa: PTH111, as Path's raises on an unknown user
     try:
         return path.is_file() or ("/" in text[1:] and path.is_dir())
@@ -45,7 +63,7 @@ def _is_there(text: str, folder: Path) -> bool:
 
 
 def read_from(folder: Path, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Keys of a file in `folder`, with paths that hold in the working directory."""
+    """Make paths that are relative to `folder` relative to the working directory."""
 
     def moved(text: str) -> str:
         return text if text.startswith("~") else str(folder / text)
@@ -54,7 +72,7 @@ def read_from(folder: Path, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def written_in(folder: Path, values: Mapping[str, Any]) -> dict[str, Any]:
-    """The reverse of `read_from`."""
+    """Make paths that are relative to the working directory relative to `folder`."""
 
     def moved(text: str) -> str:
         path = Path(text).expanduser()

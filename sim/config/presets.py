@@ -1,60 +1,80 @@
-"""The YAML presets, read without Hydra."""
+"""Presets: YAML files that name a group's values. Each holds only what differs from defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from sim.io.packaged import read_yaml
+from sim.io.yaml_file import YamlFile
 from sim.model import keys
+from sim.model.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has the presets inside the package; a checkout has them beside it.
 CONFIG_DIR = (
     _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 )
-GROUPS = ("trace", "cluster", "accounts", "policy", "placement", "assume")
+GROUPS = {
+    "trace": "lab",
+    "cluster": "h100",
+    "accounts": "default",
+    "policy": "fair_share",
+    "placement": "best_fit",
+    "assume": "default",
+}
+"""The groups that have presets, each with its default one."""
+
+_read_built_in = cache(read_yaml)
 
 
-def names(group: str) -> list[str]:
-    return sorted(path.stem for path in (CONFIG_DIR / group).glob("*.yaml"))
+def files(group: str, config_dirs: Sequence[Path] = ()) -> dict[str, Path]:
+    """Find a group's presets by name. One in the user's `config_dirs` replaces a built-in one."""
+    folders = (folder / group for folder in (CONFIG_DIR, *config_dirs))
+    return {path.stem: path for folder in folders for path in folder.glob("*.yaml")}
 
 
-def preset(group: str, name: object) -> dict[str, Any]:
-    values = _read(CONFIG_DIR / group / f"{keys.choice(group, name, names(group))}.yaml")
-    inherited: dict[str, Any] = {}
-    for base in values.pop("defaults", [])[:-1]:  # the last is _self_
-        inherited |= preset(group, base)
-    return inherited | values
+def names(group: str, config_dirs: Sequence[Path] = ()) -> list[str]:
+    return sorted(files(group, config_dirs))
 
 
-def top_level() -> dict[str, Any]:
-    """The keys outside the groups, with their defaults."""
-    return {
-        key: value for key, value in _read(CONFIG_DIR / "config.yaml").items() if key != "defaults"
-    }
+def preset(
+    group: str, name: object, config_dirs: Sequence[Path] = (), heirs: Sequence[object] = ()
+) -> dict[str, Any]:
+    """Read a preset, with those that its Hydra `defaults` list names.
 
-
-def default_choices(*, has_trace: bool) -> dict[str, str]:
-    listed = _read(CONFIG_DIR / "config.yaml")["defaults"][:-1]
-    choices = {group: name for entry in listed for group, name in entry.items()}
-    return choices | ({"trace": "file"} if has_trace else {"cluster": "lab"})
-
-
-def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes` laid over it, at every depth."""
-    merged = dict(base)
-    for key, value in changes.items():
-        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = overlay(base[key], value) if nested else value
+    `heirs` are the presets whose lists led here. To name one of them again means the built-in one.
+    """
+    found = files(group, () if name in heirs else config_dirs)
+    path = found[keys.choice(group, name, sorted(found))]
+    if path.is_relative_to(CONFIG_DIR):
+        return deepcopy(_read_built_in(path))
+    file = YamlFile(path)
+    own = {key: file.value(node) for key, node in file.mapping(file.root, "a preset").items()}
+    if "${" in str(own):
+        raise InputError(f"{path}: a preset cannot use ${{...}}. Write the value itself.")
+    bases = keys.listed(own.pop("defaults", None))
+    merged: dict[str, Any] = {}
+    for base in bases if "_self_" in bases else [*bases, "_self_"]:
+        try:
+            values = own if base == "_self_" else preset(group, base, config_dirs, [*heirs, name])
+        except InputError as error:
+            raise InputError(f"{path}, defaults: {error}") from error
+        merged = overlay(merged, values)
     return merged
 
 
-def _read(path: Path) -> dict[str, Any]:
-    return deepcopy(_parsed(path))
+def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge `changes` into a copy of `base`, at every depth."""
+    merged = dict(base)
+    for key, value in changes.items():
+        is_group = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = overlay(base[key], value) if is_group else value
+    return merged
 
 
-@cache
-def _parsed(path: Path) -> dict[str, Any]:
-    return read_yaml(path)
+def nested(key: str, value: Any) -> dict[str, Any]:
+    """Turn `a.b` and a value into `{"a": {"b": value}}`."""
+    head, _, rest = key.partition(".")
+    return {head: nested(rest, value) if rest else value}

@@ -14,12 +14,12 @@ class Aim(NamedTuple):
 
 
 def aim_of(cell: Cell) -> Aim | None:
-    limits = objectives.parse_limits("require", cell.config["require"])
-    if cell.config["objective"] is None:
+    limits = objectives.parse_limits("require", cell.config.require)
+    if cell.config.objective is None:
         if limits:
             raise InputError("require needs an objective, like objective=wait_p90_s.")
         return None
-    objective = objectives.parse_objective(cell.config["objective"])
+    objective = objectives.parse_objective(cell.config.objective)
     check_names("objective", [objective.measure], cell)
     check_names("require", [limit.measure for limit in limits], cell)
     if not objective.worse:
@@ -30,4 +30,4 @@ def aim_of(cell: Cell) -> Aim | None:
 
 def check_names(key: str, measures: Iterable[objectives.Measure], cell: Cell) -> None:
     for measure in measures:
-        measure.check(key, metrics.NAMES, priced=cell.config["price"] is not None)
+        measure.check(key, metrics.NAMES, priced=cell.config.price is not None)

@@ -48,7 +48,9 @@ class Recorded:
 
 
 @dataclass(frozen=True)
-class Scenario:
+class BaselineEntry:
+    """A scenario of the baseline file: its keys, and what was recorded under them."""
+
     keys: dict[str, Any]
     """Dotted, with paths that hold in the working directory."""
     trace_sha256: str | None = None
@@ -75,7 +77,7 @@ def usual_tolerance(metric: str, value: float, spread: float, replicates: int) -
     return rounded(max(noise, floor, unit is Unit.SECONDS), 3)
 
 
-def read_baseline(path: Path) -> dict[str, Scenario]:
+def read_baseline(path: Path) -> dict[str, BaselineEntry]:
     file = YamlFile(path)
     top = _fields(file, file.root, "a baseline", ("format_version", "scenarios"))
     if "scenarios" not in top or not (nodes := file.mapping(top["scenarios"], "scenarios")):
@@ -96,7 +98,7 @@ def _fields(
     return {key: value for key, value in nodes.items() if not (known and is_null(value))}
 
 
-def _scenario(file: YamlFile, node: yaml.Node) -> Scenario:
+def _scenario(file: YamlFile, node: yaml.Node) -> BaselineEntry:
     nodes = _fields(file, node, "a scenario", _SCENARIO_KEYS)
     overrides, metrics = (
         _fields(file, nodes[key], key) if key in nodes else {} for key in ("overrides", "metrics")
@@ -105,7 +107,7 @@ def _scenario(file: YamlFile, node: yaml.Node) -> Scenario:
     if "trace" in nodes:
         values["trace.file"] = file.value(nodes["trace"])
     warmup, limits = nodes.get("warmup_s"), nodes.get("limits")
-    return Scenario(
+    return BaselineEntry(
         paths.read_from(file.path.parent, values),
         file.text(nodes["trace_sha256"], "trace_sha256") if "trace_sha256" in nodes else None,
         keys.integer(f"{file.where(warmup)}: warmup_s", file.value(warmup), 0) if warmup else None,
@@ -134,7 +136,7 @@ def _metric(file: YamlFile, name: str, node: yaml.Node) -> tuple[objectives.Meas
     return measure, recorded
 
 
-def write_baseline(scenarios: dict[str, Scenario], path: Path) -> None:
+def write_baseline(scenarios: dict[str, BaselineEntry], path: Path) -> None:
     content = {name: _as_written(one, path.parent) for name, one in scenarios.items()}
     document = {"format_version": FORMAT_VERSION, "scenarios": content}
     text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=200)
@@ -154,7 +156,7 @@ _Dumper.add_representer(
 )
 
 
-def _as_written(scenario: Scenario, folder: Path) -> dict[str, Any]:
+def _as_written(scenario: BaselineEntry, folder: Path) -> dict[str, Any]:
     overrides = as_plain(paths.written_in(folder, scenario.keys))
     return {
         "trace": overrides.pop("trace.file", None),

@@ -1,6 +1,5 @@
 """`check`: replays a baseline's scenarios, and judges or records their metrics."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,11 +12,14 @@ from sim.analysis.metrics import named
 from sim.analysis.objectives import Limit, Measure
 from sim.analysis.verdicts import Verdict
 from sim.config.cell import Cell
-from sim.config.grid import OF_THE_STUDY, Grid, Overrides
+from sim.config.compose import Composer
+from sim.config.grid import Overrides, combinations
+from sim.config.scenario_file import with_target_as_policy
+from sim.config.schema import STUDY_KEYS
 from sim.experiments import aims
 from sim.experiments.baseline import (
+    BaselineEntry,
     Recorded,
-    Scenario,
     read_baseline,
     rounded,
     usual_tolerance,
@@ -33,7 +35,7 @@ USUAL_METRICS = (
     *("utilization", "goodput", "fragmentation", "fairness_worst", "fairness_jain"),
     *("preemptions", "lost_gpu_hours", "jobs_unfinished", "jobs_abandoned", "jobs_rejected"),
 )
-_NOT_STORED = tuple(key for key in OF_THE_STUDY if key != "replicates")
+_NOT_STORED = tuple(key for key in STUDY_KEYS if key != "replicates")
 
 
 class Outcome(NamedTuple):
@@ -44,13 +46,13 @@ class Outcome(NamedTuple):
 
 
 def cache_of(overrides: Overrides) -> Path | None:
-    """A gate replays everything, unless it is given a folder."""
+    """A check replays everything, unless it is given a folder."""
     given = overrides.get("cache", [None])[0]
     return None if isinstance(given, bool) else keys.path(given)
 
 
 def check(
-    path: Path, overrides: Overrides, grid: Grid, means: Execution, *, update: bool
+    path: Path, overrides: Overrides, composer: Composer, means: Execution, *, update: bool
 ) -> Outcome:
     """`overrides` lie on top of every scenario. A key with several values names scenarios."""
     if not update and not path.exists():
@@ -58,15 +60,17 @@ def check(
     if "objective" in overrides:
         raise InputError("objective does not apply to check. Use sweep.")
     stored = read_baseline(path) if path.exists() else {}
-    scenarios = _overlaid(path, stored, overrides, grid, update=update)
+    scenarios = _overlaid(path, stored, overrides, composer, update=update)
     common = {key: values[0] for key, values in overrides.items() if key in _NOT_STORED}
-    cells = {name: _cell(name, one, common, grid, update=update) for name, one in scenarios.items()}
+    cells = {
+        name: _cell(name, one, common, composer, update=update) for name, one in scenarios.items()
+    }
     for name, cell in cells.items():
-        asked = objectives.parse_limits("require", cell.config["require"])
+        asked = objectives.parse_limits("require", cell.config.require)
         aims.check_names("require", [limit.measure for limit in asked], cell)
         limits = dict.fromkeys([*scenarios[name].limits, *asked])
         scenarios[name] = replace(scenarios[name], limits=list(limits))
-    requests = [Request(c, copies(c.settings().replicates), c.memory_s()) for c in cells.values()]
+    requests = [Request(c, copies(c.config.replicates), c.memory_s()) for c in cells.values()]
     with runner_for(means, None) as bench:
         batch = bench.replay(requests)
         digests = {name: bench.source(cell).sha256 for name, cell in cells.items()}
@@ -77,7 +81,7 @@ def check(
     for error in batch.failures.values():
         raise error
     scenarios = {
-        name: _recorded(name, one, batch, digests[name], stored.get(name), grid)
+        name: _recorded(name, one, batch, digests[name], stored.get(name), composer)
         for name, one in scenarios.items()
     }
     after = _verdicts(scenarios, batch, digests)
@@ -86,30 +90,34 @@ def check(
 
 
 def _overlaid(
-    path: Path, stored: dict[str, Scenario], overrides: Overrides, grid: Grid, *, update: bool
-) -> dict[str, Scenario]:
+    path: Path,
+    stored: dict[str, BaselineEntry],
+    overrides: Overrides,
+    composer: Composer,
+    *,
+    update: bool,
+) -> dict[str, BaselineEntry]:
     for name, scenario in stored.items():
         try:
-            grid.refuse_unknown(scenario.keys, grid.compose(scenario.keys).applied)
+            composer.refuse_unknown(scenario.keys, composer.compose(scenario.keys).applied)
         except InputError as error:
             raise InputError(f"{path}, scenario {name}: {error}") from error
     given = {key: values for key, values in overrides.items() if key not in _NOT_STORED}
-    if "policy._target_" in given:
-        given["policy"] = given.pop("policy._target_")
+    given = with_target_as_policy(given)
     single = {key: values[0] for key, values in given.items() if len(values) == 1}
     wanted = {name: one.keys | single for name, one in stored.items()}
     if not stored or len(single) < len(given):
         first, *others = [one.keys for one in stored.values()] or [{}]
         shared = {k: v for k, v in first.items() if all(one.get(k) == v for one in others)}
-        for name, chosen in _combinations(given, shared, grid).items():
+        for name, chosen in _combinations(given, shared, composer).items():
             if name not in stored and not update:
                 raise InputError(f"{path} has no scenario {name}. It has {some_of(stored)}.")
             wanted[name] = wanted.get(name, shared) | chosen
-    applied = {name: grid.compose(values).applied for name, values in wanted.items()}
-    grid.refuse_unknown(given, {key for own in applied.values() for key in own})
+    applied = {name: composer.compose(values).applied for name, values in wanted.items()}
+    composer.refuse_unknown(given, {key for own in applied.values() for key in own})
     return {
         name: replace(
-            stored.get(name, Scenario({})),
+            stored.get(name, BaselineEntry({})),
             keys={key: value for key, value in values.items() if key in applied[name]},
         )
         for name, values in wanted.items()
@@ -117,35 +125,27 @@ def _overlaid(
 
 
 def _combinations(
-    given: Overrides, shared: dict[str, Any], grid: Grid
+    given: Overrides, shared: dict[str, Any], composer: Composer
 ) -> dict[str, dict[str, Any]]:
     """Each is named as its cell would be in a comparison."""
     beneath = {key: [value] for key, value in shared.items() if key in ("scenario", "policy")}
     beneath |= {"trace.file": [shared["trace.file"]]} if "trace.file" in shared else {}
-    cells = grid.cells(beneath | dict(given), sweep=True)
-    found: dict[str, dict[str, Any]] = {}
-    for values in itertools.product(*given.values()):
-        chosen = dict(zip(given, values, strict=True))
-        config = grid.compose({key: own[0] for key, own in beneath.items()} | chosen).config
-        label = next((c.label for c in cells if c.config == config and c.label not in found), None)
-        if label is not None:
-            found[label] = chosen
-    return found
+    found = combinations(beneath | dict(given), composer, sweep=True)
+    return {label: {key: own.overrides[key] for key in given} for label, own in found.items()}
 
 
 def _cell(
-    name: str, scenario: Scenario, common: dict[str, Any], grid: Grid, *, update: bool
+    name: str, scenario: BaselineEntry, common: dict[str, Any], composer: Composer, *, update: bool
 ) -> Cell:
     """The recorded warm-up holds, so that a change of window does not change the measured jobs."""
-    composed = grid.compose(scenario.keys | common)
-    config = composed.config
-    if not update and config["warmup"] == "auto" and scenario.warmup_s is not None:
-        config = config | {"warmup": f"{scenario.warmup_s}s"}
-    return Cell(name, config, given=composed.policy.given)
+    written, policy, _ = composer.compose(scenario.keys | common)
+    if not update and written["warmup"] == "auto" and scenario.warmup_s is not None:
+        written = written | {"warmup": f"{scenario.warmup_s}s"}
+    return Cell.parse(name, written, given=policy.given)
 
 
 def _verdicts(
-    scenarios: dict[str, Scenario], batch: Batch, digests: dict[str, str]
+    scenarios: dict[str, BaselineEntry], batch: Batch, digests: dict[str, str]
 ) -> list[Verdict]:
     found = []
     for name, scenario in scenarios.items():
@@ -165,7 +165,7 @@ def _tables(batch: Batch, name: str) -> Tables:
     return batch._replace(tasks={name: batch.tasks[name]}).tables()
 
 
-def _of_trace(name: str, scenario: Scenario, digest: str) -> Verdict:
+def _of_trace(name: str, scenario: BaselineEntry, digest: str) -> Verdict:
     if digest == scenario.trace_sha256:
         return Verdict(name, "trace", "ok")
     was = (scenario.trace_sha256 or "not recorded")[:12]
@@ -204,12 +204,17 @@ def _of_limit(name: str, given: Limit, tables: Tables) -> Iterator[Verdict]:
 
 
 def _recorded(
-    name: str, scenario: Scenario, batch: Batch, digest: str, earlier: Scenario | None, grid: Grid
-) -> Scenario:
+    name: str,
+    scenario: BaselineEntry,
+    batch: Batch,
+    digest: str,
+    earlier: BaselineEntry | None,
+    composer: Composer,
+) -> BaselineEntry:
     """A tolerance that is not the usual one for its old value is the user's, and stays."""
     tables = _tables(batch, name)
     count = len(tables.results)
-    was = int(grid.compose(earlier.keys).config["replicates"]) if earlier else count
+    was = int(composer.compose(earlier.keys).written["replicates"]) if earlier else count
     metrics = {}
     for given, old in (scenario.metrics or {Measure(m): Recorded() for m in USUAL_METRICS}).items():
         usual = usual_tolerance(given.metric, old.value, old.spread, was)
@@ -226,6 +231,6 @@ def _recorded(
             elif scenario.metrics:
                 raise InputError(f"Scenario {name}: {measure} has no value to record.")
     warmup_s = batch.digests[name][0].warmup_s
-    return Scenario(
+    return BaselineEntry(
         scenario.keys | {"replicates": count}, digest, warmup_s, metrics, scenario.limits
     )

@@ -16,15 +16,15 @@ from pathlib import Path
 
 from sim.config import presets
 from sim.config.cell import Cell
-from sim.config.grid import OF_THE_STUDY
 from sim.config.paths import map_paths
+from sim.config.schema import STUDY_KEYS
 from sim.io.encoding import collect_warnings
 from sim.model.errors import InputError
 from sim.model.workload import Source
 from sim.policies import loading
 from sim.sites.slurm.conf import SlurmConf
 
-_NO_PART_IN_A_REPLAY = (*OF_THE_STUDY, "scenario", "price")
+_NO_PART_IN_A_REPLAY = (*STUDY_KEYS, "scenario", "price")
 _LIBRARIES = ("numpy", "pandas", "simpy")
 _PACKAGE = Path(__file__).parents[1]
 
@@ -36,7 +36,7 @@ def replay_key(cell: Cell, source: Source, inputs: str) -> str | None:
     """None for a policy or value from Python whose content cannot be told."""
     if cell.given is not None or any(_of_file(p) != seen for p, seen in _imported(cell).items()):
         return None
-    config = sorted(item for item in cell.config.items() if item[0] not in _NO_PART_IN_A_REPLAY)
+    config = sorted(item for item in cell.written.items() if item[0] not in _NO_PART_IN_A_REPLAY)
     try:
         text = json.dumps(config, default=lambda value: pickle.dumps(value).hex())
     except (pickle.PicklingError, AttributeError, TypeError, ValueError):
@@ -54,7 +54,7 @@ def inputs_of(cell: Cell) -> str:
 
     skipped = ("trace", *_NO_PART_IN_A_REPLAY)
     with collect_warnings(cell.warnings):
-        map_paths("", {k: v for k, v in cell.config.items() if k not in skipped}, Path(), note)
+        map_paths("", {k: v for k, v in cell.written.items() if k not in skipped}, Path(), note)
     return _digest([_own_code(), *found, *sorted(map(_of_file, _plug_in_files(cell)))])
 
 
@@ -94,7 +94,7 @@ def _digest(parts: Iterable[str]) -> str:
 def _imported(cell: Cell) -> dict[Path, str]:
     """A `FILE.py:Name` itself is not among these: it is run anew whenever it changes."""
     files = list(_plug_in_files(cell))
-    is_file = ".py:" in cell.config["policy"][loading.TARGET]
+    is_file = ".py:" in cell.config.policy[loading.TARGET]
     return {path: _as_imported.setdefault(path, _of_file(path)) for path in files[is_file:]}
 
 
@@ -102,7 +102,7 @@ def _plug_in_files(cell: Cell) -> dict[Path, None]:
     """Its own module and package, then whatever they import that is not an installed library."""
     if cell.given is not None:
         return {}
-    target = cell.config["policy"][loading.TARGET]
+    target = cell.config.policy[loading.TARGET]
     module = loading.locate(target).__module__
     home = target.rpartition(":" if ":" in target else ".")[0]
     pending = [Path(home).expanduser()] if home.endswith(".py") else _sources(home, installed=True)

@@ -9,15 +9,15 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 
 from sim.config.cell import Cell
+from sim.config.trace import FileKeys
 from sim.experiments.replaying import replay_cell
-from sim.model import keys
 from sim.model.errors import InputError, some_of
 from sim.model.units import HOUR, counted, human_time
 from sim.model.workload import Workload
 from sim.policies.base import overrides
 from sim.resources import shapes
 from sim.scenario.build import Scenario, build
-from sim.scenario.workloads import TraceSettings, describe_rows, load_workload
+from sim.scenario.workloads import describe_rows, load_workload
 from sim.traces.reader import survey, why_empty
 from sim.traces.writing import form_of, write_trace
 
@@ -33,21 +33,22 @@ _NAMED = {
 
 def inspect(cell: Cell) -> Iterator[str]:
     """Lines of text, as they become known: what was read is worth seeing even if a key is wrong."""
-    settings, out = cell.settings(), keys.path(cell.config["out"])
-    trace = settings.trace
+    config, out = cell.config, cell.config.out
+    trace = config.trace
+    files = trace.file if isinstance(trace, FileKeys) else ()
     cell.new_policy()  # a bad key should not wait for a long trace to be read
     if out:
-        _check_out(out, trace)
-    if trace.files:
-        workload = survey(trace.files, trace.spelling, trace.selection)
+        _check_out(out, files)
+    if isinstance(trace, FileKeys) and files:
+        workload = survey(files, trace.spelling, trace.selection)
     else:
-        workload = load_workload(trace, settings.seed)
+        workload = load_workload(trace, config.seed)
     yield from _counts(workload)
     if workload.jobs.empty:
         yield from ("", f"It {why_empty(workload)}")
     else:
         yield from _contents(workload, trace.spelling.timezone)
-        scenario = build(workload, settings, cell.memory_s(), None)
+        scenario = build(workload, config, cell.memory_s(), None)
         yield from _replay(scenario, cell, workload)
     if out:
         write_trace(workload, out)
@@ -56,9 +57,9 @@ def inspect(cell: Cell) -> Iterator[str]:
             yield f"Replay it with cluster.nodes=1 cluster.gpus_per_node={gpus}."
 
 
-def _check_out(out: Path, trace: TraceSettings) -> None:
+def _check_out(out: Path, files: tuple[Path, ...]) -> None:
     form_of(out)
-    if out.exists() and any(path.exists() and out.samefile(path) for path in trace.files):
+    if out.exists() and any(path.exists() and out.samefile(path) for path in files):
         raise InputError(f"out={out} is the trace itself. Name another file.")
 
 
@@ -142,7 +143,7 @@ def _assumptions(scenario: Scenario, cell: Cell, workload: Workload) -> list[tup
     policy = cell.new_policy()
     notes = [*scenario.source.assumed, *scenario.notes.assumptions]
     if overrides(policy, "assumptions"):  # it knows them once it has begun
-        begun = replace(cell, config={**cell.config, "until": "1s", "warmup": 0})
+        begun = replace(cell, config=cell.config.replace(until_s=1, warmup_s=0))
         stated = replay_cell(begun, workload).info["assumptions"]
         notes += [note for note in stated if note["key"] == "policy"]
     unused = () if policy.uses_time_limits else ("assume.time_limit",)

@@ -6,8 +6,9 @@ import pandas as pd
 
 from sim.analysis import timeline
 from sim.config import presets
+from sim.config.assume import Assume
 from sim.config.cell import Cell
-from sim.config.settings import Settings, parse
+from sim.config.schema import Config
 from sim.engine.setup import Outcome
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError
@@ -24,7 +25,7 @@ _NOT_IN_A_TRACE = (
 )
 
 
-def check(settings: Settings, workload: Workload) -> None:
+def check(config: Config, workload: Workload) -> None:
     """Raises unless there is a record of these jobs."""
     if workload.jobs.start.isna().all():
         name = "A generated workload" if workload.source.generated else workload.source.name
@@ -33,17 +34,18 @@ def check(settings: Settings, workload: Workload) -> None:
             "jobs really waited. Give a trace with a start column, such as an export from sacct "
             "or an SWF log; if the column has another name, set trace.columns.start."
         )
-    if settings.trace.load is not None or settings.resample != "none":
-        key = "trace.load" if settings.resample == "none" else "resample"
+    if config.trace.load is not None or config.resample != "none":
+        key = "trace.load" if config.resample == "none" else "resample"
         raise InputError(f"{key} changes the jobs, and there is no record of how those waited.")
 
 
 def scenario_of(cell: Cell, workload: Workload, memory_s: int) -> Scenario:
     """The jobs, accounts and warm-up that a replay would have, on one pool of GPUs."""
-    check(given := cell.settings(), workload)
-    kinds = {"interactive": {"share": given.assume.interactive.share}}
-    nothing = presets.overlay(presets.preset("assume", "nothing"), kinds)
-    scenario = build(workload, parse({**cell.config, "assume": nothing}), memory_s, None)
+    check(given := cell.config, workload)
+    nothing = Assume.parse("assume", presets.preset("assume", "nothing"))
+    interactive = nothing.interactive.replace(share=given.assume.interactive.share)
+    config = given.replace(assume=nothing.replace(interactive=interactive))
+    scenario = build(workload, config, memory_s, None)
     notes, started = scenario.notes, scenario.jobs.start.notna()
     notes.assumptions = [one for one in notes.assumptions if one["key"].startswith(_STILL_ASSUMED)]
     notes.assume("policy", _NOT_IN_A_TRACE)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from sim.analysis import gaming, metrics, run_warnings
 from sim.config.cell import Cell, Progress
-from sim.config.settings import Settings
+from sim.config.schema import Config
 from sim.engine.replay import replay
 from sim.engine.setup import Outcome, Setup
 from sim.experiments import recorded
@@ -37,10 +37,10 @@ def replay_cell(
     memory_s = cell.memory_s() if memory_s is None else memory_s
     if isinstance(cell.new_policy(), Recorded):
         scenario = recorded.scenario_of(cell, workload, memory_s)
-        outcome = recorded.outcome_of(scenario, cell.settings().until_s)
+        outcome = recorded.outcome_of(scenario, cell.config.until_s)
         run = _as_run(cell, scenario, outcome, replay_cpu_s=0.0, recorded=True)
         return _measured(run, scenario, None, cell)
-    scenario = build(workload, cell.settings(), memory_s, shaken)
+    scenario = build(workload, cell.config, memory_s, shaken)
     turns = 1 if scenario.tactics is None else 2
 
     def told(turn: int) -> Progress | None:
@@ -49,7 +49,7 @@ def replay_cell(
     run = _replay(cell, workload, scenario, told(0))
     if scenario.tactics is not None and scenario.guests is not None:
         run = replace(run, guests=gaming.serve_guests(run, scenario.guests))
-        twin = build(workload, cell.settings(), memory_s, shaken, honest=True)
+        twin = build(workload, cell.config, memory_s, shaken, honest=True)
         honest = _replay(cell, workload, twin, told(1))
         run = replace(run, gaming=gaming.against_honest(run, honest, scenario.tactics))
     return _measured(run, scenario, shaken, cell)
@@ -62,28 +62,28 @@ def _measured(run: Run, scenario: Scenario, shaken: int | None, cell: Cell) -> R
 
 
 def _replay(cell: Cell, workload: Workload, scenario: Scenario, progress: Progress | None) -> Run:
-    settings, policy = cell.settings(), cell.new_policy()
-    backlog = settings.assume.backlog
+    config, policy = cell.config, cell.new_policy()
+    backlog = config.assume.backlog
     setup = Setup(
         jobs=scenario.jobs,
-        placer=PLACERS[settings.placement](scenario.cluster, settings.max_wait_s),
+        placer=PLACERS[config.placement.rule](scenario.cluster, config.placement.max_wait_s),
         accounts=scenario.accounts,
         recoveries=recoveries(scenario.jobs),
-        abandon_after=settings.assume.abandon_after,
+        abandon_after=config.assume.abandon_after,
         repairs=scenario.repairs,
         backlog_gpus=backlog and backlog * scenario.cluster.gpus,
-        limits=settings.limits,
+        limits=config.limits,
         pacing=scenario.pacer,
         epoch_s=int(scenario.source.origin.timestamp()) if scenario.source.origin else 0,
-        until=settings.until_s,
-        exact_causes=settings.exact_causes,
+        until=config.until_s,
+        exact_causes=config.exact_causes,
     )
     began = time.process_time()
     outcome = replay(setup, policy, cell.label, progress)
     replay_cpu_s = time.process_time() - began
 
     with loading.blamed_on(policy, lambda: f"Policy {cell.label}"):
-        _note_policy(policy, settings, workload, scenario)
+        _note_policy(policy, config, workload, scenario)
     planned = (one for one in scenario.repairs.outages if one.kind == "maintenance")
     if late := sum(one.start > outcome.end for one in planned):
         scenario.notes.warnings.append(
@@ -115,21 +115,20 @@ def _as_run(cell: Cell, scenario: Scenario, outcome: Outcome, **info: object) ->
     )
 
 
-def _note_policy(
-    policy: Policy, settings: Settings, workload: Workload, scenario: Scenario
-) -> None:
+def _note_policy(policy: Policy, config: Config, workload: Workload, scenario: Scenario) -> None:
     notes = scenario.notes
     assumed = policy.assumptions()
     for text in [assumed] if isinstance(assumed, str) else assumed:
         notes.assume("policy", str(text))
     if not policy.uses_time_limits:
         notes.assumptions = [one for one in notes.assumptions if one["key"] != "assume.time_limit"]
-    elif settings.assume.time_limit == "exact" and workload.jobs.time_limit.isna().any():
+    elif config.assume.time_limit == "exact" and workload.jobs.time_limit.isna().any():
         notes.warnings.append(
             "True durations stand in for missing time limits. The policy then knows the future, "
             "which flatters backfilling."
         )
-    if settings.max_wait_s and scenario.cluster.fewest_racks(scenario.cluster.nodes) == 1:
+    cluster = scenario.cluster
+    if config.placement.max_wait_s and cluster.fewest_racks(cluster.nodes) == 1:
         notes.warnings.append("placement.max_wait does nothing without cluster.nodes_per_rack.")
 
 
@@ -150,9 +149,7 @@ def _info(cell: Cell, scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
         "digests": {"trace": source.sha256, "accounts": scenario.accounts_sha256},
         "jobs_generated": scenario.notes.generated,
         "warmup_s": scenario.warmup_s,
-        "span_end_s": int(scenario.jobs.submit.max())
-        if cell.settings().assume.closed_loop
-        else None,
+        "span_end_s": int(scenario.jobs.submit.max()) if cell.config.assume.closed_loop else None,
         "end_s": outcome.end,
         "rejected": outcome.rejected,
         "assumptions": scenario.notes.assumptions,

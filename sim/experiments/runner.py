@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from sim.analysis import groups
 from sim.config.cell import Cell, Progress
+from sim.config.trace import FileKeys
 from sim.experiments import fingerprint, workers
 from sim.experiments.task import Task
 from sim.model.errors import InputError
@@ -64,7 +65,7 @@ class Batch(NamedTuple):
         rows, parts = [], []
         for label, tasks in self.tasks.items():
             cell = tasks[0].cell
-            price = cell.settings().price
+            price = cell.config.price
             for task, digest in zip(tasks, self.digests[label], strict=True):
                 metrics, part = groups.priced(digest.metrics, digest.groups, price)
                 number = task.shaken or 0
@@ -131,7 +132,7 @@ class Runner:
         home = self._scratch / uuid.uuid4().hex
         if self._means.cache and key:
             home = self._means.cache.resolve() / key
-        memory_s = request.memory_s if cell.config["warmup"] == "auto" else 0
+        memory_s = request.memory_s if cell.config.warmup_s is None else 0
         return [
             Task(cell, copy, memory_s, loaded.path, inputs, home / str(copy))
             for copy in request.copies
@@ -139,19 +140,18 @@ class Runner:
 
     def _load(self, cell: Cell) -> _Loaded:
         """Each trace is read once, and only one is in memory at a time."""
-        trace: dict[str, Any] = dict(cell.config["trace"], load=None)
-        name = repr((trace, "file" in trace or cell.config["seed"]))
+        trace, seed = cell.config.trace, cell.config.seed
+        name = repr((trace.replace(load=None), isinstance(trace, FileKeys) or seed))
         if name not in self._loaded:
-            settings = cell.settings()
-            given = None if trace.get("file") else self._given
-            workload = given or load_workload(settings.trace, settings.seed)
+            given = None if isinstance(trace, FileKeys) and trace.file else self._given
+            workload = given or load_workload(trace, seed)
             path = self._scratch / f"workload-{len(self._loaded)}.pickle"
             path.write_bytes(pickle.dumps(workload))
             self._loaded[name] = _Loaded(path, workload.source, len(workload.jobs))
         return self._loaded[name]
 
     def _launch(self, tasks: list[Task], progress: Progress) -> list[Exception | None]:
-        count = tasks[0].cell.settings().workers
+        count = tasks[0].cell.config.workers
         if self._means.launch:
             return self._means.launch(tasks, count, progress)
         jobs = max(loaded.jobs for loaded in self._loaded.values()) + _JOBS_PER_REPLAY

@@ -12,8 +12,8 @@ from sim.analysis import choice, groups, intervals
 from sim.analysis.agreement import Agreement
 from sim.config.cell import Cell, Progress
 from sim.config.grid import spelled
-from sim.config.policy_choice import cell_for
-from sim.config.settings import MOST_REPLICATES
+from sim.config.policy_choice import choose_policy
+from sim.config.schema import MOST_REPLICATES
 from sim.experiments import recorded, study_warnings
 from sim.experiments.aims import Aim, aim_of
 from sim.experiments.replaying import replay_cell
@@ -34,25 +34,25 @@ _LEAST_FRESH = 3
 
 def cache_of(cell: Cell, home: Path | None) -> Path | None:
     """By default it is in `home`."""
-    given = cell.settings().cache
+    given = cell.config.cache
     return given if isinstance(given, Path) else home / CACHE_FOLDER if given and home else None
 
 
 def run(
     cell: Cell, out: Path | None, workload: Workload | None = None, progress: Progress = silent
 ) -> Study:
-    settings = cell.settings()
+    config = cell.config
     cell.new_policy()  # a bad key should not wait for a long trace to be read
-    if settings.replicates > 1:
+    if config.replicates > 1:
         raise InputError("replicates needs the compare command; run is one replay.")
-    with staged(out, csv=settings.csv) if out else nullcontext() as stage:
-        workload = workload or load_workload(settings.trace, settings.seed)
+    with staged(out, csv=config.csv) if out else nullcontext() as stage:
+        workload = workload or load_workload(config.trace, config.seed)
         replayed = replay_cell(cell, workload, progress=progress)
         replayed = replace(replayed, info=replayed.info | {"command": _command("run", cell)})
         study = _of_run(replayed)
         if stage:
-            folder.write_run(replayed, stage, csv=settings.csv)
-            write_report(study, stage, page=settings.report, figures=settings.figures)
+            folder.write_run(replayed, stage, csv=config.csv)
+            write_report(study, stage, page=config.report, figures=config.figures)
     return study
 
 
@@ -60,17 +60,17 @@ def run_study(
     kind: str, cells: Sequence[Cell], out: Path | None, workload: Workload | None, means: Execution
 ) -> Study:
     """A comparison or a sweep. Every cell gets the same copies, assumptions and warm-up."""
-    settings, *_ = [cell.settings() for cell in cells]
+    config = cells[0].config
     memories_s = {cell.label: cell.memory_s() for cell in cells}
     aim = aim_of(cells[0]) if kind == "sweep" else None
     memory_s = max(memories_s.values())
-    numbers = copies(settings.replicates)
+    numbers = copies(config.replicates)
     if kind == "validate":  # the record is of the trace as given
         numbers = [None, *numbers[1:]]
     requests = [Request(cell, numbers, memory_s) for cell in cells]
     share = len(cells) / (len(cells) + (min(len(cells), 1 + choice.RIVALS) if aim else 0))
     with (
-        staged(out, csv=settings.csv) if out else nullcontext() as stage,
+        staged(out, csv=config.csv) if out else nullcontext() as stage,
         runner_for(means, workload) as bench,
     ):
         batch = bench.replay(requests, (0, share))
@@ -80,8 +80,8 @@ def run_study(
         if aim:
             study = _with_recommended_run(_recommend(study, aim, bench, requests, share), batch)
         if stage:
-            _write(study, batch, stage, csv=settings.csv)
-            write_report(study, stage, page=settings.report, figures=settings.figures)
+            _write(study, batch, stage, csv=config.csv)
+            write_report(study, stage, page=config.report, figures=config.figures)
     return study
 
 
@@ -89,9 +89,9 @@ def validate(cell: Cell, out: Path | None, means: Execution) -> Study:
     """The record and a replay of it, as a comparison whose first replicate is not shaken."""
     if isinstance(cell.new_policy(), Recorded):
         raise InputError("validate needs the policy that the site ran, to hold against the record.")
-    settings = cell.settings()
-    recorded.check(settings, load_workload(settings.trace, settings.seed))  # before any replay
-    record = replace(cell_for(NAME, cell.config), arguments=cell.arguments)
+    config = cell.config
+    recorded.check(config, load_workload(config.trace, config.seed))  # before any replay
+    record = cell.with_policy(choose_policy(NAME))
     return run_study("validate", [record, cell], out, None, means)
 
 

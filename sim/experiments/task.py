@@ -55,11 +55,11 @@ class Task:
     def _measured_anew(self, workload: Workload) -> Run | None:
         """A longer window in the grid lengthens every cell's warm-up, but changes no schedule."""
         earlier = next(filter(cache.is_whole, sorted(self.home.glob("*.zip"))), None)
-        settings = self.cell.settings()
-        if earlier is None or settings.assume.gaming:  # whose honest twin is not kept
+        config = self.cell.config
+        if earlier is None or config.assume.gaming.has_players:  # whose honest twin is not kept
             return None
         was, now = (
-            build(workload, settings, memory_s, self.shaken)
+            build(workload, config, memory_s, self.shaken)
             for memory_s in (int(earlier.stem), self.memory_s)
         )
         run = cache.load(earlier, self.cell.label, self.cell.plain_config())

@@ -1,7 +1,7 @@
 """Checks on configuration values. Each error names the key and offers a valid value."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence, Set
 from datetime import timedelta
 from numbers import Real
 from pathlib import Path
@@ -15,7 +15,7 @@ Duration = str | timedelta | int
 
 
 def duration(key: str, value: object, *, positive: bool = False, unlimited: bool = False) -> int:
-    """Whole seconds; FOREVER for `unlimited`, where that is allowed."""
+    """Read a duration as whole seconds. `unlimited`, where it is allowed, is FOREVER."""
     text = str(value).strip()
     if unlimited and text.lower() == "unlimited":
         return FOREVER
@@ -39,7 +39,7 @@ def duration(key: str, value: object, *, positive: bool = False, unlimited: bool
 
 
 def number(key: str, value: object, least: float, most: float = math.inf) -> float:
-    """A finite number from `least` to `most`."""
+    """Read a finite number from `least` to `most`."""
     try:
         # YAML reads 1e7 as text.
         amount = float(value) if isinstance(value, Real | str) else math.nan
@@ -78,7 +78,7 @@ def choice(key: str, value: object, options: Iterable[str]) -> str:
 
 
 def section(key: str, value: object, known: Iterable[str] | None = None) -> Mapping[str, Any]:
-    """A mapping; with `known`, one that has no other keys."""
+    """Check that the value is a mapping and, given `known`, that it has no other keys."""
     if not isinstance(value, Mapping):
         raise InputError(f"{key}={value} must be a group of keys, like {{name: value}}.")
     if known is not None:
@@ -88,6 +88,20 @@ def section(key: str, value: object, known: Iterable[str] | None = None) -> Mapp
             if f"{prefix}{name}" not in valid:
                 raise InputError(f"Unknown key {prefix}{name}. {suggest(f'{prefix}{name}', valid)}")
     return value
+
+
+def is_list(value: object) -> bool:
+    """Tell a list of any class, such as OmegaConf's, from a single value."""
+    return isinstance(value, Sequence | Set) and not isinstance(value, str | bytes)
+
+
+def listed(value: Any) -> list[Any]:
+    """Read a list. A single value is a list of one, and null is an empty one."""
+    return list(value) if is_list(value) else [] if value is None else [value]
+
+
+def is_yaml(value: object) -> bool:
+    return str(value).lower().endswith((".yaml", ".yml"))
 
 
 def path(value: object) -> Path | None:

@@ -10,27 +10,30 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from sim.config import presets
-from sim.config.clusters import FILE_FORMAT
 from sim.io.encoding import collect_warnings
-from sim.model import keys
 from sim.model.cluster import MAX_NODES
 from sim.model.errors import InputError, some_of
+from sim.model.schema import Group, defaults, key, whole
 from sim.model.units import counted
 from sim.network import catalog, fitting
-from sim.network.algorithms import ALGORITHMS, PROTOCOLS
 from sim.network.collectives import AUTO, nearest_available
 from sim.network.fabric import full_intra_link
 from sim.network.fitting import LARGE_BYTES, Floats, Measurement
-from sim.network.hardware import Hardware, Spread, hardware_from
+from sim.network.hardware import CLUSTER_FILE_FORMAT, Hardware, Spread, hardware_from
 from sim.network.nccl_log import Benchmark, Log, read_log
-from sim.network.predictions import name_among
+from sim.network.predictions import ALGORITHM, PROTOCOL
 
-KEYS = ("nodes", "algorithm", "protocol")
+
+class CalibrationKeys(Group):
+    """What the logs may leave open."""
+
+    nodes: int | None = key(None, whole(1), "The nodes of a log that does not list its ranks.")
+    algorithm: str | None = key(None, ALGORITHM, "The one that was forced. Null: as the log says.")
+    protocol: str | None = key(None, PROTOCOL, "The one that was forced. Null: as the log says.")
 
 
 class Errors(NamedTuple):
-    """Absolute, and relative to the measured times."""
+    """For each size, the unsigned error of a prediction as a share of the measured time."""
 
     sizes: Floats
     errors: Floats
@@ -54,14 +57,18 @@ class Calibration:
             "Written by `schedsim calibrate`. Use it with cluster.file=PATH.",
             *self.warnings,
         ]
-        values = yaml.safe_dump({"format_version": FILE_FORMAT, **self.cluster}, sort_keys=False)
+        content = {"format_version": CLUSTER_FILE_FORMAT, **self.cluster}
+        values = yaml.safe_dump(content, sort_keys=False)
         return "".join(f"# {' '.join(comment.split())}\n" for comment in comments) + values
 
 
 def calibrate(
-    paths: Sequence[Path], given: Mapping[str, Any], cluster: Mapping[str, Any], stated: set[str]
+    paths: Sequence[Path], given: CalibrationKeys, cluster: Mapping[str, Any], stated: set[str]
 ) -> Calibration:
-    """`stated` names the cluster keys that the user gave, which no log overrides."""
+    """Fit a cluster's links to logs.
+
+    `cluster` has the keys that differ from their defaults. No log overrides those in `stated`.
+    """
     with collect_warnings([]) as warnings:
         logs = {path: read_log(path) for path in paths}
     warnings += [
@@ -70,16 +77,15 @@ def calibrate(
         for why, count in log.skipped.items()
     ]
     benchmarks = [one for log in logs.values() for one in log.benchmarks]
-    values: dict[str, Any] = (
-        dict(cluster) | {"measured": {}} | _identify(benchmarks, cluster, stated, warnings)
-    )
+    found = _identify(benchmarks, defaults(Hardware) | dict(cluster), stated, warnings)
+    values = {name: value for name, value in cluster.items() if name != "measured"} | found
     hardware = hardware_from(values)
     curves = [
         _curve(path, benchmark, _forced(path, log, given, warnings), given, hardware, warnings)
         for path, log in logs.items()
         for benchmark in log.benchmarks
     ]
-    if "protocol" not in given:
+    if given.protocol is None:
         curves = _with_likelier_protocol(curves, hardware, warnings)
     fitted = fitting.calibrate(curves, hardware)
     if "network_gbytes_per_s" not in fitted.measured:
@@ -89,22 +95,18 @@ def calibrate(
         **_held_out(curves, hardware, warnings),
     }
     checks["Calibrated, on the rows that it was fitted to"] = _errors(curves, fitted)
-    default = presets.preset("cluster", "h100")
-    changed = {
-        key: value for key, value in values.items() if value != default[key] and key != "file"
-    }
     node = {
         key: getattr(fitted, key)
         for key in ("gpu", "gpus_per_node", "intra_link", "network", "nics_per_node", "nic_gbps")
     }
-    stored = node | changed | {"measured": dict(fitted.measured)}
+    stored = node | values | {"measured": dict(fitted.measured)}
     return Calibration(curves, fitted, stored, checks, list(dict.fromkeys(warnings)))
 
 
 def _identify(
     benchmarks: list[Benchmark], cluster: Mapping[str, Any], stated: set[str], warnings: list[str]
 ) -> dict[str, Any]:
-    """The GPU and the node, as far as the logs show them."""
+    """Identify the GPU and the node, as far as the logs show them."""
     tables = catalog.extended(cluster["catalog"])
     names = sorted({one.gpu for one in benchmarks if one.gpu})
     found: dict[str, Any] = {"gpu": cluster["gpu"]}
@@ -161,8 +163,8 @@ def _gpu_named(name: str, tables: Mapping[str, Any]) -> str | None:
     return max(matches, key=len, default=None)
 
 
-def _forced(path: Path, log: Log, given: Mapping[str, Any], warnings: list[str]) -> tuple[str, str]:
-    forced = log.forced | {key: given[key] for key in ("algorithm", "protocol") if key in given}
+def _forced(path: Path, log: Log, given: CalibrationKeys, warnings: list[str]) -> tuple[str, str]:
+    forced = log.forced | {name: value for name, value in given if value}
     hints = set(re.findall(r"[a-z]+", path.name.lower())) & {"ring", "tree"}
     if "algorithm" not in forced and len(hints) == 1:
         forced["algorithm"] = hints.pop()
@@ -170,8 +172,8 @@ def _forced(path: Path, log: Log, given: Mapping[str, Any], warnings: list[str])
             "A log named ring or tree is taken as forced to it; algorithm=auto undoes that."
         )
     return (
-        name_among("algorithm", forced.get("algorithm", AUTO), (AUTO, *ALGORITHMS)),
-        name_among("protocol", forced.get("protocol", AUTO), (AUTO, *PROTOCOLS)),
+        ALGORITHM.read("algorithm", forced.get("algorithm", AUTO)),
+        PROTOCOL.read("protocol", forced.get("protocol", AUTO)),
     )
 
 
@@ -179,7 +181,7 @@ def _curve(
     path: Path,
     benchmark: Benchmark,
     forced: tuple[str, str],
-    given: Mapping[str, Any],
+    given: CalibrationKeys,
     hardware: Hardware,
     warnings: list[str],
 ) -> Measurement:
@@ -197,11 +199,11 @@ def _curve(
 def _layout(
     path: Path,
     benchmark: Benchmark,
-    given: Mapping[str, Any],
+    given: CalibrationKeys,
     hardware: Hardware,
     warnings: list[str],
 ) -> tuple[int, int]:
-    """Ranks, and ranks on each node. `nodes` only settles what the log leaves open."""
+    """Count all ranks, and those on a node. `nodes` only settles what the log leaves open."""
     least, most = benchmark.ranks
     if most < 2:
         raise InputError(f"{path} has one rank, which sends nothing.")
@@ -210,9 +212,7 @@ def _layout(
         width = int(min(hardware.gpus_per_node, most))
         warnings.append(f"{path} has no full list of ranks; {width} on each node are assumed.")
     options = range(math.ceil(least / width), int(min(most / width, MAX_NODES)) + 1)
-    nodes = (
-        options[0] if len(options) == 1 else keys.optional_integer("nodes", given.get("nodes"), 1)
-    )
+    nodes = options[0] if len(options) == 1 else given.nodes
     if not options:
         raise InputError(
             f"{path} has about {least:.0f} ranks, which do not fill nodes of {width}. "

@@ -12,7 +12,7 @@ from sim.model.errors import InputError
 Catalog = Mapping[str, Any]
 FITTED_FILE = Path(__file__).with_name("fitted.yaml")
 _OPEN_TABLES = ("gpus", "nodes", "generations", "networks")
-"""Those that take new entries."""
+"""The tables to which a user may add entries."""
 
 
 @cache
@@ -35,7 +35,7 @@ def value_at(catalog: Catalog, path: str) -> Any:
 
 
 def with_values(catalog: Catalog, values: Mapping[str, Any]) -> Catalog:
-    """A copy with these dotted paths changed."""
+    """Return a copy with these dotted paths changed."""
     changed = dict(catalog)
     for path, value in values.items():
         head, _, rest = path.partition(".")
@@ -44,7 +44,7 @@ def with_values(catalog: Catalog, values: Mapping[str, Any]) -> Catalog:
 
 
 def extended(changes: object) -> Catalog:
-    """The built-in catalog with `cluster.catalog` checked and laid over it."""
+    """Return the built-in catalog with `cluster.catalog` checked and laid over it."""
     catalog = dict(built_in())
     for name, table in keys.section("cluster.catalog", changes, catalog).items():
         key = f"cluster.catalog.{name}"
@@ -52,10 +52,9 @@ def extended(changes: object) -> Catalog:
             catalog[name] = _changed(key, catalog[name], table)
             continue
         entries = catalog[name] = dict(catalog[name])
-        for label, given in keys.section(key, table).items():
-            entries[str(label).lower()] = _entry(
-                f"{key}.{label}", str(label).lower(), given, entries
-            )
+        for written, given in keys.section(key, table).items():
+            label = str(written).lower()
+            entries[label] = _entry(f"{key}.{written}", label, given, entries)
     for label, gpu in catalog["gpus"].items():
         keys.choice(
             f"cluster.catalog.gpus.{label}.generation", gpu["generation"], catalog["generations"]

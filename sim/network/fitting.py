@@ -1,7 +1,6 @@
 """Fits positive constants to measured times. `calibrate` and the built-in constants both use it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +83,7 @@ def fit(
 
 def calibrate(curves: Sequence[Measurement], hardware: Hardware) -> Hardware:
     """The hardware with `measured` values for the links that these curves use."""
-    hardware = replace(hardware, measured={})
+    hardware = hardware.replace(measured={})
     start = {"launch_us": float(hardware.generation["launch_us"])}
     links = {}
     if any(curve.gpus_per_node > 1 or hardware.nvlink_nodes > 1 for curve in curves):
@@ -99,7 +98,7 @@ def calibrate(curves: Sequence[Measurement], hardware: Hardware) -> Hardware:
         start = {name: value for name, value in start.items() if name not in hidden}
 
     def errors(values: dict[str, float]) -> Floats:
-        trial = replace(hardware, measured=values)
+        trial = hardware.replace(measured=values)
         return np.concatenate([curve.errors(trial) for curve in curves])
 
     # Training moves large buffers, and most rows of a log are small ones.
@@ -111,4 +110,4 @@ def calibrate(curves: Sequence[Measurement], hardware: Hardware) -> Hardware:
         starts.append(start | {"network_gbytes_per_s": start["network_gbytes_per_s"] / 4})
     fits = [fit(one, errors, weights, pull, (1.0, _TOLERATED)) for one in starts]
     best = min(fits, key=lambda values: float(weights @ np.abs(np.log1p(errors(values)))))
-    return replace(hardware, measured={name: float(f"{value:.4g}") for name, value in best.items()})
+    return hardware.replace(measured={name: float(f"{value:.4g}") for name, value in best.items()})

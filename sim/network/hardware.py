@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from sim.model import keys
 from sim.model.cluster import MAX_GPUS_PER_NODE, MAX_NODES
 from sim.model.errors import InputError
-from sim.network import catalog as catalogs
-from sim.network.catalog import Catalog
+from sim.model.schema import FLAG, WORD, Group, Kind, by_name, declared, key, one_of, real, whole
+from sim.network.catalog import Catalog, extended
 
+CLUSTER_FILE_FORMAT = 1
 NVLINKS = ("nvswitch", "nvlink_mesh")
 INTRA_LINKS = (*NVLINKS, *(f"pcie{n}{path}" for n in (3, 4, 5) for path in ("", "_host")))
 MEASURED = (
@@ -24,28 +24,73 @@ MEASURED = (
 )
 """What `calibrate` fits. The network's rate is that of a whole node."""
 
+_OF_THE_USUAL_NODE = (
+    *("gpus_per_node", "intra_link", "nvlink_nodes"),
+    *("network", "nics_per_node", "nic_gbps"),
+)
+_CATALOG = Kind(lambda name, changes: extended(changes), "by table", is_open=True)
 
-@dataclass(frozen=True)
-class Hardware:
-    """The `cluster` keys that bear on speed. docs/hardware.md explains each."""
 
-    gpu: str
-    gpus_per_node: int
-    intra_link: str
-    nvlink_nodes: int
-    network: str
-    nics_per_node: int
-    nic_gbps: float
-    nodes_per_rack: int | None
-    oversubscription: float
-    gpus_per_pcie_switch: int
-    sockets: int
-    gpudirect: bool
-    sharp: bool
-    copy_engines: bool
-    gpu_initiated: bool
-    measured: Mapping[str, float]
-    catalog: Catalog = field(repr=False)
+def _degraded_links(name: str, value: object) -> dict[int, float]:
+    shares = by_name(real(0.001, 1)).read(name, value)
+    return {keys.integer(f"{name}: node", node, 0): share for node, share in shares.items()}
+
+
+class Hardware(Group):
+    """The `cluster` keys that bear on speed. Null takes the value of the GPU's usual node."""
+
+    gpu: str = key("h100", WORD, "The GPU, as in v100 or gb300. Its usual node fills null keys.")
+    gpus_per_node: int = key(None, whole(1, MAX_GPUS_PER_NODE), "GPUs in a node.")
+    intra_link: str = key(None, one_of(*INTRA_LINKS), "What joins the GPUs of a node.")
+    nvlink_nodes: int = key(None, whole(1, MAX_NODES), "Nodes in one NVLink domain.")
+    network: str = key(None, WORD, "infiniband, roce, slingshot, efa, tcpx, ethernet or your own.")
+    nics_per_node: int = key(None, whole(1, 1024), "Network cards in a node.")
+    nic_gbps: float = key(None, real(0.1, 100_000), "The rate of each card, in Gb/s.")
+    nodes_per_rack: int | None = key(
+        None, whole(1, MAX_NODES), "Nodes that share uplinks. Null: an NVLink domain, or no racks."
+    )
+    oversubscription: float = key(2, real(1, 1000), "A rack's inner bandwidth over its uplinks'.")
+    uplink_contention: bool = key(False, FLAG, "Jobs that share a rack's uplinks slow each other.")
+    degraded_links: Mapping[int, float] = key(
+        {},
+        Kind(_degraded_links, "0.001 to 1", is_open=True),
+        "By node number, the share of bandwidth left.",
+    )
+    gpus_per_pcie_switch: int = key(2, whole(1), "GPUs under one PCIe switch.")
+    sockets: int = key(2, whole(1, 16), "CPU sockets in a node.")
+    gpudirect: bool = key(True, FLAG, "Network traffic bypasses host memory.")
+    sharp: bool = key(False, FLAG, "Collectives may reduce in the InfiniBand switches.")
+    copy_engines: bool = key(False, FLAG, "Collectives take no compute away.")
+    gpu_initiated: bool = key(False, FLAG, "GPUs post their own sends, without a CPU.")
+    measured: Mapping[str, float] = key(
+        {}, by_name(real(0.001), MEASURED), "Link parameters, as calibrate fits them."
+    )
+    catalog: Catalog = key({}, _CATALOG, "GPUs and networks of your own.")
+
+    def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
+        catalog = self.catalog
+        gpu = keys.choice(f"{prefix}gpu", self.gpu.lower(), catalog["gpus"])
+        node, nodes = catalog["gpus"][gpu]["node"], catalog["nodes"]
+        nics = nodes.get(f"{node}_{self.network}") or nodes.get(self.network, nodes[node])
+        usual = nodes[node] | {name: nics[name] for name in ("nics_per_node", "nic_gbps")}
+        filled = {
+            name: declared(Hardware)[name].read(prefix + name, usual[name])
+            for name in _OF_THE_USUAL_NODE
+            if getattr(self, name) is None
+        }
+        hardware = self.replace(gpu=gpu, **filled)
+        link, domain = hardware.intra_link, hardware.nvlink_nodes
+        if link in NVLINKS and not hardware.spec["nvlink_gbytes_per_s"]:
+            raise InputError(f"{prefix}intra_link={link} needs NVLink, which {gpu} does not have.")
+        if domain > 1 and link != "nvswitch":
+            if "nvlink_nodes" not in filled:
+                raise InputError(f"{prefix}nvlink_nodes={domain} needs intra_link=nvswitch.")
+            domain = 1
+        network = keys.choice(f"{prefix}network", hardware.network, catalog["networks"])
+        if self.sharp and not catalog["networks"][network]["in_network_reduction"]:
+            raise InputError(f"{prefix}sharp=true needs switches that reduce; {network} has none.")
+        rack = self.nodes_per_rack or (domain if domain > 1 else None)
+        return hardware.replace(nvlink_nodes=domain, nodes_per_rack=rack)
 
     @property
     def spec(self) -> Catalog:
@@ -66,54 +111,9 @@ class Hardware:
         )
 
 
-def hardware_from(given: Mapping[str, Any], prefix: str = "cluster.") -> Hardware:
-    """What is None takes the value of the node that the GPU usually comes in."""
-    catalog = catalogs.extended(given["catalog"])
-    gpu = keys.choice(f"{prefix}gpu", str(given["gpu"]).lower(), catalog["gpus"])
-    node, network = catalog["gpus"][gpu]["node"], str(given["network"])
-    usual = catalog["nodes"][node]
-    nics = catalog["nodes"].get(f"{node}_{network}") or catalog["nodes"].get(network, usual)
-    usual = usual | {name: nics[name] for name in ("nics_per_node", "nic_gbps")}
-    values = {**usual, **{name: value for name, value in given.items() if value is not None}}
-
-    def at(name: str) -> tuple[str, object]:
-        return f"{prefix}{name}", values.get(name)
-
-    link = keys.choice(*at("intra_link"), INTRA_LINKS)
-    if link in NVLINKS and not catalog["gpus"][gpu]["nvlink_gbytes_per_s"]:
-        raise InputError(f"{prefix}intra_link={link} needs NVLink, which {gpu} does not have.")
-    domain = keys.integer(*at("nvlink_nodes"), 1, MAX_NODES)
-    if domain > 1 and link != "nvswitch":
-        if given["nvlink_nodes"] is not None:
-            raise InputError(f"{prefix}nvlink_nodes={domain} needs intra_link=nvswitch.")
-        domain = 1
-    measured = keys.section(*at("measured"), MEASURED)
-    flags = ("gpudirect", "sharp", "copy_engines", "gpu_initiated")
-    hardware = Hardware(
-        gpu=gpu,
-        gpus_per_node=keys.integer(*at("gpus_per_node"), 1, MAX_GPUS_PER_NODE),
-        intra_link=link,
-        nvlink_nodes=domain,
-        network=keys.choice(*at("network"), catalog["networks"]),
-        nics_per_node=keys.integer(*at("nics_per_node"), 1, 1024),
-        nic_gbps=keys.number(*at("nic_gbps"), 0.1, 100_000),
-        nodes_per_rack=keys.optional_integer(*at("nodes_per_rack"), 1, MAX_NODES)
-        or (domain if domain > 1 else None),
-        oversubscription=keys.number(*at("oversubscription"), 1, 1000),
-        gpus_per_pcie_switch=keys.integer(*at("gpus_per_pcie_switch"), 1),
-        sockets=keys.integer(*at("sockets"), 1, 16),
-        measured={
-            name: keys.number(f"{prefix}measured.{name}", value, 0.001)
-            for name, value in measured.items()
-        },
-        catalog=catalog,
-        **{name: keys.flag(*at(name)) for name in flags},
-    )
-    if hardware.sharp and not catalog["networks"][hardware.network]["in_network_reduction"]:
-        raise InputError(
-            f"{prefix}sharp=true needs switches that reduce; {hardware.network} has none."
-        )
-    return hardware
+def hardware_from(cluster: Mapping[str, Any], name: str = "cluster") -> Hardware:
+    """Parse those of a cluster's keys that describe hardware."""
+    return Hardware.parse(name, {key: cluster[key] for key in declared(Hardware) if key in cluster})
 
 
 class Seat(NamedTuple):
@@ -138,7 +138,7 @@ class Spread(NamedTuple):
 
     @classmethod
     def on(cls, nodes: Sequence[int], gpus: Sequence[int], hardware: Hardware) -> "Spread":
-        """Renumbered, so that placements of one shape are equal and share a cached answer."""
+        """Renumber the nodes, so that placements of one shape share a cached answer."""
         per_rack, per_domain = hardware.nodes_per_rack or MAX_NODES, hardware.nvlink_nodes
         racks = _ranked([node // per_rack for node in nodes])
         return cls(_seats(racks, _ranked([node // per_domain for node in nodes]), tuple(gpus)))
@@ -153,7 +153,7 @@ class Spread(NamedTuple):
 
 
 def _ranked(numbers: list[int]) -> tuple[int, ...]:
-    """Counted from 0 without gaps, in the same order."""
+    """Renumber from 0 without gaps, keeping the order."""
     ranks = {number: rank for rank, number in enumerate(sorted(set(numbers)))}
     return tuple([ranks[number] for number in numbers])
 
@@ -162,7 +162,7 @@ def _ranked(numbers: list[int]) -> tuple[int, ...]:
 def _seats(
     racks: tuple[int, ...], domains: tuple[int, ...], gpus: tuple[int, ...]
 ) -> tuple[Seat, ...]:
-    """The fullest rack first, and in it the fullest domain."""
+    """Order a job's nodes: the fullest rack first, and in it the fullest domain."""
     places = list(zip(racks, domains, gpus, strict=True))
     in_rack, in_domain = Counter[int](), Counter[int]()
     for rack, domain, count in places:

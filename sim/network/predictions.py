@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sim.config import presets
-from sim.config.clusters import cluster_settings
 from sim.io import cells as parse
 from sim.io.files import read_bytes
 from sim.io.table import from_bytes, plain
@@ -19,6 +17,7 @@ from sim.model import keys
 from sim.model.cluster import MAX_NODES
 from sim.model.errors import InputError, suggest
 from sim.model.job import Shape
+from sim.model.schema import WORD, Group, Kind, declared, defaults, key, one_of, whole
 from sim.network import profiles, training
 from sim.network.algorithms import ALGORITHMS, COLLECTIVES, PROTOCOLS
 from sim.network.collectives import AUTO, Collective, Unavailable, nearest_available
@@ -30,29 +29,11 @@ Case = Mapping[str, Any]
 """Keys, or the cells of a row. What is unknown is absent."""
 
 HARDWARE_KEYS = ("gpu", "intra_link", "nvlink_nodes", "network", "nics_per_node", "nic_gbps")
-COLLECTIVE_KEYS = (
-    *HARDWARE_KEYS,
-    "nodes",
-    "gpus_per_node",
-    "collective",
-    "algorithm",
-    "protocol",
-    "bytes",
-)
-STEP_KEYS = (*HARDWARE_KEYS, "gpus_per_node", "model", *training.FIELDS)
 _NAMES = (
-    "gpu",
-    "intra_link",
-    "network",
-    "collective",
-    "algorithm",
-    "protocol",
-    "model",
-    "precision",
-    "recompute",
-    "sharding",
-    "kernels",
+    *("gpu", "intra_link", "network", "collective", "algorithm", "protocol"),
+    *("model", "precision", "recompute", "sharding", "kernels"),
 )
+"""The columns of a table that hold words, not numbers."""
 _ALIASES = {
     "collnet": "sharp",
     "collnetdirect": "sharp",
@@ -67,35 +48,56 @@ _BYTE_UNITS = {"": 1, "b": 1} | {
 }
 
 
-def name_among(key: str, value: object, names: tuple[str, ...]) -> str:
-    """`AllReduce` and `all_reduce` are one name."""
-    spelled = {plain(name): name for name in names} | {
-        k: v for k, v in _ALIASES.items() if v in names
-    }
-    return spelled.get(plain(value)) or keys.choice(key, value, names)
+def _name_among(*names: str) -> Kind:
+    """A choice in which `AllReduce` and `all_reduce` are one name."""
+    spelled = {plain(name): name for name in names}
+    spelled |= {alias: name for alias, name in _ALIASES.items() if name in names}
+    return one_of(*names, spelling=lambda value: spelled.get(plain(value), value))
 
 
-def size_in_bytes(value: object) -> float:
+def _size_in_bytes(name: str, value: object) -> float:
     found = re.fullmatch(r"(.*?[\d.])\s*([a-z]*)", str(value).strip().lower())
     if not found or found[2] not in _BYTE_UNITS:
-        raise InputError(f"bytes={value} is not a size. Write it like 1048576, 64MiB or 14GB.")
-    return keys.number("bytes", found[1], 0, 1e15) * _BYTE_UNITS[found[2]]
+        raise InputError(f"{name}={value} is not a size. Write it like 1048576, 64MiB or 14GB.")
+    return keys.number(name, found[1], 0, 1e15) * _BYTE_UNITS[found[2]]
+
+
+ALGORITHM, PROTOCOL = _name_among(AUTO, *ALGORITHMS), _name_among(AUTO, *PROTOCOLS)
+
+
+class CollectiveKeys(Group):
+    collective: str = key("all_reduce", _name_among(*COLLECTIVES), "The operation.")
+    bytes: float = key(
+        "1GiB", Kind(_size_in_bytes, "bytes, like 64MiB"), "Its size, as nccl-tests counts it."
+    )
+    nodes: int = key(1, whole(1, MAX_NODES), "Nodes used. A cluster's `nodes` is the default.")
+    gpus_per_node: int | None = key(None, whole(1, 1024), "GPUs used on each node. Null: all.")
+    algorithm: str = key(AUTO, ALGORITHM, "auto takes the fastest that NCCL would consider.")
+    protocol: str = key(AUTO, PROTOCOL, "NCCL's protocol.")
+
+
+class StepKeys(training.TrainingKeys):
+    model: str | None = key(None, WORD, f"In place of params_b: {', '.join(profiles.BUILT_IN)}.")
+
+
+COLLECTIVE_KEYS = (*HARDWARE_KEYS, *declared(CollectiveKeys))
+STEP_KEYS = (*HARDWARE_KEYS, "gpus_per_node", *declared(StepKeys))
 
 
 def hardware_for(case: Case, cluster: Mapping[str, Any], node_size: object = None) -> Hardware:
-    """The cluster, but for what the case says."""
+    """Parse the cluster's hardware, with the case's own keys laid over it."""
     own = {name: case[name] for name in HARDWARE_KEYS if name in case}
     own |= {name: str(own[name]).lower() for name in _NAMES if name in own}
     if node_size is not None:
         own["gpus_per_node"] = node_size
-    return hardware_from({**cluster, **own}, prefix="")
+    return hardware_from({**cluster, **own}, name="")
 
 
 def _cluster_for(row: Case, cluster: Mapping[str, Any], warnings: list[str]) -> Mapping[str, Any]:
     """A calibration holds for rows with its generation of GPU, whatever they say of the links."""
     if not cluster["measured"]:
         return cluster
-    plain_cluster = presets.preset("cluster", "h100") | {"catalog": cluster["catalog"]}
+    plain_cluster = defaults(Hardware) | {"catalog": cluster["catalog"]}
     site, asked = (
         hardware_from(cluster),
         hardware_for({"gpu": cluster["gpu"], **row}, plain_cluster),
@@ -112,10 +114,9 @@ def _cluster_for(row: Case, cluster: Mapping[str, Any], warnings: list[str]) -> 
     return cluster
 
 
-def _spread(parts: tuple[int, ...], hardware: Hardware, cluster: Mapping[str, Any]) -> Spread:
-    degraded = cluster_settings(cluster).degraded_links if cluster["degraded_links"] else {}
-    worst = min((share for node, share in degraded.items() if node < len(parts)), default=1.0)
-    return Spread.compact(parts, hardware)._replace(degraded=worst)
+def _spread(parts: tuple[int, ...], hardware: Hardware) -> Spread:
+    shares = (share for node, share in hardware.degraded_links.items() if node < len(parts))
+    return Spread.compact(parts, hardware)._replace(degraded=min(shares, default=1.0))
 
 
 @dataclass(frozen=True)
@@ -123,23 +124,20 @@ class CollectiveCase:
     name: str
     algorithm: str
     protocol: str
+    size: float
+    """In bytes."""
     spread: Spread
     hardware: Hardware
 
     @classmethod
     def of(cls, case: Case, cluster: Mapping[str, Any]) -> "CollectiveCase":
-        used = keys.optional_integer("gpus_per_node", case.get("gpus_per_node"), 1, 1024)
-        nodes = keys.integer("nodes", case.get("nodes", cluster["nodes"] or 1), 1, MAX_NODES)
-        hardware = hardware_for(case, cluster)
+        own = {name: case[name] for name in declared(CollectiveKeys) if name in case}
+        asked = CollectiveKeys.parse("", {"nodes": cluster.get("nodes") or 1} | own)
+        hardware, used = hardware_for(case, cluster), asked.gpus_per_node
         if used and used > hardware.gpus_per_node:
             hardware = hardware_for(case, cluster, used)
-        return cls(
-            name_among("collective", case.get("collective", "all_reduce"), COLLECTIVES),
-            name_among("algorithm", case.get("algorithm", AUTO), (AUTO, *ALGORITHMS)),
-            name_among("protocol", case.get("protocol", AUTO), (AUTO, *PROTOCOLS)),
-            _spread((used or hardware.gpus_per_node,) * nodes, hardware, cluster),
-            hardware,
-        )
+        spread = _spread((used or hardware.gpus_per_node,) * asked.nodes, hardware)
+        return cls(asked.collective, asked.algorithm, asked.protocol, asked.bytes, spread, hardware)
 
     def by(self, algorithm: str, protocol: str) -> Collective:
         return Collective(self.name, self.spread, self.hardware, algorithm, protocol)
@@ -159,7 +157,6 @@ class StepCase:
     given: Mapping[str, Any]
     training: Training
     hardware: Hardware
-    cluster: Mapping[str, Any]
 
     @classmethod
     def of(cls, case: Case, cluster: Mapping[str, Any]) -> "StepCase":
@@ -167,11 +164,9 @@ class StepCase:
         hardware = hardware_for(case, cluster, case.get("gpus_per_node"))
         given = {name: case[name] for name in training.FIELDS if name in case}
         if "model" in case and "params_b" not in case:
-            known = profiles.parse_profiles(
-                "model", presets.preset("assume", "default")["profiles"]
-            )
+            known = profiles.parse_profiles("model", profiles.BUILT_IN)
             if not (profile := profiles.find(known, str(case["model"]))):
-                hint = suggest(case["model"], (one.name for one in known))
+                hint = suggest(case["model"], profiles.BUILT_IN)
                 raise InputError(
                     f"model={case['model']} has no profile, and there is no params_b. {hint}"
                 )
@@ -179,7 +174,7 @@ class StepCase:
             untouched = given.keys().isdisjoint(("tp", "pp", "cp", "ep", "dp"))
             given = {**(profile.cut_to(gpus) if gpus and untouched else profile.fields), **given}
         given = training.checked(given)
-        return cls(given, training.plan(given, hardware), hardware, cluster)
+        return cls(given, training.plan(given, hardware), hardware)
 
     def warnings(self) -> list[str]:
         slow = self.training.precision == "fp8" and self.hardware.generation["fp8_speedup"] == 1
@@ -188,7 +183,7 @@ class StepCase:
     def step(self, layout: Training | None = None) -> Step:
         layout = layout or self.training
         parts = Shape.of(layout.gpus, self.hardware.gpus_per_node).parts
-        return step_time(layout, _spread(parts, self.hardware, self.cluster), self.hardware)
+        return step_time(layout, _spread(parts, self.hardware), self.hardware)
 
     def scaling(self) -> pd.DataFrame:
         """Throughput per GPU as replicas are added, against that of the fewest that fit."""
@@ -205,8 +200,8 @@ class StepCase:
                 layouts["The same global batch"] = replace(own, dp=dp, micro_batch=micro)
             if not training.memory_problem(weak, self.hardware):
                 lines[weak.gpus] = {
-                    name: one.global_batch / one.gpus / self.step(one).time_s
-                    for name, one in layouts.items()
+                    name: layout.global_batch / layout.gpus / self.step(layout).time_s
+                    for name, layout in layouts.items()
                 }
         rates = pd.DataFrame.from_dict(lines, orient="index")
         return rates / rates.iloc[0]
@@ -227,7 +222,7 @@ def collective_us(row: Case, cluster: Mapping[str, Any], warnings: list[str]) ->
                 *forced, *used
             )
         )
-    return case.by(*used).cost(size_in_bytes(row["bytes"])).time_us
+    return case.by(*used).cost(case.size).time_us
 
 
 def step_s(row: Case, cluster: Mapping[str, Any], warnings: list[str]) -> float:
@@ -242,10 +237,10 @@ def predict_table(
     path: Path,
     known: tuple[str, ...],
     predict: Predictor,
-    defaults: Case,
+    for_all_rows: Case,
     cluster: Mapping[str, Any],
 ) -> tuple[pd.DataFrame, list[float], list[str]]:
-    """The file's cells as they were, a prediction for each row, and warnings."""
+    """Return the file's cells as they were, a prediction for each row, and warnings."""
     table = from_bytes(read_bytes(path), str(path), set(map(plain, known)))
     columns = {name: cells for name in known if (cells := table.column(name)) is not None}
     if table.cells.empty or not columns:
@@ -271,7 +266,7 @@ def predict_table(
     ]
     for line, row in pd.DataFrame(columns).to_dict("index").items():
         case = {
-            **defaults,
+            **for_all_rows,
             **{name: _tidy(value) for name, value in row.items() if not pd.isna(value)},
         }
         found: list[str] = []

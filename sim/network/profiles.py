@@ -3,24 +3,31 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sim.io.packaged import read_yaml
 from sim.io.table import plain
-from sim.model import keys
 from sim.model.errors import InputError
+from sim.model.schema import by_name, group_of, key, whole
 from sim.network import training
 from sim.network.hardware import Hardware
 from sim.network.training import Training
 
-_BY_JOB = ("gpus", "dp", "global_batch")
-"""These follow from the job's size."""
+BUILT_IN = read_yaml(Path(__file__).with_name("profiles.yaml"))
+
+
+class ProfileKeys(training.ModelKeys):
+    min_gpus: int | None = key(None, whole(1), "The smallest job that is assumed to train it.")
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
+    """A model that jobs are assumed to train."""
+
     name: str
     min_gpus: int | None
     """The smallest job that it is assumed for; None if a job must name it."""
@@ -45,25 +52,23 @@ class Profile:
 
 
 def parse_profiles(key: str, value: object) -> tuple[Profile, ...]:
-    known = ["min_gpus", *(name for name in training.FIELDS if name not in _BY_JOB)]
     profiles = []
-    for name, entry in keys.section(key, value).items():
-        given = dict(keys.section(f"{key}.{name}", entry, known))
-        least = keys.optional_integer(f"{key}.{name}.min_gpus", given.pop("min_gpus", None), 1)
-        profiles.append(Profile(str(name), least, training.checked(given, f"{key}.{name}.")))
+    for name, entry in by_name(group_of(ProfileKeys)).read(key, value).items():
+        fields = {field: given for field, given in entry if given is not None}
+        profiles.append(Profile(name, fields.pop("min_gpus", None), fields))
     if not any(profile.min_gpus == 1 for profile in profiles):
         raise InputError(f"{key} needs a profile with min_gpus=1.")
     return tuple(profiles)
 
 
 def by_size(profiles: tuple[Profile, ...]) -> list[Profile]:
-    """Of two with the same `min_gpus`, the later one is used."""
+    """Sort the profiles that have a `min_gpus` by it. Of two with the same, the later wins."""
     sized = {profile.min_gpus: profile for profile in profiles if profile.min_gpus}
     return [sized[least] for least in sorted(sized)]
 
 
 def find(profiles: tuple[Profile, ...], model: str) -> Profile | None:
-    """`Llama3-70B` names `llama3_70b`."""
+    """Find a profile whatever its spelling: `Llama3-70B` names `llama3_70b`."""
     return next((profile for profile in profiles if plain(profile.name) == plain(model)), None)
 
 

@@ -2,27 +2,73 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from sim.model import keys
 from sim.model.errors import InputError
+from sim.model.schema import Group, Kind, declared, key, one_of, real, whole
 from sim.network.hardware import Hardware
 
-PRECISIONS = ("bf16", "fp16", "fp8")
-KERNELS = ("unfused", "eager", "tuned")
-RECOMPUTE = ("none", "selective", "full")
 SHARDING = {"ddp": 0, "zero1": 12, "zero2": 14, "fsdp": 16}
 """The bytes shared out, of a parameter's 16: 12 of optimizer, 2 of gradient and 2 of weight."""
-_ALIASES = {"none": "ddp", "zero3": "fsdp"}
 _STATE_BYTES = 16
 _LEAST_HEAD = 16
 _USUAL_LAYERS = {0.125: 12, 0.35: 24, 1.3: 24, 2.7: 32, 7: 32, 13: 40, 70: 80, 175: 96, 1000: 128}
 """By billions of parameters, in the GPT-3 and Llama families."""
 _USUAL_TOKENS = 8192
-"""In a micro-batch."""
+"""Tokens in a micro-batch."""
+_COUNT, _SIZE = whole(1, 10**8), real(0.000001, 1_000_000)
+
+
+def _choice(*options: str, **aliases: str) -> Kind:
+    return one_of(*options, spelling=lambda value: aliases.get(text := str(value).lower(), text))
+
+
+class ModelKeys(Group):
+    """What is trained and how, on any number of GPUs. `plan` chooses what is left null."""
+
+    params_b: float = key(None, _SIZE, "Billions of parameters.")
+    layers: int | None = key(None, _COUNT, "Null: as in a GPT-3 or Llama model of that size.")
+    hidden: int | None = key(None, _COUNT, "The hidden width. Null: what the size implies.")
+    experts: int | None = key(None, _COUNT, "Null: dense, or at least 8 if ep is above 1.")
+    experts_per_token: int | None = key(None, _COUNT, "Null: 2, if there are experts.")
+    seq_len: int | None = key(None, _COUNT, "Tokens in a sequence. Null: 4,096.")
+    precision: str | None = key(None, _choice("bf16", "fp16", "fp8"), "Null: bf16.")
+    recompute: str | None = key(None, _choice("none", "selective", "full"), "Null: none.")
+    kernels: str | None = key(
+        None, _choice("unfused", "eager", "tuned"), "Null: goes by the precision and sharding."
+    )
+    tp: int | None = key(None, _COUNT, "The degree of tensor parallelism.")
+    pp: int | None = key(None, _COUNT, "Pipeline stages.")
+    cp: int | None = key(None, _COUNT, "The degree of context parallelism.")
+    ep: int | None = key(None, _COUNT, "The degree of expert parallelism.")
+    interleave: int | None = key(None, _COUNT, "Virtual pipeline stages on each GPU.")
+    sharding: str | None = key(
+        None, _choice(*SHARDING, none="ddp", zero3="fsdp"), "Null: zero1 if it fits, else fsdp."
+    )
+    micro_batch: int | None = key(None, _COUNT, "Sequences in a micro-batch.")
+    accumulation: int | None = key(None, _COUNT, "Micro-batches in a step.")
+    bucket_mb: float | None = key(None, _SIZE, "The size of a bucket of gradients, in MB.")
+
+    def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
+        if given.get("params_b") is None:
+            raise InputError(
+                f"{prefix}params_b is needed: the model's size in billions of parameters."
+            )
+        return self
+
+
+class TrainingKeys(ModelKeys):
+    """A model on a number of GPUs."""
+
+    gpus: int | None = key(None, whole(1, 10**6), "The job's GPUs. Needed unless dp is given.")
+    dp: int | None = key(None, whole(1, 10**6), "Data-parallel replicas. Null: the GPUs left over.")
+    global_batch: int | None = key(None, _COUNT, "Sequences in a step, over all replicas.")
+
+
+FIELDS = tuple(declared(TrainingKeys))
 
 
 @dataclass(frozen=True)
@@ -55,12 +101,12 @@ class Training:
 
     @property
     def micro_batches(self) -> float:
-        """That each replica runs in a step."""
+        """How many micro-batches each replica runs in a step."""
         return math.ceil(self.global_batch / self.dp) / self.micro_batch
 
     @property
     def expert_params(self) -> float:
-        """All but the attention's projections, if there are experts."""
+        """Parameters in experts: all but the attention's projections, or 0 in a dense model."""
         attention = min(4 * self.layers * self.hidden**2, self.params_b * 1e9)
         return self.params_b * 1e9 - attention if self.experts > 1 else 0
 
@@ -70,7 +116,7 @@ class Training:
         return self.params_b * 1e9 - self.expert_params * idle
 
     def replicated(self) -> list[tuple[float, int]]:
-        """(parameters on one GPU before sharding, the GPUs that have the same ones)."""
+        """List the parameters on one GPU before sharding, each with how many GPUs hold a copy."""
         dense, copies = self.params_b * 1e9 - self.expert_params, self.dp * self.cp
         kinds = [(dense, copies), (self.expert_params / self.ep, copies // self.ep)]
         return [(params / (self.tp * self.pp), count) for params, count in kinds if params]
@@ -85,9 +131,6 @@ class Training:
         )
 
 
-FIELDS = ("gpus", "accumulation", *(field.name for field in fields(Training)))
-
-
 def memory_problem(training: Training, hardware: Hardware) -> str | None:
     has_gb, total_gb = hardware.spec["memory_gb"], training.params_b * _STATE_BYTES
     if training.state_gb <= has_gb:
@@ -99,35 +142,13 @@ def memory_problem(training: Training, hardware: Hardware) -> str | None:
     )
 
 
-def checked(given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """The fields that have a value, each as its type."""
-    choices = {
-        "precision": PRECISIONS,
-        "recompute": RECOMPUTE,
-        "kernels": KERNELS,
-        "sharding": tuple(SHARDING),
-    }
-    values: dict[str, Any] = {}
-    for name, value in given.items():
-        key = prefix + name
-        if value is None:
-            continue
-        if name in choices:
-            text = str(value).lower()
-            values[name] = keys.choice(
-                key, _ALIASES.get(text, text) if name == "sharding" else text, choices[name]
-            )
-        elif name in ("params_b", "bucket_mb"):
-            values[name] = keys.number(key, value, 0.000001, 1_000_000)
-        else:
-            values[name] = keys.integer(key, value, 1, 10**6 if name in ("gpus", "dp") else 10**8)
-    if "params_b" not in values:
-        raise InputError(f"{prefix}params_b is needed: the model's size in billions of parameters.")
-    return values
+def checked(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the typed value of each training key that is not null."""
+    return {name: value for name, value in TrainingKeys.parse("", given) if value is not None}
 
 
 def plan(given: Mapping[str, Any], hardware: Hardware) -> Training:
-    """From `checked` fields. Raises InputError if the layout is impossible."""
+    """Lay out a model from its `checked` keys. Raises InputError if that is impossible."""
     shape, degrees = _shape(given), _degrees(given, hardware)
     if degrees["pp"] * degrees["interleave"] > shape["layers"]:
         raise InputError(

@@ -1,1 +1,1 @@
-"""Turns settings and a recorded workload into one that is ready to replay."""
+"""Turns config and a recorded workload into one that is ready to replay."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from sim.config.settings import Settings
+from sim.config.schema import Config
 from sim.io.encoding import collect_warnings
 from sim.model.accounts import Accounts
 from sim.model.cluster import Cluster
@@ -43,44 +43,44 @@ class Scenario:
 
 
 def build(
-    workload: Workload, settings: Settings, memory_s: int, shaken: int | None, honest: bool = False
+    workload: Workload, config: Config, memory_s: int, shaken: int | None, honest: bool = False
 ) -> Scenario:
     """`memory_s` is the longest window of the policies compared; `shaken` numbers a replicate.
 
     With `honest`, nobody games the policy, and everything else is the same.
     """
-    if load.is_pool(workload, settings.cluster):  # where no placement is better than another
-        settings = replace(settings, assume=replace(settings.assume, recorded_on=None))
-    notes, assume = Notes(), settings.assume
+    if load.is_pool(workload, config.cluster):  # where no placement is better than another
+        config = config.replace(assume=config.assume.replace(recorded_on=None))
+    notes, assume = Notes(), config.assume
     _note_source(workload, notes)
-    _check_limits(workload.jobs, settings, notes)
-    if listing := settings.cluster.listing:
+    _check_limits(workload.jobs, config, notes)
+    if listing := config.cluster.listing:
         note_listing(workload.jobs, listing, notes)
     types = held_types(workload.jobs, listing, notes)
     workload = replace(workload, jobs=workload.jobs.assign(gpu_type=types))
     with collect_warnings(notes.warnings):
-        file = read_accounts(workload, settings)
+        file = read_accounts(workload, config)
     quotas = sum(file.accounts.own_quotas().values()) if file else 0
-    cluster = load.size_cluster(workload, settings.cluster, quotas, notes)
-    accounts, paths, accounts_sha256 = charge(workload, file, cluster, settings, notes)
-    jobs = fill_in(workload.jobs.assign(account=paths), assume, settings.seed, notes)
-    jobs = move_to_cpu(jobs, assume.interactive.on_cpu, settings.seed, notes)
-    jobs = _retimed(jobs, cluster, settings, notes)
-    warmup_s = _warmup(jobs, settings, memory_s, notes)
+    cluster = load.size_cluster(workload, config.cluster, quotas, notes)
+    accounts, paths, accounts_sha256 = charge(workload, file, cluster, config, notes)
+    jobs = fill_in(workload.jobs.assign(account=paths), assume, config.seed, notes)
+    jobs = move_to_cpu(jobs, assume.interactive.on_cpu, config.seed, notes)
+    jobs = _retimed(jobs, cluster, config, notes)
+    warmup_s = _warmup(jobs, config, memory_s, notes)
     jobs["measured"] = jobs.submit >= warmup_s  # before shaking, so that all copies agree
     if shaken is not None:
-        jobs = vary(jobs, settings, shaken, notes)
-    seed = [settings.seed, 2, 0 if shaken is None else shaken + 1]
+        jobs = vary(jobs, config, shaken, notes)
+    seed = [config.seed, 2, 0 if shaken is None else shaken + 1]
     with collect_warnings(notes.warnings):
-        repairs = outages.plan(settings, jobs, cluster, workload.source, seed, notes)
-    jobs, guests, tactics = _behave(jobs, settings, bool(assume.gaming) and not honest, notes)
+        repairs = outages.plan(config, jobs, cluster, workload.source, seed, notes)
+    jobs, guests, tactics = _behave(jobs, config, assume.gaming.has_players and not honest, notes)
     return Scenario(
         jobs=jobs,
         source=workload.source,
         cluster=cluster,
         accounts=accounts,
         accounts_sha256=accounts_sha256,
-        pacer=make_pacer(jobs, cluster, settings, notes),
+        pacer=make_pacer(jobs, cluster, config, notes),
         warmup_s=warmup_s,
         notes=notes,
         repairs=repairs,
@@ -89,14 +89,12 @@ def build(
     )
 
 
-def _retimed(
-    jobs: pd.DataFrame, cluster: Cluster, settings: Settings, notes: Notes
-) -> pd.DataFrame:
-    backlog = settings.assume.backlog
-    if settings.trace.load is not None:
+def _retimed(jobs: pd.DataFrame, cluster: Cluster, config: Config, notes: Notes) -> pd.DataFrame:
+    backlog = config.assume.backlog
+    if config.trace.load is not None:
         if backlog:
             raise InputError("trace.load and assume.backlog both set the demand. Choose one.")
-        return load.rescale(jobs, cluster, settings.trace.load, notes)
+        return load.rescale(jobs, cluster, config.trace.load, notes)
     if backlog:
         # The replay times these jobs. Spaced about as it will, they give the right warm-up.
         with suppress(InputError):  # they have no spacing to change
@@ -105,13 +103,13 @@ def _retimed(
 
 
 def _behave(
-    jobs: pd.DataFrame, settings: Settings, gamed: bool, notes: Notes
+    jobs: pd.DataFrame, config: Config, gamed: bool, notes: Notes
 ) -> tuple[pd.DataFrame, pd.DataFrame | None, pd.DataFrame | None]:
     """The jobs as users who react submit them; and, if some game, the guests and the tactics."""
-    assume = settings.assume
+    assume = config.assume
     if not gamed:
         return feedback.for_engine(feedback.link(jobs, assume, notes)), None, None
-    tactics = gaming.choose_tactics(jobs, assume.gaming, settings.seed, notes)
+    tactics = gaming.choose_tactics(jobs, assume.gaming, config.seed, notes)
     by_id = tactics.set_axis(jobs.job_id)
     jobs = gaming.ask_for_more(jobs, tactics)
     hosts, guests = gaming.squat(jobs, tactics.squat, assume, notes)
@@ -132,10 +130,10 @@ def _note_source(workload: Workload, notes: Notes) -> None:
     notes.warnings += describe_rows(source)
 
 
-def _check_limits(jobs: pd.DataFrame, settings: Settings, notes: Notes) -> None:
+def _check_limits(jobs: pd.DataFrame, config: Config, notes: Notes) -> None:
     nameless = int(jobs.user.isna().sum())
     for key in ("gpus_per_user", "jobs_per_user"):
-        if getattr(settings.limits, key) is not None and nameless:
+        if getattr(config.limits, key) is not None and nameless:
             if nameless == len(jobs):
                 raise InputError(f"limits.{key} needs users, and the trace names none.")
             notes.warnings.append(
@@ -143,18 +141,16 @@ def _check_limits(jobs: pd.DataFrame, settings: Settings, notes: Notes) -> None:
             )
 
 
-def _warmup(jobs: pd.DataFrame, settings: Settings, memory_s: int, notes: Notes) -> int:
-    submits = (
-        jobs.submit if settings.until_s is None else jobs.submit[jobs.submit < settings.until_s]
-    )
+def _warmup(jobs: pd.DataFrame, config: Config, memory_s: int, notes: Notes) -> int:
+    submits = jobs.submit if config.until_s is None else jobs.submit[jobs.submit < config.until_s]
     last = int(submits.max())
-    if settings.warmup_s is not None:
-        if settings.warmup_s > last:
+    if config.warmup_s is not None:
+        if config.warmup_s > last:
             raise InputError(
-                f"warmup={human_time(settings.warmup_s)} leaves no job to measure: the last one "
+                f"warmup={human_time(config.warmup_s)} leaves no job to measure: the last one "
                 f"replayed arrives after {human_time(last)}. warmup=0s measures them all."
             )
-        return settings.warmup_s
+        return config.warmup_s
     allowed = min(last // 2, int(submits.iloc[-_LEAST_MEASURED:].min()))
     if allowed < memory_s:
         notes.warnings.append(

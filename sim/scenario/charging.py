@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 
-from sim.config.settings import Settings
+from sim.config.schema import Config
 from sim.model.accounts import Account, Accounts, lineage, parent_of
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of, suggest
@@ -30,8 +30,8 @@ class Charging(NamedTuple):
     sha256: str | None
 
 
-def read_accounts(workload: Workload, settings: Settings) -> AccountsFile | None:
-    path, source = settings.accounts_file, workload.source
+def read_accounts(workload: Workload, config: Config) -> AccountsFile | None:
+    path, source = config.accounts.file, workload.source
     origin = source.origin and source.origin.astimezone(
         ZoneInfo(source.timezone) if source.timezone else UTC
     )
@@ -42,7 +42,7 @@ def charge(
     workload: Workload,
     file: AccountsFile | None,
     cluster: Cluster,
-    settings: Settings,
+    config: Config,
     notes: Notes,
 ) -> Charging:
     jobs = workload.jobs
@@ -51,10 +51,10 @@ def charge(
     if file is not None:
         for text in file.assumptions:
             notes.assume("accounts.file", text)
-        paths = _look_up(names, jobs.user.fillna(""), file, settings, notes)
+        paths = _look_up(names, jobs.user.fillna(""), file, config, notes)
         accounts = _without_idle_root(file.accounts, paths) if file.from_slurm else file.accounts
         return Charging(accounts, paths, file.sha256)
-    if settings.unknown_account is not None:
+    if config.accounts.unknown is not None:
         raise InputError("accounts.unknown needs accounts.file.")
     if workload.source.generated and names.isin([one.path for one in lab_accounts()]).all():
         return Charging(lab_accounts(), names, None)
@@ -101,7 +101,7 @@ def _homes(accounts: Accounts) -> dict[str, str]:
 
 
 def _look_up(
-    names: pd.Series, users: pd.Series, file: AccountsFile, settings: Settings, notes: Notes
+    names: pd.Series, users: pd.Series, file: AccountsFile, config: Config, notes: Notes
 ) -> pd.Series:
     """A name is a full path, or the end of just one. A user whom the tree lists has their own."""
     accounts = file.accounts
@@ -116,7 +116,7 @@ def _look_up(
         matches = [name] if name in accounts else by_ending.get(name, [])
         if len(matches) > 1:
             raise InputError(
-                f"{settings.accounts_file} has several accounts named {name}: "
+                f"{config.accounts.file} has several accounts named {name}: "
                 f"{some_of(matches)}. Give the full path in the trace."
             )
         return matches[0] if matches else None
@@ -130,15 +130,15 @@ def _look_up(
     found = {owner: path_of(*owner) for owner in dict.fromkeys(owners)}
     paths = pd.Series([found[owner] for owner in owners], names.index, dtype="string")
     lacking = some_of(name or "(blank)" for name in sorted(names[paths.isna()].unique()))
-    fallback = settings.unknown_account
+    fallback = config.accounts.unknown
     if fallback is not None and find(fallback) is None:
         hint = suggest(fallback, (account.path for account in accounts))
-        raise InputError(f"accounts.unknown={fallback} is not in {settings.accounts_file}. {hint}")
+        raise InputError(f"accounts.unknown={fallback} is not in {config.accounts.file}. {hint}")
     if not lacking:
         return paths
     if fallback is None:
         raise InputError(
-            f"{settings.accounts_file} lacks accounts that the trace uses: {lacking}. Add them, "
+            f"{config.accounts.file} lacks accounts that the trace uses: {lacking}. Add them, "
             "or charge their jobs to another with accounts.unknown=NAME."
         )
     jobs = counted(int(paths.isna().sum()), "job")

@@ -90,7 +90,7 @@ def squat(
         min_runtime=FOREVER,
         resumable=True,
         measured=False,
-        **checkpoints.as_columns(checkpoints.restorable(assume.checkpoints)),
+        **checkpoints.as_columns(checkpoints.restorable(assume)),
     )
     notes.generated += len(hosts)
     notes.skip("run inside a squatter's idle job", len(guests))

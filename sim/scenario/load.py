@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from sim.config.clusters import ClusterSettings
+from sim.config.clusters import ClusterKeys
 from sim.model.cluster import MAX_GPUS_PER_NODE, MAX_NODES, Cluster
 from sim.model.errors import InputError
 from sim.model.units import LONGEST, counted
@@ -20,22 +20,20 @@ def _gpu_seconds(jobs: pd.DataFrame) -> float:
     return float((jobs.gpus.astype(float) * jobs.duration).sum())
 
 
-def is_pool(workload: Workload, settings: ClusterSettings) -> bool:
+def is_pool(workload: Workload, site: ClusterKeys) -> bool:
     """A trace without node boundaries runs on one large node, unless the user describes others."""
-    return workload.source.flat and not settings.shaped
+    return workload.source.flat and not site.has_shape
 
 
-def size_cluster(
-    workload: Workload, settings: ClusterSettings, quotas: int, notes: Notes
-) -> Cluster:
-    if is_pool(workload, settings):
+def size_cluster(workload: Workload, site: ClusterKeys, quotas: int, notes: Notes) -> Cluster:
+    if is_pool(workload, site):
         gpus, why = _needed(workload, 1, quotas)
         if gpus > MAX_GPUS_PER_NODE:
             raise InputError(f"The trace seems to need {gpus:,} GPUs ({why}). Set cluster.nodes.")
         text = f"No cluster size was given, so it is one pool of {counted(gpus, 'GPU')}: {why}."
         notes.assume("cluster.nodes", text)
         return Cluster(1, gpus)
-    cluster = _with_nodes(workload, settings, quotas, notes)
+    cluster = _with_nodes(workload, site, quotas, notes)
     if workload.source.flat and cluster.nodes > 1:
         notes.warnings.append(
             f"The trace knows no node boundaries, but the cluster has {cluster.nodes:,} nodes. "
@@ -44,21 +42,19 @@ def size_cluster(
     return cluster
 
 
-def _with_nodes(
-    workload: Workload, settings: ClusterSettings, quotas: int, notes: Notes
-) -> Cluster:
-    size = settings.hardware.gpus_per_node
-    if settings.listing:
-        return settings.listing.cluster
-    if settings.nodes is not None:
-        return Cluster(settings.nodes, size, settings.hardware.nodes_per_rack)
+def _with_nodes(workload: Workload, site: ClusterKeys, quotas: int, notes: Notes) -> Cluster:
+    size = site.gpus_per_node
+    if site.listing:
+        return site.listing.cluster
+    if site.nodes is not None:
+        return Cluster(site.nodes, size, site.nodes_per_rack)
     nodes, why = _needed(workload, size, quotas)
     if nodes > MAX_NODES:
         raise InputError(f"The trace seems to need {nodes:,} nodes ({why}). Set cluster.nodes.")
     if not (workload.source.generated and workload.source.gpus):
         has = f"{counted(nodes, 'node')} of {size} GPUs"
         notes.assume("cluster.nodes", f"No cluster size was given, so it has {has}: {why}.")
-    return Cluster(nodes, size, settings.hardware.nodes_per_rack)
+    return Cluster(nodes, size, site.nodes_per_rack)
 
 
 def _needed(workload: Workload, size: int, quotas: int) -> tuple[int, str]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sim.config.assume import OutageRates
-from sim.config.settings import Settings
+from sim.config.schema import Config
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError
 from sim.model.rules import Outage, Repairs
@@ -21,23 +21,21 @@ _MARGIN = 3
 
 
 def plan(
-    settings: Settings,
+    config: Config,
     jobs: pd.DataFrame,
     cluster: Cluster,
     source: Source,
     seed: list[int],
     notes: Notes,
 ) -> Repairs:
-    rates = settings.assume.outages
+    rates, maintenance = config.assume.outages, config.assume.maintenance
     outages: list[Outage] = []
-    if rates.maintenance:
-        planned = read_maintenance(rates.maintenance, cluster, source, settings.trace.spelling)
+    if maintenance:
+        planned = read_maintenance(maintenance, cluster, source, config.trace.spelling)
         outages += _from_time_zero(_distinct(planned, notes), notes)
-        text = (
-            f"{rates.maintenance.name} plans {counted(len(outages), 'drain')}, each with a repair."
-        )
+        text = f"{maintenance.name} plans {counted(len(outages), 'drain')}, each with a repair."
         notes.assume("assume.maintenance", text)
-        if settings.trace.load is not None:
+        if config.trace.load is not None:
             notes.warnings.append("trace.load moves the arrivals, and not the planned drains.")
     kinds = {"failure": rates.failures_per_node_day, "degraded": rates.drains_per_node_day}
     horizon_s = FOREVER
@@ -56,7 +54,7 @@ def plan(
             f"{kinds['degraded'] * 1000:g} degrade, at random. A repair takes "
             f"{human_time(rates.repair_s)} on average.",
         )
-    if rates.maintenance or rates.drains_per_node_day:
+    if maintenance or rates.drains_per_node_day:
         _note_drains(rates, notes)
     return Repairs(sorted(outages), rates.patience_s, rates.evict_after_s, horizon_s)
 

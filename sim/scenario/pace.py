@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 
 import pandas as pd
 
-from sim.config.settings import Settings
+from sim.config.schema import Config
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of
 from sim.model.job import Job, Placement, Shape
@@ -27,19 +27,19 @@ class Pacer:
     """A recorded duration holds on the reference placement; any other scales it by step time."""
 
     def __init__(
-        self, jobs: pd.DataFrame, cluster: Cluster, settings: Settings, recorded_on: Hardware
+        self, jobs: pd.DataFrame, cluster: Cluster, config: Config, recorded_on: Hardware
     ) -> None:
         self._cluster = cluster
-        self._settings = settings.cluster
-        listing = settings.cluster.listing
-        self._same = recorded_on is settings.cluster.hardware
+        self._site = config.cluster
+        listing = config.cluster.listing
+        self._same = recorded_on is config.cluster
         self._recorded_on = recorded_on
         kinds = {id(kind): kind for kind in listing.hardware} if listing else {}
         numbers = {key: number for number, key in enumerate(kinds)}
-        self.kinds = list(kinds.values()) or [settings.cluster.hardware]
+        self.kinds = list(kinds.values()) or [config.cluster]
         self._kind_of = [numbers[id(kind)] for kind in listing.hardware] if listing else []
         self._in_rack = {node: n for rack in cluster.racks for n, node in enumerate(rack)}
-        self._known_profiles = settings.assume.profiles
+        self._known_profiles = config.assume.profiles
         self.assign(jobs)
         self._crossing: dict[int, set[int]] = {}  # the racks of each running job that has several
         self._uplink_users: Counter[int] = Counter()
@@ -56,7 +56,7 @@ class Pacer:
         return twin
 
     def start(self, job: Job, placement: Placement) -> Pace:
-        nodes, degraded = placement.nodes, self._settings.degraded_links
+        nodes, degraded = placement.nodes, self._site.degraded_links
         kind = self._kind(nodes) if self._kind_of else 0
         if len(nodes) == 1:
             spread = _on_one_node(job.gpus)
@@ -64,7 +64,7 @@ class Pacer:
             spread = Spread.on(self._seats(nodes, kind), placement.gpus, self.kinds[kind])
             if degraded and spread.seats[-1].domain:  # it uses the network
                 spread = spread._replace(degraded=min(degraded.get(node, 1.0) for node in nodes))
-            if self._settings.uplink_contention and spread.seats[-1].rack:
+            if self._site.uplink_contention and spread.seats[-1].rack:
                 racks = self._crossing[job.order] = set(map(self._cluster.rack_of, nodes))
                 spread = spread._replace(rivals=max(self._uplink_users[rack] for rack in racks))
                 self._uplink_users.update(racks)
@@ -112,11 +112,9 @@ def _on_one_node(gpus: int) -> Spread:
     return Spread((Seat(gpus, 0, 0),))
 
 
-def make_pacer(
-    jobs: pd.DataFrame, cluster: Cluster, settings: Settings, notes: Notes
-) -> Pacer | None:
+def make_pacer(jobs: pd.DataFrame, cluster: Cluster, config: Config, notes: Notes) -> Pacer | None:
     """None if durations hold anywhere."""
-    site, recorded_on = settings.cluster, settings.assume.recorded_on
+    site, recorded_on = config.cluster, config.assume.recorded_on
     if max(site.degraded_links, default=0) >= cluster.nodes:
         raise InputError(
             f"cluster.degraded_links names node {max(site.degraded_links)}, but the nodes are "
@@ -131,28 +129,26 @@ def make_pacer(
                 "Degraded links and uplink contention do nothing while assume.recorded_on=anywhere."
             )
         return None
-    pacer = Pacer(jobs, cluster, settings, recorded_on)
-    _note_cluster(cluster, pacer.kinds, settings, notes)
+    pacer = Pacer(jobs, cluster, config, recorded_on)
+    _note_cluster(cluster, pacer.kinds, config, notes)
     here = "the kind of node that the job lands on" if len(pacer.kinds) > 1 else "this cluster"
-    where = here if recorded_on is site.hardware else f"nodes with {recorded_on}"
+    where = here if recorded_on is site else f"nodes with {recorded_on}"
     notes.assume(
         "assume.recorded_on",
         f"Durations were measured on {where}, in the recorded or else the most compact shape. "
         "Elsewhere, they scale with the predicted step time.",
     )
-    _note_profiles(jobs, pacer, cluster, settings, notes)
+    _note_profiles(jobs, pacer, cluster, config, notes)
     return pacer
 
 
-def _note_cluster(
-    cluster: Cluster, kinds: list[Hardware], settings: Settings, notes: Notes
-) -> None:
-    site, racks = settings.cluster, "There are no racks."
+def _note_cluster(cluster: Cluster, kinds: list[Hardware], config: Config, notes: Notes) -> None:
+    site, racks = config.cluster, "There are no racks."
     if cluster.fewest_racks(cluster.nodes) > 1:
         size = "up to " * bool(cluster.listed) + counted(cluster.nodes_per_rack or 0, "node")
         racks = (
             f"A rack has {size}, and its uplinks are "
-            f"oversubscribed {site.hardware.oversubscription:g} to 1. Jobs that share them "
+            f"oversubscribed {site.oversubscription:g} to 1. Jobs that share them "
             f"{'slow' if site.uplink_contention else 'do not slow'} each other."
         )
     elif site.uplink_contention:
@@ -161,9 +157,9 @@ def _note_cluster(
 
 
 def _note_profiles(
-    jobs: pd.DataFrame, pacer: Pacer, cluster: Cluster, settings: Settings, notes: Notes
+    jobs: pd.DataFrame, pacer: Pacer, cluster: Cluster, config: Config, notes: Notes
 ) -> None:
-    known = settings.assume.profiles
+    known = config.assume.profiles
     unknown = [model for model in jobs.model.dropna().unique() if not profiles.find(known, model)]
     if unknown:
         notes.warnings.append(

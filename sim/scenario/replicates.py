@@ -3,19 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from sim.config.settings import Settings
+from sim.config.schema import Config
 from sim.model.errors import InputError
 from sim.model.units import DAY, WEEK, counted, human_time
 from sim.scenario.load import resubmit
 from sim.scenario.notes import Notes
 
 
-def vary(jobs: pd.DataFrame, settings: Settings, number: int, notes: Notes) -> pd.DataFrame:
+def vary(jobs: pd.DataFrame, config: Config, number: int, notes: Notes) -> pd.DataFrame:
     """The copy with this number, which is the same under every policy."""
-    if settings.resample == "users":
-        jobs = resample_users(jobs, np.random.default_rng([settings.seed, 2, number]), notes)
-    notes.assume("shake", f"Each submission is moved by up to {human_time(settings.shake_s)}.")
-    return shake(jobs, settings.shake_s, np.random.default_rng([settings.seed, 1, number]))
+    if config.resample == "users":
+        jobs = resample_users(jobs, np.random.default_rng([config.seed, 2, number]), notes)
+    notes.assume("shake", f"Each submission is moved by up to {human_time(config.shake_s)}.")
+    return shake(jobs, config.shake_s, np.random.default_rng([config.seed, 1, number]))
 
 
 def resample_users(jobs: pd.DataFrame, rng: np.random.Generator, notes: Notes) -> pd.DataFrame:

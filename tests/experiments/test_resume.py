@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import sim
-from sim.config.grid import Grid
+from sim.config.grid import make_cells
 from sim.experiments import fingerprint
 from sim.model.workload import Source
 from tests.support import EXAMPLE, ROOT
@@ -76,7 +76,7 @@ def test_a_longer_window_measures_finished_replays_anew_without_repeating_them(t
 
 
 def key_of(**values):
-    (cell,) = Grid().cells({key.replace("__", "."): [value] for key, value in values.items()})
+    (cell,) = make_cells({key.replace("__", "."): [value] for key, value in values.items()})
     return fingerprint.replay_key(cell, Source("t", "native", "0"), fingerprint.inputs_of(cell))
 
 
@@ -96,13 +96,13 @@ def test_the_content_of_every_input_is_in_the_key(write, tmp_path, monkeypatch, 
     monkeypatch.syspath_prepend(tmp_path)
     write("slurm.conf", "Include included.conf")
     write("q.py", "def order(job, view):\n import helper_of_q")
-    text = PLUG_IN if edited == "p.py" else "a=1"
+    text = PLUG_IN if edited == "p.py" else "nodes: 1" if edited == "a.yaml" else "a=1"
     write(edited, text)
     before = key_of(**values)
     assert before is not None
     assert key_of(**values, out="elsewhere", workers=3, replicates=9, price=2) == before
     assert key_of(**values, seed=1) != before
-    write(edited, text + "\nb=2")
+    write(edited, text + "\n# edited")
     assert key_of(**values) != before
 
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import pytest
 
 from sim import InputError
-from sim.config.grid import Grid
+from sim.config.grid import make_cells
 from sim.experiments.baseline import read_baseline
 from sim.io import files, yaml_file
 from sim.model.cluster import Cluster
@@ -96,7 +96,7 @@ def test_a_mangled_file_gives_jobs_or_a_clear_error(load, form):
 
 
 def settings_with(key):
-    return lambda path: Grid().cells({key: [str(path)]})[0].settings()
+    return lambda path: make_cells({key: [str(path)]})
 
 
 DATED = Source("t", "native", "", origin=datetime(2026, 3, 2, tzinfo=UTC), wall_clock=True)

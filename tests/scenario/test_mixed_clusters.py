@@ -5,7 +5,7 @@ from hypothesis import given, settings
 
 import sim
 from sim.config import presets
-from sim.scenario.node_groups import catalog_name
+from sim.config.node_groups import catalog_name
 from tests.strategies import traces
 from tests.support import causes, hardware, job, outside_data, replay, row, starts, stays, warned
 

@@ -1,7 +1,7 @@
 import pytest
 
-from sim.config import presets
-from sim.scenario.workloads import load_workload, trace_settings
+from sim.config.trace import FileKeys
+from sim.scenario.workloads import load_workload
 
 
 @pytest.fixture
@@ -13,7 +13,6 @@ def load(write):
             write(f"trace{n or ''}.dat", file) if isinstance(file, str | bytes) else file
             for n, file in enumerate(files)
         ]
-        trace = presets.preset("trace", "file") | {"file": paths} | keys
-        return load_workload(trace_settings(trace), 0)
+        return load_workload(FileKeys.parse("trace", {"file": paths} | keys), 0)
 
     return load

@@ -1,0 +1,68 @@
+"""`schedsim VERB --help`: the command's keys, from their declarations."""
+
+import shutil
+import textwrap
+from collections.abc import Iterator, Mapping
+
+from sim.config import presets
+from sim.config.command import as_typed
+from sim.config.policy_choice import built_in
+from sim.config.schema import Config, all_keys
+from sim.model.schema import Key, declared
+
+Sections = Mapping[str, Mapping[str, Key]]
+"""Keys by name, under titles."""
+
+_KEY_WIDTH = 42
+_LONGEST_DEFAULT = 24
+_OPTIONS = """\
+Options
+  --keys, --cfg job    print every key with its value, and stop
+  --config-dir DIR     also take presets from DIR/GROUP/NAME.yaml
+  --multirun           make run a sweep, with one replay for each combination"""
+
+
+def describe(sections: Sections) -> Iterator[str]:
+    width = min(max(shutil.get_terminal_size((120, 0)).columns, 80), 140)
+    for title, own in sections.items():
+        yield from ("", *textwrap.wrap(title, width, subsequent_indent="  "))
+        for name, key in own.items():
+            default = as_typed(key.default)
+            left = f"  {name}={default if len(default) <= _LONGEST_DEFAULT else '...'}"
+            parts = [key.help, f"[{key.kind.wording}]"]
+            if len(" ".join(parts)) <= width - _KEY_WIDTH:
+                parts = [" ".join(parts)]
+            lines = [line for part in parts for line in textwrap.wrap(part, width - _KEY_WIDTH)]
+            if len(left) >= _KEY_WIDTH - 1:
+                lines.insert(0, "")
+            yield f"{left:<{_KEY_WIDTH}}{lines[0]}".rstrip()
+            yield from (" " * _KEY_WIDTH + line for line in lines[1:])
+
+
+def describe_replay(verb: str, own: Sections) -> Iterator[str]:
+    """Describe a command that takes a `Config`. Its `own` keys come first."""
+    leaves = {
+        name: key
+        for name, key in all_keys().items()
+        if not key.kind.groups and name != "policy" and verb in (key.verbs or [verb])
+    }
+    sections = {**own, "General": {name: key for name, key in leaves.items() if "." not in name}}
+    for group, key in declared(Config).items():
+        if key.kind.groups or group == "policy":
+            names = presets.names(group)
+            choices = f" Presets: {group}={', '.join(names)}." * (len(names) > 1)
+            sections[f"{group.capitalize()}. {key.help}{choices}"] = (
+                {name: leaf for name, leaf in leaves.items() if name.startswith(f"{group}.")}
+                if key.kind.groups
+                else _policy_keys("fifo")
+            )
+        for name in presets.names(group) if group == "policy" else ():
+            shared = _policy_keys("fifo")
+            if more := {k: leaf for k, leaf in _policy_keys(name).items() if k not in shared}:
+                sections[f"With policy={name}"] = more
+    yield from describe(sections)
+    yield from ("", _OPTIONS)
+
+
+def _policy_keys(name: str) -> dict[str, Key]:
+    return {f"policy.{field}": key for field, key in declared(built_in(name)).items()}

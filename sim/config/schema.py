@@ -1,0 +1,138 @@
+"""`Config`: every key of a replay, checked and typed."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+from sim.config.assume import SAME_CLUSTER, Assume
+from sim.config.clusters import ClusterKeys
+from sim.config.trace import TRACE, FileKeys, LabKeys
+from sim.model import keys
+from sim.model.errors import InputError
+from sim.model.rules import Limits
+from sim.model.schema import (
+    ANY,
+    DURATION,
+    FLAG,
+    INPUT,
+    OUTPUT,
+    PERIOD,
+    PRESET,
+    TEXT,
+    Group,
+    Key,
+    Kind,
+    declared,
+    every_key,
+    group_of,
+    key,
+    one_of,
+    real,
+    whole,
+)
+from sim.resources.placement import PLACERS
+
+MOST_REPLICATES = 1000
+
+
+class AccountsKeys(Group):
+    file: Path | None = key(None, INPUT, "The budget tree. Null: weights follow GPU time used.")
+    unknown: str | None = key(None, TEXT, "The account for jobs whose own is not in the file.")
+
+
+class PlacementKeys(Group):
+    rule: str = key("best_fit", one_of(*PLACERS), "How a job's nodes are chosen.")
+    max_wait_s: int = key("0s", DURATION, "pack: how long a job refuses to span extra racks.")
+
+    def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
+        if self.rule != "pack" and "max_wait" in given:
+            raise InputError(f"{prefix}max_wait does not apply here. It belongs to placement=pack.")
+        return self
+
+
+class LimitKeys(Group):
+    gpus_per_user: int | None = key(None, whole(1), "GPUs that a user may hold at once.")
+    jobs_per_user: int | None = key(None, whole(1), "Jobs that a user may run at once.")
+    gpus_per_account: int | None = key(None, whole(1), "GPUs that an account may hold at once.")
+    jobs_per_account: int | None = key(None, whole(1), "Jobs that an account may run at once.")
+
+
+_LIMITS = Kind(lambda name, v: LimitKeys.parse(name, v).as_dataclass(Limits), groups=(LimitKeys,))
+_WARMUP = Kind(lambda name, v: None if v == "auto" else keys.duration(name, v), "a duration, auto")
+_CACHE = OUTPUT._replace(
+    read=lambda name, value: value if isinstance(value, bool) else keys.path(value) or False,
+    wording="true, false, a folder",
+)
+_REPLICATED = ("compare", "sweep", "check", "validate")
+_REPORTED = ("run", "compare", "sweep", "validate")
+
+
+def _study_key(default: object, kind: Kind, help: str, verbs: tuple[str, ...]) -> Any:
+    return key(default, kind, help, scope="study", verbs=verbs)
+
+
+class Config(Group):
+    """The configuration of one cell. `policy` holds the arguments of the policy's constructor."""
+
+    trace: LabKeys | FileKeys = key({}, TRACE, "The jobs: a file, or the generated lab.")
+    cluster: ClusterKeys = key({}, group_of(ClusterKeys), "The nodes and their network.")
+    accounts: AccountsKeys = key({}, group_of(AccountsKeys), "Whom jobs are charged to.")
+    policy: Mapping[str, Any] = key({}, PRESET, "The scheduler. Also FILE.py:Name, or FILE.yaml.")
+    placement: PlacementKeys = key({}, group_of(PlacementKeys), "Where jobs start.")
+    assume: Assume = key({}, group_of(Assume), "What the trace does not say.")
+    limits: Limits = key({}, _LIMITS, "Caps that hold under every policy.")
+
+    scenario: object = key(None, PRESET, "A preset or YAML file of keys, which yours override.")
+    seed: int = key(0, whole(0), "Fixes everything that is random.", scope="comparison")
+    warmup_s: int | None = key(
+        "auto", _WARMUP, "Earlier jobs are replayed but not measured.", scope="comparison"
+    )
+    until_s: int | None = key(None, PERIOD, "Stop here, and leave the rest unfinished.")
+    exact_causes: bool = key(False, FLAG, "Find why jobs wait after every scheduling pass.")
+    price: float | None = key(None, real(0), "The price of a GPU-hour, in any currency.")
+
+    replicates: int = _study_key(
+        5, whole(1, MOST_REPLICATES), "Shaken copies of the trace. 1: as given.", _REPLICATED
+    )
+    shake_s: int = key(
+        "60s", PERIOD, "How far a copy moves a submission.", scope="comparison", verbs=_REPLICATED
+    )
+    resample: str = key(
+        "none",
+        one_of("none", "users"),
+        "What each copy also draws anew.",
+        scope="comparison",
+        verbs=_REPLICATED,
+    )
+    workers: int | None = _study_key(None, whole(1), "Processes. Null: every core.", _REPLICATED)
+    cache: Path | bool = _study_key(True, _CACHE, "Keep finished replays for reuse.", _REPLICATED)
+    max_replays: int = _study_key(10_000, whole(1), "A larger grid is refused.", _REPLICATED)
+    objective: object = _study_key(None, ANY, "The metric to recommend a cell by.", ("sweep",))
+    require: object = _study_key(None, ANY, "Limits, like 'lost_share<2%'.", ("sweep", "check"))
+
+    out: Path | None = _study_key(
+        None, OUTPUT, "Where results go. Null: under reports/runs.", (*_REPORTED, "check")
+    )
+    report: bool = _study_key(True, FLAG, "Write the HTML report.", _REPORTED)
+    figures: bool = _study_key(False, FLAG, "Also write the figures as SVG and PNG.", _REPORTED)
+    csv: bool = _study_key(False, FLAG, "Also write the tables as CSV.", _REPORTED)
+
+    def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
+        if self.assume.recorded_on is SAME_CLUSTER:
+            return self.replace(assume=self.assume.replace(recorded_on=self.cluster))
+        return self
+
+
+def keys_of_scope(*scopes: str) -> tuple[str, ...]:
+    return tuple(name for name, key in declared(Config).items() if key.scope in scopes)
+
+
+STUDY_KEYS = keys_of_scope("study")
+"""Keys that have one value for all cells, and change no replay."""
+
+
+@cache
+def all_keys() -> dict[str, Key]:
+    """Return every key but the policies' own, by its dotted name."""
+    return dict(every_key(Config))

@@ -1,0 +1,115 @@
+"""The keys are declared once and parsed once, and the help and the docs follow them."""
+
+import re
+
+import pytest
+import yaml
+
+import sim
+from sim.cli.main import VERBS
+from sim.config import presets
+from sim.config.grid import make_cells
+from sim.config.policy_choice import built_in, policy_keys
+from sim.config.schema import Config, all_keys
+from sim.config.trace import LabKeys
+from sim.model.schema import declared
+from sim.network.predictions import CollectiveKeys
+from tests.support import EXAMPLE, ROOT
+
+pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
+PRESETS = [(group, name) for group in presets.GROUPS for name in presets.names(group)]
+KEYS = {name: key for name, key in all_keys().items() if not key.kind.groups and name != "policy"}
+POLICY_KEYS = {
+    f"policy.{name}": key
+    for policy in presets.names("policy")
+    for name, key in declared(built_in(policy)).items()
+}
+
+
+@pytest.mark.parametrize(("group", "name"), PRESETS)
+def test_a_preset_is_valid_and_holds_only_what_it_changes(group, name):
+    (cell,) = make_cells({group: [name]})
+    changes = presets.preset(group, name)
+    for key, value in changes.items():
+        if key not in ("_target_", "rule", "file"):  # which choose the group's other keys
+            assert value != all_keys()[f"{group}.{key}"].default, key
+        assert presets.overlay(cell.written[group], changes) == cell.written[group]
+
+
+def test_a_sweep_parses_each_cell_once(monkeypatch):
+    parsed, completed = [], Config.completed
+
+    def counting(self, prefix, given):
+        parsed.append(given["policy"]["window"])
+        return completed(self, prefix, given)
+
+    monkeypatch.setattr(Config, "completed", counting)
+    grid = {"policy.window": ["1h", "2h"]}
+    results = sim.sweep(EXAMPLE, grid, replicates=2, objective="wait_p90_s")
+    assert (len(results), parsed) == (4, ["1h", "2h"])
+
+
+TAKE_ANY_TEXT = ("text", "a name", "names", "a path", "paths", "true, false, a folder")
+
+
+@pytest.mark.parametrize("name", [n for n in KEYS if KEYS[n].kind.wording not in TAKE_ANY_TEXT])
+def test_a_value_of_the_wrong_type_is_an_input_error_that_names_its_key(name):
+    trace = "lab" if name.removeprefix("trace.") in declared(LabKeys) else "file"
+    with pytest.raises(sim.InputError, match=re.escape(name)):
+        make_cells({"trace": [trace], name: [{"wrong": []}]})
+
+
+def listed_by(help_text):
+    return dict(re.findall(r"(?m)^  ([\w.]+)=(\S+)", help_text))
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_each_verb_has_its_own_help(schedsim, verb):
+    status, out, _ = schedsim(verb, "--help")
+    assert (status, re.findall(r"(?m)^  schedsim (\w+)", out)) == (0, [verb])
+    assert listed_by(out)
+    assert "[]" not in out.replace("=[]", "")  # every key says what it takes
+    assert schedsim("help", verb).out == out
+
+
+def test_the_help_has_the_verbs_keys_and_no_others(schedsim):
+    run, sweep, check, step = (
+        listed_by(schedsim(verb, "-h").out) for verb in ("run", "sweep", "check", "steptime")
+    )
+    assert sweep.keys() == KEYS.keys() | POLICY_KEYS.keys()
+    assert (run["assume.restart_cost"], run["trace.span"]) == ("2m", "8w")
+    assert run.keys().isdisjoint(["objective", "replicates", "update"])
+    assert (check["update"], "objective" in check) == ("false", False)
+    assert ("params_b" in step, "cluster.gpu" in step, "seed" in step) == (True, True, False)
+
+
+def doc_rows():
+    """Each row of a table of keys: its page, its keys, and its defaults if it has any."""
+    for page in sorted(ROOT.glob("docs/*.md")):
+        text = page.read_text(encoding="utf-8")
+        for second, rows in re.findall(r"(?m)^\| Key \|([^|]*)\|.*\n.*\n((?:\|.*\n)+)", text):
+            for row in rows.splitlines():
+                _, names, value, *_ = row.split("|")
+                has_default = second.strip() in ("Default", "`assume=default`")
+                yield page.name, re.findall(r"`([\w.]+)", names), value if has_default else None
+
+
+def test_every_key_is_documented():
+    text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    of_policies = (f"policy.{key}" for name in presets.names("policy") for key in policy_keys(name))
+    assert {key for key in (*KEYS, *of_policies) if f"`{key}" not in text} == set()
+
+
+def test_the_docs_tables_have_only_real_keys_with_their_defaults():
+    known, compared = KEYS | POLICY_KEYS | declared(CollectiveKeys), 0
+    for page, names, written in doc_rows():
+        for name in names:
+            if name.partition(".")[0] in (*presets.GROUPS, "limits") and name[-1] != ".":
+                assert name in known or name in all_keys() or "policy" in name, (page, name)
+        if written is None or len(names) != 1 or names[0] not in known:
+            continue
+        if isinstance(default := known[names[0]].default, str | int | float | list):
+            text = written.strip().strip("`")
+            assert yaml.safe_load(re.sub(r",(\d{3})", r"\1", text)) == default, (page, names)
+            compared += 1
+    assert compared > 35
