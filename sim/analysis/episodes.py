@@ -7,6 +7,7 @@ import pandas as pd
 
 from sim.analysis import occupancy, timeline
 from sim.analysis.run_data import RunData
+from sim.analysis.timeline import under_way
 from sim.model.job import Shape
 from sim.model.units import HOUR, MINUTE
 from sim.store.run import Run
@@ -50,13 +51,9 @@ def worst(data: RunData, span: tuple[float, float], most: int) -> list[Episode]:
     return found
 
 
-def _at(table: pd.DataFrame, moment: int) -> pd.DataFrame:
-    return table[(table.start <= moment) & (moment < table.end)]
-
-
 def _waiting_job(run: Run, moment: int, stranded_gpus: int) -> tuple[pd.Series, pd.Series]:
     """The longest-waiting job that could not use those GPUs, and the ids of its class's jobs."""
-    causes, waits = _at(run.causes, moment), _at(run.waits, moment)
+    causes, waits = under_way(run.causes, moment), under_way(run.waits, moment)
     classes = causes.job_class[causes.stranded_gpus == stranded_gpus]
     wait = waits.loc[waits.start[waits.job_class.isin(classes)].idxmin()]
     job = run.jobs[run.jobs.job_id == wait.job_id].iloc[0]
@@ -65,7 +62,7 @@ def _waiting_job(run: Run, moment: int, stranded_gpus: int) -> tuple[pd.Series, 
 
 def _in_the_way(data: RunData, job: pd.Series, peers: pd.Series, moment: int) -> pd.DataFrame:
     """The attempts without which the job would have fitted on free GPUs, the smallest first."""
-    run, running = data.run, _at(data.attempts, moment)
+    run, running = data.run, under_way(data.attempts, moment)
     sizes = np.array(run.info["node_gpus"])
     placed = occupancy.allocations(running)
     free = sizes - np.bincount(placed.node, placed.gpus, len(sizes))
@@ -91,6 +88,5 @@ def _usable(run: Run, peers: pd.Series, moment: int) -> np.ndarray:
     if any(run.config["cluster"].get(key) for key in ("file", "node_groups")):
         used = occupancy.allocations(run.attempts[run.attempts.job_id.isin(peers)]).node
         usable = np.isin(np.arange(len(usable)), used)
-    outages = run.outages.fillna({"end": run.info["end_s"]})
-    usable[_at(outages, moment).node.to_numpy()] = False
+    usable[under_way(run.outages, moment).node.to_numpy()] = False
     return usable

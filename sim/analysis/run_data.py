@@ -14,7 +14,7 @@ _Result = TypeVar("_Result")
 
 
 class RunData:
-    """Holds the results for as long as it lives, so that the `Run` itself stays small."""
+    """A run and tables derived from it, which are kept here so that the `Run` stays small."""
 
     def __init__(self, run: Run) -> None:
         self.run = run

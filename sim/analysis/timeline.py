@@ -105,6 +105,11 @@ def wanted(run: Run) -> pd.DataFrame:
     return pd.DataFrame(spells, copy=False)[jobs.state != "rejected"]
 
 
+def under_way(spells: pd.DataFrame, time: int) -> pd.DataFrame:
+    """The rows that had started and not ended at this time. A row without an end never ends."""
+    return spells[(spells.start <= time) & (time < spells.end.fillna(time + 1))]
+
+
 def gpus_held(spells: pd.DataFrame) -> Steps:
     return Steps(spells.start, spells.end, spells.gpus)
 

@@ -33,22 +33,19 @@ def render(study: Study) -> str:
 
 
 def _framed(study: Study, name: str, **content: object) -> str:
-    return (
-        _environment()
-        .get_template(name)
-        .render(
-            labels=list(study.runs),
-            generated=study.first.info["trace"]["generated"],
-            version=study.first.info["version"],
-            subject=summary.subject(study),
-            replicates=study.replicates,
-            warnings=summary_text.warnings(study),
-            assumptions=_assumptions(study.runs),
-            command=study.command and shlex.join(["schedsim", *study.command]),
-            digests=study.first.info["digests"],
-            configs={label: _keys(run) for label, run in study.runs.items()},
-            **content,
-        )
+    template = _environment().get_template(name)
+    return template.render(
+        labels=list(study.runs),
+        generated=study.first.info["trace"]["generated"],
+        version=study.first.info["version"],
+        subject=summary.subject(study),
+        replicates=study.replicates,
+        warnings=summary_text.warnings(study),
+        assumptions=_assumptions(study.runs),
+        command=study.command and shlex.join(["schedsim", *study.command]),
+        digests=study.first.info["digests"],
+        configs={label: _keys(run) for label, run in study.runs.items()},
+        **content,
     )
 
 

@@ -18,7 +18,7 @@ from sim.store.study import Study
 
 _MOST_CELLS, _MOST_NAMED = 6, 3
 _MOST_IN_FULL = 2
-"""Of more cells than this, the opening gives only the mean wait, and who pays."""
+"""Of more cells than this, the summary gives only the mean wait, and who pays."""
 _BECAUSE = {
     "held": "jobs were not yet eligible, or had just been interrupted",
     "policy": "there was room, but the policy's order, quotas or timing held jobs back",
@@ -49,7 +49,7 @@ def paragraphs(study: Study, report: ReportData) -> list[tuple[str, list[str]]]:
     """The opening paragraphs, each with its heading."""
     cells = list(study.runs)[1:]
     if study.kind == "sweep":
-        found = [("What varies", _spread(study))]
+        found = [("What varies", [_range(study, measure) for measure in sweeps.measures(study)])]
         found += [("What changes", list(_changes(study)))] if cells else []
     elif cells:
         found = [("What changes", list(_changes(study)))]
@@ -242,14 +242,8 @@ def _some(by: str, rows: pd.DataFrame) -> str:
     return lead + listed(named)
 
 
-def _spread(study: Study) -> list[str]:
-    tables = sweeps.tables_of(study)
-    return [
-        _range(measure, measure.estimates(tables)["mean"]) for measure in sweeps.measures(study)
-    ]
-
-
-def _range(measure: Measure, means: pd.Series) -> str:
+def _range(study: Study, measure: Measure) -> str:
+    means = measure.estimates(study.tables)["mean"]
     low, high = map(numbers.shown(measure.metric), (means.min(), means.max()))
     reach = f"{low} in each of" if low == high else f"from {low} to {high} over"
     return f"{measure.title}: {reach} {counted(len(means), 'setting')}."

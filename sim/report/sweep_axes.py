@@ -10,12 +10,16 @@ Varied = Mapping[str, Mapping[str, str]]
 
 
 class Axis(NamedTuple):
+    """A varied key with its values, which are ordered if all are numbers or durations."""
+
     key: str
     values: list[str]
     is_ordered: bool
 
 
 class Slice(NamedTuple):
+    """The cells that agree on every key but those of the axes."""
+
     name: str
     cells: dict[tuple[str, str | None], str]
     """Labels, by the values on the first axis and, if the cell has its key, the second."""

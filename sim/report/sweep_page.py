@@ -40,7 +40,7 @@ def content(study: Study) -> dict[str, Any]:
 
 
 def pictures(study: Study) -> Iterator[Picture]:
-    tables, advice = sweeps.tables_of(study), study.recommendation
+    tables, advice = study.tables, study.recommendation
     estimates = {measure: measure.estimates(tables) for measure in sweeps.measures(study)}
     axes = sweep_axes.axes_of(study.varied)
     for x, y in zip(axes, [*reversed(axes)] if len(axes) > 1 else [None], strict=False):

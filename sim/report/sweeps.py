@@ -1,6 +1,7 @@
 """A sweep in tables and sentences, for the page and for the terminal."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
@@ -11,10 +12,6 @@ from sim.model.errors import some_of
 from sim.model.units import counted
 from sim.report import numbers, topics
 from sim.store.study import Recommendation, Study, Tables
-
-
-def tables_of(study: Study) -> Tables:
-    return Tables(study.results, study.groups)
 
 
 def measures(study: Study) -> list[Measure]:
@@ -34,7 +31,7 @@ def ranked(study: Study) -> list[str]:
     if advice is None:
         return cells
     measure, worse = objectives.parse_objective(advice.objective)
-    costs = measure.estimates(tables_of(study))["mean"] * worsening(worse, 1)
+    costs = measure.estimates(study.tables)["mean"] * worsening(worse, 1)
     return sorted(costs.sort_values(kind="stable").index, key=advice.misses.__contains__)
 
 
@@ -58,7 +55,7 @@ def topic_table(study: Study) -> pd.DataFrame:
 def _by_cell(study: Study, wanted: list[Measure]) -> pd.DataFrame:
     cells, columns = ranked(study), {}
     for measure in wanted:
-        found = measure.estimates(tables_of(study)).loc[cells]
+        found = measure.estimates(study.tables).loc[cells]
         columns[measure.title] = [
             numbers.interval(measure.metric, mean, margin) for mean, margin, _ in found.to_numpy()
         ]
@@ -85,9 +82,7 @@ def advice(study: Study) -> list[str]:
         ]
     if chosen.cell is None:
         assert chosen.nearest is not None
-        misses = [
-            _with_value(study, chosen.nearest, text) for text in chosen.misses[chosen.nearest]
-        ]
+        misses = map(partial(_with_value, study, chosen.nearest), chosen.misses[chosen.nearest])
         return [
             f"No setting keeps the limits ({', '.join(chosen.require)}).",
             f"The nearest is {chosen.nearest}, which misses {some_of(misses, 4)}.",
@@ -105,7 +100,7 @@ def _for_a_choice(study: Study, chosen: Recommendation, cell: str) -> Iterator[s
     yield f"Recommended: {cell}."
     yield (
         f"It has the {'lowest' if worse == HIGHER else 'highest'} {measure} of "
-        f"{among}: {_estimate(measure, tables_of(study), cell)}."
+        f"{among}: {_estimate(measure, study.tables, cell)}."
     )
     if study.replicates == 1:
         yield "With one replicate, no setting can be told apart from it."
@@ -144,7 +139,7 @@ def _with_value(study: Study, cell: str, missed: str) -> str:
     if missed == choice.NO_VALUE:
         return missed
     measure = objectives.parse_limits("require", missed)[0].measure
-    value = measure.estimates(tables_of(study))["mean"][cell]
+    value = measure.estimates(study.tables)["mean"][cell]
     if pd.isna(value):
         return f"{missed} (there is no such value)"
     return f"{missed} (with {numbers.exact(measure.metric, value)})"

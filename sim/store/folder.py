@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 import yaml
 
 from sim.model.errors import InputError, some_of
-from sim.store.migration import complete_info
+from sim.store.migration import FIRST_TABLES, complete_info, complete_table
 from sim.store.run import Run
 from sim.store.study import Recommendation, Study
-from sim.store.tables import SCHEMAS, empty, from_arrow, to_arrow
+from sim.store.tables import SCHEMAS, from_arrow, to_arrow
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
@@ -30,13 +30,9 @@ FIGURES_FILE = Path("figures", "figures.json")
 MARKERS = (RUN_FILE, COMPARISON_FILE)
 """One of these, written last, marks a result as finished."""
 
-_FIRST_TABLES = ("jobs", "attempts", "waits", "causes", "supply", "reservations", "accounts")
-"""The tables of a folder whose run.json does not list them."""
 _ABOUT_A_STUDY = ("kind", "varied", "warnings", "cautions", "failures", "command")
 _FIELD_OF = {key: key for key in _ABOUT_A_STUDY} | {"cautions": "general_warnings"}
 """The field of a `Study` that each key of comparison.json holds."""
-_BLANKS: dict[str, object] = {"int": 0, "bool": False, "ints": [], "busy": 1.0}
-"""What a column that is newer than a folder holds there, by its name or else its type."""
 
 
 def file_names(*, csv: bool) -> list[str]:
@@ -136,12 +132,12 @@ def read_run(folder: Path, *, tuples: bool = True) -> Run:
             f"Give one of them, such as: {firsts}"
         )
     info = _read_versioned(folder / RUN_FILE)
-    written = info.pop("tables", _FIRST_TABLES)
+    written = info.pop("tables", FIRST_TABLES)
     try:
-        tables = {
-            name: from_arrow(name, _read_table(folder, name, name in written), tuples=tuples)
-            for name in SCHEMAS
-        }
+        tables = {}
+        for name in SCHEMAS:
+            table = pq.read_table(folder / f"{name}.parquet") if name in written else None
+            tables[name] = from_arrow(name, complete_table(name, table), tuples=tuples)
         stored = json.loads((folder / "metrics.json").read_text(encoding="utf-8"))
         config = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
         info = complete_info(info, config)
@@ -149,22 +145,6 @@ def read_run(folder: Path, *, tuples: bool = True) -> Run:
         raise InputError(f"{folder} is damaged or incomplete: {error}") from error
     metrics = {name: math.nan if value is None else value for name, value in stored.items()}
     return Run(**tables, info=info, config=config, metrics=metrics)
-
-
-def _read_table(folder: Path, name: str, written: bool) -> pa.Table:
-    """Read a table. One that is newer than the folder is empty, and a newer column is blank."""
-    stored = pq.read_table(folder / f"{name}.parquet") if written else pa.table({})
-    if set(SCHEMAS[name]) <= set(stored.column_names):
-        return stored
-    schema = to_arrow(name, empty(name)).schema
-    stored = stored if written else schema.remove_metadata().empty_table()
-    absent = [field for field in schema if field.name not in stored.column_names]
-    if absent and absent[0].name == schema[0].name:
-        raise ValueError(f"{name}.parquet has no column {absent[0].name}")
-    for field in absent:
-        blank = _BLANKS.get(field.name, _BLANKS.get(SCHEMAS[name][field.name]))
-        stored = stored.append_column(field, pa.array([blank] * len(stored), field.type))
-    return stored
 
 
 def write_study(

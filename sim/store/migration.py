@@ -3,8 +3,30 @@
 from dataclasses import asdict
 from typing import Any
 
+import pyarrow as pa
+
 from sim.model import keys
 from sim.model.policy_rules import BudgetRules, PolicyRules
+from sim.store.tables import SCHEMAS, arrow_schema
+
+FIRST_TABLES = ("jobs", "attempts", "waits", "causes", "supply", "reservations", "accounts")
+"""The tables of a folder whose run.json does not list them."""
+_BLANKS: dict[str, object] = {"int": 0, "bool": False, "ints": [], "busy": 1.0}
+"""What a column that is newer than a folder holds there, by its name or else its type."""
+
+
+def complete_table(name: str, stored: pa.Table | None) -> pa.Table:
+    """The table with any newer columns blank, or an empty one if the folder predates it."""
+    schema = arrow_schema(name)
+    if stored is None:
+        return schema.empty_table()
+    if schema.names[0] not in stored.column_names:
+        raise ValueError(f"{name}.parquet has no column {schema.names[0]}")
+    for field in schema:
+        if field.name not in stored.column_names:
+            blank = _BLANKS.get(field.name, _BLANKS.get(SCHEMAS[name][field.name]))
+            stored = stored.append_column(field, pa.array([blank] * len(stored), field.type))
+    return stored
 
 
 def complete_info(info: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:

@@ -65,5 +65,9 @@ class Study:
         return next(iter(self.runs.values()))
 
     @property
+    def tables(self) -> Tables:
+        return Tables(self.results, self.groups)
+
+    @property
     def replicates(self) -> int:
         return int(self.results.replicate.nunique())

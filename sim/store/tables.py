@@ -113,8 +113,12 @@ def _empty(name: str) -> pd.DataFrame:
     return conform(name, pd.DataFrame(columns=list(SCHEMAS[name])))
 
 
+def arrow_schema(name: str) -> pa.Schema:
+    return pa.schema([(column, _TYPES[kind][1]) for column, kind in SCHEMAS[name].items()])
+
+
 def to_arrow(name: str, table: pd.DataFrame) -> pa.Table:
-    schema = pa.schema([(column, _TYPES[kind][1]) for column, kind in SCHEMAS[name].items()])
+    schema = arrow_schema(name)
     if name == "attempts" and table.preempted_by.isna().all():
         # As pandas itself would store it. pandas 3 reads an empty text column back as one that
         # stays text when it is mapped to times, which breaks users' comparisons.

@@ -162,6 +162,13 @@ def test_degenerate_runs_have_a_page(tmp_path, jobs, settings):
     assert not re.search(r"\b(nan|inf|None)\b", text_in(page_in(tmp_path)))
 
 
+def test_where_nothing_waits_no_cause_of_waiting_is_listed(tmp_path):
+    replay([job("a", 0, 60, 1)], out=tmp_path)
+    text = text_in(page_in(tmp_path))
+    assert "No measured job waited." in text
+    assert "Why jobs waited" not in text
+
+
 def test_with_many_teams_figures_show_the_largest_and_tables_all(tmp_path):
     jobs = [row for n in range(30) for row in many(f"{n}-", 1, n, 60 + n, 4, f"team{n:02d}")]
     replay(jobs, out=tmp_path)

@@ -34,7 +34,7 @@ class Use(NamedTuple):
 
 
 class Budgets:
-    """Recomputes the policy's books from the attempts and the rules that it recorded."""
+    """Recomputes each account's charges from the attempts and the rules that it recorded."""
 
     def __init__(self, run: Run, attempts: pd.DataFrame, rules: BudgetRules) -> None:
         self._run, self._attempts, self.rules = run, attempts, rules
@@ -42,7 +42,7 @@ class Budgets:
         self._codes, self._paths = pd.factorize(attempts.account)
 
     def at(self, time: int, turn: int = FOREVER) -> dict[str, Use]:
-        """Each account's use just before the start with this turn; by default, after the pass."""
+        """Each account's use at this time: before the start with this `turn`, or after them all."""
         attempts, window_s = self._attempts, self.rules.window_s
         granted, released = attempts.granted.to_numpy(), attempts.released.to_numpy()
         just_now = (granted == time) & (attempts.turn.to_numpy() < turn)

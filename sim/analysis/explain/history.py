@@ -64,14 +64,8 @@ class History:
 
     def queue(self, time: int) -> pd.DataFrame:
         """The jobs that were left waiting at this time, the oldest first."""
-        waits = self.run.waits
-        ids = waits.job_id[(waits.start <= time) & (time < waits.end)]
+        ids = timeline.under_way(self.run.waits, time).job_id
         return self.run.jobs[among(self.run.jobs.job_id, ids)].sort_values("submit", kind="stable")
-
-    def closed(self, time: int) -> pd.DataFrame:
-        """The outages under way at this time."""
-        outages = self.run.outages
-        return outages[(outages.start <= time) & (outages.end.fillna(time + 1) > time)]
 
     def offline_gpus(self, time: int) -> int:
         offline = self.run.offline

@@ -10,6 +10,7 @@ import pandas as pd
 from sim.analysis.explain.budget import Use
 from sim.analysis.explain.history import History, Row, under
 from sim.analysis.explain.text import Page, by_cause, top
+from sim.analysis.timeline import under_way
 from sim.model.accounts import lineage
 from sim.model.text import listed
 from sim.model.units import counted, human_time
@@ -119,7 +120,7 @@ def _snapshot(
     held, protected = holders.gpus.sum(), holders.protected.sum()
     offline = history.offline_gpus(time)
     uses = history.budgets.at(time) if history.budgets else {}
-    closed = history.closed(time).node
+    closed = under_way(history.run.outages, time).node
     states = [f"{held:,} held ({f'{protected:,}' if protected else 'none'} protected)"]
     states += [f"{offline:,} offline"] * bool(offline)
     states.append(f"{max(0, history.gpus - held - offline) or 'none'} free")

@@ -13,8 +13,8 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from sim.analysis import metrics
-from sim.analysis.metric import HIGHER, LOWER, worsening
-from sim.analysis.objectives import Measure
+from sim.analysis.metric import HIGHER, worsening
+from sim.analysis.objectives import Measure, parse_objective
 from sim.report import numbers
 from sim.report.figures import style
 from sim.report.sweep_axes import Axis, Slice
@@ -67,8 +67,8 @@ def _heat_panel(
     advice: Recommendation | None,
 ) -> None:
     worse = metrics.named(measure.metric).worse
-    if advice and advice.objective[4:] == str(measure):
-        worse = HIGHER if advice.objective.startswith("min:") else LOWER
+    if advice and (objective := parse_objective(advice.objective)).measure == measure:
+        worse = objective.worse
     costs = found["mean"] * worsening(worse or HIGHER, 1)
     # Differences within the intervals do not get the whole range of colour.
     reach = np.nanmax([costs.max() - costs.min(), 2 * found.margin.median(), 1e-12])
