@@ -57,9 +57,6 @@ class Arrivals:
             self._clock.stop_at(time)
         return jobs
 
-    def retire(self, job: Job, now: int) -> None:
-        """The job has finished, or has been given up."""
-
     def replayed(self, end: int) -> pd.DataFrame:
         """The table of jobs, with the times at which they did arrive."""
         return self._jobs.table

@@ -1,6 +1,6 @@
 """The clock, and what is due at each future time."""
 
-from collections.abc import Callable
+import math
 from typing import Any
 
 import simpy
@@ -18,6 +18,8 @@ class Clock:
     def __init__(self) -> None:
         self.time = 0
         """The latest instant."""
+        self.next_time: Any = math.inf
+        """The next instant, if anything is due."""
         self.ends: dict[int, list[Attempt]] = {}
         """When attempts finish, unless they are cut short first."""
         self.exposures: dict[int, list[Attempt]] = {}
@@ -30,13 +32,11 @@ class Clock:
 
     def _wind(self) -> None:
         self._env = simpy.Environment(self.time)
-        self.next_time: Callable[[], float] = self._env.peek
-        """The next instant; infinity if nothing is due."""
         for time in self._instants:
             self._env.timeout(time - self.time)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_env": None, "next_time": None}
+        return vars(self) | {"_env": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -47,6 +47,8 @@ class Clock:
         if time not in self._instants:
             self._instants[time] = False
             self._env.timeout(time - self.time)
+            if time < self.next_time:
+                self.next_time = time
 
     def wake_at(self, time: int) -> None:
         """Have an instant at this time, with a scheduling pass."""
@@ -56,5 +58,5 @@ class Clock:
     def advance(self) -> bool:
         """Move to the next instant. Returns whether a pass was asked for then."""
         self._env.step()
-        self.time = time = int(self._env.now)
-        return self._instants.pop(time)
+        self.time, self.next_time = self.next_time, self._env.peek()
+        return self._instants.pop(self.time)

@@ -8,7 +8,6 @@ import io
 import pickle
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, lru_cache, partial
-from struct import Struct
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
@@ -28,7 +27,7 @@ Thing = TypeVar("Thing")
 
 _SHARED = (
     *(Job, Jobs, Attempt, Shape, Shapes, Placement, Resources, NodeSet, Reach, Packing),
-    *(BestFit, Cluster, Account, Accounts, Repairs, Struct, type, ModuleType, io.IOBase),
+    *(BestFit, Cluster, Account, Accounts, Repairs, type, ModuleType, io.IOBase),
 )
 """What never changes during a replay, or is not the replay's to copy."""
 _PLAIN = frozenset({int, float, str, bool, type(None), tuple})

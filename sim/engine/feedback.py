@@ -92,6 +92,7 @@ class Feedback(Arrivals):
             self._backlog.count(job, 1)
 
     def retire(self, job: Job, now: int) -> None:
+        """The job has finished, or has been given up."""
         self._release(self._on_end[job.row], now)
         if self._backlog:
             self._backlog.count(job, -1)

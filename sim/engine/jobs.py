@@ -1,6 +1,7 @@
 """Makes the Job objects that a policy sees, from the table of jobs."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,8 @@ class Jobs:
         }
         columns["order"] = columns["row"] = rows.tolist()
         columns["job_id"] = self.table.job_id.array.take(rows).to_numpy().tolist()
-        return list(map(Job._make, zip(*map(columns.__getitem__, Job._fields), strict=True)))
+        fields = zip(*map(columns.__getitem__, Job._fields), strict=True)
+        return list(map(tuple.__new__, repeat(Job), fields))
 
 
 def _coded(column: pd.Series) -> tuple[Any, Any]:

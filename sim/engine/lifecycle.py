@@ -5,6 +5,7 @@ from typing import NamedTuple
 from sim.engine.arrivals import Arrivals
 from sim.engine.attempts import FAILED, UNFINISHED
 from sim.engine.clock import Clock
+from sim.engine.feedback import Feedback
 from sim.engine.history import History
 from sim.engine.records import RecordLog
 from sim.engine.work import Work
@@ -45,7 +46,7 @@ class Lifecycle:
         self._state = state
         self._clock = clock
         self._work = work
-        self._arrivals = arrivals
+        self._feedback = arrivals if isinstance(arrivals, Feedback) else None
         self._limits = state.limits if state.limits.has_limits else None
         self._abandon_after = abandon_after
         self._futile: dict[int, int] = {}
@@ -97,7 +98,8 @@ class Lifecycle:
 
     def finish(self, attempt: Attempt) -> None:
         self._release(attempt)
-        self._vacate(attempt.job)
+        if self._limits or self._work.pacing:
+            self._vacate(attempt.job)
         self.retire(attempt.job)
 
     def evict(self, attempt: Attempt, outcome: int, preempted_by: Job | None = None) -> None:
@@ -141,7 +143,8 @@ class Lifecycle:
 
     def retire(self, job: Job) -> None:
         """The job will never run again."""
-        self._arrivals.retire(job, self._state.now)
+        if self._feedback:
+            self._feedback.retire(job, self._state.now)
         self.live -= 1
 
     def _release(self, attempt: Attempt) -> None:
@@ -177,7 +180,7 @@ class Lifecycle:
             back = state.now + self.requeue_delay_s
             self._clock.rejoins.setdefault(back, []).append(job)
             self._clock.stop_at(back)
-            self.holds.append(job.row, state.now, back)
+            self.holds.append([job.row, state.now, back])
         else:
             self.abandoned.append(job.row)
             self.retire(job)

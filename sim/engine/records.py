@@ -1,6 +1,6 @@
 """Logs of records, in forms that stay small and quick to copy at a million jobs."""
 
-from struct import Struct
+from array import array
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -14,30 +14,25 @@ Item = TypeVar("Item")
 class RecordLog(Generic[Record]):
     """Named tuples of integers, stored packed and read back one by one or as columns."""
 
-    __slots__ = ("_bytes", "_kind", "_layout")
+    __slots__ = ("_kind", "_numbers", "_width", "append")
 
     def __init__(self, kind: type[Record]) -> None:
         self._kind: Any = kind
-        self._layout = Struct(f"{len(kind.__annotations__)}q")
-        self._bytes = bytearray()
-
-    def append(self, *fields: int) -> None:
-        self._bytes += self._layout.pack(*fields)
+        self._width = len(kind.__annotations__)
+        self._numbers = array("q")
+        self.append = self._numbers.fromlist
+        """Takes a record's fields as a list."""
 
     def __getitem__(self, index: int) -> Record:
-        record: Record = self._kind(*self._layout.unpack_from(self._bytes, self._at(index)))
+        record: Record = self._kind(*self._numbers[index * self._width : (index + 1) * self._width])
         return record
 
     def __setitem__(self, index: int, record: Record) -> None:
-        self._layout.pack_into(self._bytes, self._at(index), *record)
-
-    def _at(self, index: int) -> int:
-        return index * self._layout.size
+        self._numbers[index * self._width : (index + 1) * self._width] = array("q", record)
 
     def columns(self) -> Any:
         """One record, in which each field is an array. The log must not grow afterwards."""
-        rows = np.frombuffer(self._bytes, np.int64).reshape(-1, len(self._kind._fields))
-        return self._kind(*rows.T)
+        return self._kind(*np.frombuffer(self._numbers, np.int64).reshape(-1, self._width).T)
 
 
 class Values(list[Item]):

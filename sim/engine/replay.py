@@ -82,10 +82,10 @@ class Replay:
 
         Returns whether it was the count that stopped it.
         """
-        life, next_time, last = self._life, self._clock.next_time, min(until, self._until)
+        life, clock, last = self._life, self._clock, min(until, self._until)
         with self._guarded():
             for _ in range(instants):
-                if not life.live or next_time() > last:
+                if not life.live or clock.next_time > last:
                     break
                 self._instant()
             else:
@@ -145,7 +145,7 @@ class Replay:
             return
 
         # 6. Why jobs wait is noted: after each pass if that is cheap, and else once an interval.
-        if clock.next_time() >= now - now % passes.interval_s + passes.interval_s:
+        if clock.next_time >= now - now % passes.interval_s + passes.interval_s:
             self._tracker.after_pass(everyone=True, sample=True)
         elif left_waiting:
             self._tracker.after_pass(everyone=self._causes_every_pass, sample=False)

@@ -116,7 +116,7 @@ class WaitCauseTracker:
         if sample:
             on_free = free.largest_job()
             on_best = on_free if best is free else best.largest_job()
-            self.supply.append(state.now, free_gpus, on_free, best_gpus, on_best)
+            self.supply.append([state.now, free_gpus, on_free, best_gpus, on_best])
 
     def _enter(self, job: Job) -> Peers:
         key: Hashable = None if job.shape.only_size_matters else job.shape
@@ -135,7 +135,7 @@ class WaitCauseTracker:
     def leave(self, job: Job) -> None:
         """End the wait of a job in `since`."""
         peers, since = self.since.pop(job.order)
-        peers.waits.append(job.row, job.gpus, since, self._state.now)
+        peers.waits.append([job.row, job.gpus, since, self._state.now])
         del peers.waiting[job.order]
         if not peers.waiting:
             del self._active[peers]
@@ -167,7 +167,7 @@ class WaitCauseTracker:
         outlook = (placeable, if_all_open, enough, unprotected, over_budget)
         if outlook != peers.latest:
             peers.latest = outlook
-            peers.outlooks.append(self._state.now, *outlook)
+            peers.outlooks.append([self._state.now, *outlook])
 
     def _in_pools(self, job: Job, available: Resources, protected: int) -> tuple[int, int, int]:
         """An outlook's `placeable`, `available` and `unprotected`, on the nodes a job may use."""

@@ -41,7 +41,7 @@ class Work:
         end = start + restart_s + length + save_s
         self._turns[row] = len(log.paces)
         log.records.append(
-            row, start, end, work_s, restart_s, save_s, start - now, until, funded, 0, 0, 0, 0
+            [row, start, end, work_s, restart_s, save_s, start - now, until, funded, 0, 0, 0, 0]
         )
         log.placements.append(placement)
         log.paces.append(pace)

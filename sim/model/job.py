@@ -1,6 +1,6 @@
 """Jobs and their attempts, as a policy sees them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -26,6 +26,11 @@ class Shape:
     """Where nodes differ: sets of node numbers, one of which must hold the whole job."""
     mixes_sizes: bool = False
     """Whether its nodes differ in size, so that it takes whole ones of any size and a remainder."""
+    only_size_matters: bool = field(init=False)
+    """Whether it fits wherever a larger shape of which this is true does."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "only_size_matters", self.compact and not self.pools)
 
     @classmethod
     def of(cls, gpus: int, gpus_per_node: int, nodes: int | None = None) -> "Shape":
@@ -44,11 +49,6 @@ class Shape:
     def parts(self) -> tuple[int, ...]:
         """The GPUs on each node, largest first."""
         return (self.wide,) * self.wide_nodes + (self.narrow,) * (self.nodes - self.wide_nodes)
-
-    @property
-    def only_size_matters(self) -> bool:
-        """Whether it fits wherever a larger shape with this property does."""
-        return self.compact and not self.pools
 
 
 class Job(NamedTuple):

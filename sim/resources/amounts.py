@@ -70,7 +70,8 @@ class Resources:
 
     def covers(self, wanted: "Resources") -> bool:
         """Whether every node has at least what is wanted there."""
-        return self._packing.covers(self._packed, wanted._packed)
+        tops = self._packing.all_nodes  # a node that has too few borrows its top bit
+        return ((self._packed | tops) - wanted._packed) & tops == tops
 
     def fits(self, shape: Shape) -> bool:
         """Whether a job of this shape has a placement here."""

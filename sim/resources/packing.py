@@ -47,7 +47,10 @@ class Packing:
     # Building values.
 
     def pack(self, placement: Placement) -> Packed:
-        return sum(gpus << node * self._bits for node, gpus in zip(*placement, strict=True))
+        packed = 0
+        for node, gpus in zip(*placement, strict=True):
+            packed += gpus << node * self._bits
+        return packed
 
     def nodes(self, numbers: Iterable[int]) -> Nodes:
         packed = bytearray(self.all_nodes.bit_length() // 8 + 1)
@@ -81,10 +84,6 @@ class Packing:
         if gpus < self._top:  # only the first node has any
             return gpus
         return sum((gpus >> bit & self._ones).bit_count() << bit for bit in range(self._bits - 1))
-
-    def covers(self, gpus: Packed, wanted: Packed) -> bool:
-        """Whether every node has as many as are wanted there, so that none borrows its top bit."""
-        return ((gpus | self.all_nodes) - wanted) & self.all_nodes == self.all_nodes
 
     # Finding nodes.
 

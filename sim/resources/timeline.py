@@ -37,8 +37,8 @@ class Releases:
         state, needed = self._state, job.gpus
         time, free, free_gpus = now, state.free._packed, state.free_gpus
         releases: Iterable[_Release] = self._in_order
-        if (settles_at := job.submit + state.max_wait_s) > now:
-            releases = merge(releases, [(settles_at, 0, 0, 0)])
+        if (holds_out_until := job.submit + state.max_wait_s) > now:
+            releases = merge(releases, [(holds_out_until, 0, 0, 0)])
         for end, _, held, gpus in releases:
             if end > time:
                 if free_gpus >= needed and state._fits(job, free, time):

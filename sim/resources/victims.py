@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from sim.model.job import Attempt, Job, Placement
-from sim.resources.amounts import NodeSet
+from sim.resources.amounts import NodeSet, Resources
 from sim.resources.packing import Packed
 from sim.resources.state import ClusterState
 
@@ -54,8 +54,10 @@ def plan_eviction(
     if not (placement := placer.place(job, free & mask, now)):
         return None
     if holds_out:
-        wanted = packing.pack(placement)
-        victims, _ = _needed(victims, free, lambda left: packing.covers(left, wanted), len(victims))
+        wanted = state.footprint(placement)
+        victims, _ = _needed(
+            victims, free, lambda left: Resources(left, packing).covers(wanted), len(victims)
+        )
     return Plan(placement, victims)
 
 

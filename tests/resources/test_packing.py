@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from sim.model.cluster import Cluster
 from sim.model.job import Placement, Shape
+from sim.resources.amounts import Resources
 from sim.resources.packing import Packing
 from tests.reference import place
 from tests.support import ROOT
@@ -22,7 +23,8 @@ def test_packed_answers_agree_with_plain_lists(data, size, nodes):
     assert [packing.on(packing.lesser(a, b), node) for node in range(nodes)] == list(
         map(min, first, second)
     )
-    assert packing.covers(a, b) == all(map(int.__ge__, first, second))
+    covers = Resources(a, packing).covers(Resources(b, packing))
+    assert covers == all(map(int.__ge__, first, second))
     assert packing.tightest(a, packing.all_nodes) == first.index(min(first))
     assert packing.emptiest(a, packing.all_nodes) == first.index(max(first))
     for least in (1, size, size + 1, 5 * size):
