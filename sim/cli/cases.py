@@ -58,7 +58,8 @@ def read_query(args: Sequence[str], own_keys: Iterable[str]) -> Query:
         elif short.partition(".")[0] in declared(ClusterKeys):
             explicit = presets.overlay(explicit, presets.nested(short, value))
         else:
-            raise InputError(f"Unknown key {key}. {suggest(key, [*own, *CLUSTER_KEYS])}")
+            valid = [*own, *HARDWARE_KEYS, *CLUSTER_KEYS]
+            raise InputError(f"Unknown key {key}. {suggest(key, valid)}")
     preset = Composer().preset(
         "cluster", str(case.pop("cluster", None) or presets.GROUPS["cluster"])
     )

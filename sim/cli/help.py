@@ -29,7 +29,8 @@ def describe(sections: Sections) -> Iterator[str]:
         for name, key in own.items():
             default = as_typed(key.default)
             left = f"  {name}={default if len(default) <= _LONGEST_DEFAULT else '...'}"
-            parts = [key.help, f"[{key.kind.wording}]"]
+            unset = "" if key.fallback is None else f"; the site's, or {as_typed(key.fallback)}"
+            parts = [key.help, f"[{key.kind.wording}{unset}]"]
             if len(" ".join(parts)) <= width - _KEY_WIDTH:
                 parts = [" ".join(parts)]
             lines = [line for part in parts for line in textwrap.wrap(part, width - _KEY_WIDTH)]

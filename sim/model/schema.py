@@ -1,20 +1,20 @@
 """The vocabulary in which every configuration key is declared.
 
 A `Kind` says which values a key takes, and a `Key` adds its default and its help. Keys are fields
-of a `Group`, or `Annotated` fields of a policy. Checks, defaults, `--help`, the reading of the
+of a `Group`, or of a policy's dataclass. Checks, defaults, `--help`, the reading of the
 command line and the list of input files all follow from these declarations.
 """
 
+import dataclasses
 import inspect
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from enum import Enum, auto
 from functools import cache, partial
-from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import pydantic
 
@@ -70,6 +70,8 @@ class Key:
     """What shares one value. A sweep may vary a comparison's key; a study's changes no replay."""
     verbs: Collection[str] = ()
     """The commands whose help lists it, if not all."""
+    fallback: Any = None
+    """For a key that a site's files can set: its value if neither they nor the user do."""
 
     def read(self, name: str, value: object) -> Any:
         if value is None and (self.default is None or self.kind.nullable):
@@ -82,6 +84,16 @@ def key(default: Any, kind: Kind, help: str, **more: Any) -> Any:
     field = pydantic.Field(default, validate_default=True)
     field.metadata.append(Key(kind, help, default, **more))
     return field
+
+
+def policy_key(default: Any, kind: Kind, help: str, **more: Any) -> Any:
+    """Declare a field of a policy as a key. Its `__post_init__` then calls `read_keys`."""
+    return dataclasses.field(default=default, metadata={"key": Key(kind, help, default, **more)})
+
+
+def site_key(fallback: Any, kind: Kind, help: str) -> Any:
+    """Declare a policy's key whose default, null, leaves it to the site's files."""
+    return policy_key(None, kind, help, fallback=fallback)
 
 
 @cache
@@ -130,21 +142,22 @@ class Group(pydantic.BaseModel):
 
 @cache
 def declared(owner: Any) -> dict[str, Key]:
-    """Return the keys of a Group or a policy by name, its own before those that it inherits."""
-    found: dict[str, Key] = {}
-    for base in owner.__mro__:
-        for field, annotation in inspect.get_annotations(base).items():
-            if issubclass(base, Group):
-                notes = base.model_fields[field].metadata if field in base.model_fields else ()
-            else:
-                notes = getattr(annotation, "__metadata__", ())
-                notes += (Key(INPUT, ""),) * (Path in get_args(annotation))
-            for note in notes:
-                if isinstance(note, Key):
-                    default = vars(base).get(field)
-                    own = note if default is None else replace(note, default=default)
-                    found.setdefault(key_name(field), own)
-    return found
+    """Return the keys of a Group or a policy class by name, its own before the inherited ones."""
+    if not issubclass(owner, Group):
+        return {field.name: field.metadata["key"] for field in fields(owner)}
+    return {
+        key_name(field): note
+        for base in owner.__mro__
+        for field in inspect.get_annotations(base)
+        if field in owner.model_fields
+        for note in owner.model_fields[field].metadata
+    }
+
+
+def read_keys(policy: object, owner: type) -> dict[str, Any]:
+    """Check a policy's values of the keys that the class `owner` declares. Return them typed."""
+    own = declared(owner).items()
+    return {name: key.read(f"policy.{name}", getattr(policy, name)) for name, key in own}
 
 
 def every_key(owner: type, prefix: str = "") -> Iterator[tuple[str, Key]]:

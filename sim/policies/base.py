@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 from sim.model.job import Attempt, Job, Placement
 from sim.model.keys import Duration
 from sim.model.policy_rules import PolicyRules
+from sim.model.schema import PERIOD, policy_key
 from sim.policies.view import View
 from sim.resources.holdings import NO_REACH, Reach
 
@@ -53,8 +54,7 @@ class Policy(ABC):
     The arguments of the constructor are the policy's configuration keys.
     """
 
-    interval: Duration = "5m"
-    """How often a pass runs while jobs wait and nothing else happens."""
+    interval: Duration = policy_key("5m", PERIOD, "How often a pass runs while jobs just wait.")
 
     steady: ClassVar[bool] = False
     """True if time alone never changes a decision, which lets the engine skip idle passes."""

@@ -3,18 +3,28 @@
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-from sim.model import keys
 from sim.model.accounts import lineage
 from sim.model.errors import InputError
 from sim.model.job import Attempt, Job, Placement
+from sim.model.keys import Duration
 from sim.model.policy_rules import BudgetRules, PolicyRules
+from sim.model.schema import (
+    DURATION_OR_UNLIMITED,
+    FLAG,
+    PERIOD,
+    SHARE,
+    one_of,
+    policy_key,
+    read_keys,
+    real,
+)
 from sim.model.units import FOREVER
 from sim.policies.base import Decision, Policy, Reserve, Start, overrides
 from sim.policies.parts.at_risk import by_least_lost
 from sim.policies.parts.budgets import Branch, BudgetTree
 from sim.policies.parts.queue import QueueSet
 from sim.policies.parts.reservation import Reservation
-from sim.policies.parts.usage import Usage
+from sim.policies.parts.usage import METERS, Usage
 from sim.policies.priority import by_priority
 from sim.policies.view import View
 from sim.resources.amounts import Resources
@@ -26,28 +36,28 @@ from sim.resources.victims import Plan
 class FairShare(Policy):
     """Accounts that have used the least of their budget go first, and may preempt the others."""
 
-    window: keys.Duration = "7d"
-    max_protection: keys.Duration = "8h"
-    margin: float = 1.1
-    usage: str = "sliding"
-    protect: str = "funded"
-    borrowed_charge: float = 1
-    preempt: bool = True
-    rebalance_surplus: bool = False
-    reserve: bool = False
+    window: Duration = policy_key("7d", PERIOD, "How far back usage counts.")
+    max_protection: Duration = policy_key(
+        "8h", DURATION_OR_UNLIMITED, "The longest that a job is safe from preemption."
+    )
+    margin: float = policy_key(1.1, real(1), "A victim's ratio must exceed this times the job's.")
+    usage: str = policy_key("sliding", one_of(*METERS), "How old usage leaves the window.")
+    protect: str = policy_key("funded", one_of("funded", "all"), "Which attempts are protected.")
+    borrowed_charge: float = policy_key(1, SHARE, "How much unfunded time counts as usage.")
+    preempt: bool = policy_key(True, FLAG, "false only orders the queue.")
+    rebalance_surplus: bool = policy_key(False, FLAG, "Over-budget jobs may preempt too.")
+    reserve: bool = policy_key(False, FLAG, "A blocked job reserves the nodes that clear soonest.")
 
     indexes_owners = True
 
     def __post_init__(self) -> None:
         self._reservation: Reservation | None = None
         self._holder: Job | None = None
-        self._window_s = Usage(self.window, self.usage, self.borrowed_charge).window_s
-        self._cap_s = keys.duration("policy.max_protection", self.max_protection, unlimited=True)
-        self.margin = keys.number("policy.margin", self.margin, 1)
-        keys.choice("policy.protect", self.protect, ("funded", "all"))
-        keys.flag("policy.preempt", self.preempt)
-        keys.flag("policy.rebalance_surplus", self.rebalance_surplus)
-        if keys.flag("policy.reserve", self.reserve) and not self.preempt:
+        typed = read_keys(self, FairShare)
+        self._window_s: int = typed["window"]
+        self._cap_s: int = typed["max_protection"]
+        self.margin = typed["margin"]
+        if self.reserve and not self.preempt:
             raise InputError("policy.reserve=true needs policy.preempt=true.")
 
     # Order. Shares, usage and ratios are in BudgetTree.

@@ -32,12 +32,12 @@ Maker = Callable[..., Any]
 
 
 def installed() -> dict[str, str]:
-    """The targets that packages have registered, by name."""
+    """Return the targets that installed packages have registered, by name."""
     return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
 
 
 def locate(target: str) -> Maker:
-    """`package.module.Name`, `package.module:Name` or `path/to/file.py:Name`."""
+    """Import `package.module.Name`, `package.module:Name` or `path/to/file.py:Name`."""
     home, _, name = target.rpartition(":" if ":" in target else ".")
     if not home or target.endswith(".py"):
         raise InputError(f"policy={target} names no class or function. Write FILE.py:Name.")
@@ -57,7 +57,7 @@ def locate(target: str) -> Maker:
 
 
 def _place_in_plug_in(error: BaseException) -> str | None:
-    """The line at which a plug-in's own code raised this, or called whatever did."""
+    """Find the last line of the plug-in's own code in an error's traceback."""
     place, home = None, None
     for frame, line in traceback.walk_tb(error.__traceback__):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
@@ -117,9 +117,9 @@ def _parameters(maker: Maker) -> dict[str, Any]:
             raise InputError(f"The ordering function {maker.__name__} must take (job, view).")
         found = found[2:]
     defaults = {
-        one.name: REQUIRED if one.default is one.empty else one.default
-        for one in found
-        if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+        arg.name: REQUIRED if arg.default is arg.empty else arg.default
+        for arg in found
+        if arg.kind not in (arg.VAR_POSITIONAL, arg.VAR_KEYWORD)
     }
     for field in fields(maker) if is_dataclass(maker) else ():
         if field.name in defaults and field.default_factory is not MISSING:

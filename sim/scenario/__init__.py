@@ -1,1 +1,1 @@
-"""Turns config and a recorded workload into one that is ready to replay."""
+"""Turns a configuration and a recorded workload into a scenario that is ready to replay."""

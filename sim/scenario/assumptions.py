@@ -16,6 +16,7 @@ _LARGEST_INTERACTIVE = 8
 
 
 def fill_in(jobs: pd.DataFrame, assume: Assume, seed: int, notes: Notes) -> pd.DataFrame:
+    """Give every job the columns that the engine needs. A value in the trace always wins."""
     jobs = jobs.assign(
         preemptible=_preemptible(jobs, assume, seed, notes).astype(bool),
         kind=_kinds(jobs, assume.interactive.share, seed, notes),
@@ -33,7 +34,7 @@ def fill_in(jobs: pd.DataFrame, assume: Assume, seed: int, notes: Notes) -> pd.D
 
 
 def _fill(given: pd.Series, values: object, notes: Notes, key: str, text: str) -> pd.Series:
-    """`text` completes "For the jobs that have none, ..."."""
+    """Fill a column's blanks with `values`, and note `text`, which says what was assumed."""
     if missing := int(given.isna().sum()):
         name = str(given.name).replace("_", " ").replace("preemptible", "preemptible flag")
         whom = "any job" if missing == len(given) else counted(missing, "job")
@@ -61,7 +62,7 @@ def _busy(jobs: pd.DataFrame, busy: float, notes: Notes) -> pd.Series:
 
 
 def move_to_cpu(jobs: pd.DataFrame, share: float, seed: int, notes: Notes) -> pd.DataFrame:
-    """The jobs that stay."""
+    """Drop this share of the interactive jobs, as if they ran on CPU machines."""
     if not share:
         return jobs
     moved = (jobs.kind == "interactive") & (draws(jobs.job_id, seed, "on cpu") < share)

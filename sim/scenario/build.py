@@ -27,6 +27,8 @@ _LEAST_MEASURED = 100
 
 @dataclass(frozen=True)
 class Scenario:
+    """Everything that a replay needs but the policy."""
+
     jobs: pd.DataFrame
     source: Source
     cluster: Cluster
@@ -37,19 +39,20 @@ class Scenario:
     notes: Notes
     repairs: Repairs
     guests: pd.DataFrame | None
-    """Jobs that run inside a squatter's, with its id as `host`."""
+    """Jobs that run inside a squatter's idle job, whose id is in `host`."""
     tactics: pd.DataFrame | None
-    """By job id, whether its user plays each trick. None if nobody does."""
+    """By job id, whether its user follows each gaming tactic. None if nobody does."""
 
 
 def build(
     workload: Workload, config: Config, memory_s: int, shaken: int | None, honest: bool = False
 ) -> Scenario:
-    """`memory_s` is the longest window of the policies compared; `shaken` numbers a replicate.
+    """Build the scenario of one replay.
 
+    `memory_s` is the longest window of the policies compared, and `shaken` numbers a replicate.
     With `honest`, nobody games the policy, and everything else is the same.
     """
-    if load.is_pool(workload, config.cluster):  # where no placement is better than another
+    if load.is_pool(workload, config.cluster):  # in one pool, all placements are equal
         config = config.replace(assume=config.assume.replace(recorded_on=None))
     notes, assume = Notes(), config.assume
     _note_source(workload, notes)
@@ -65,7 +68,7 @@ def build(
     accounts, paths, accounts_sha256 = charge(workload, file, cluster, config, notes)
     jobs = fill_in(workload.jobs.assign(account=paths), assume, config.seed, notes)
     jobs = move_to_cpu(jobs, assume.interactive.on_cpu, config.seed, notes)
-    jobs = _retimed(jobs, cluster, config, notes)
+    jobs = _at_requested_load(jobs, cluster, config, notes)
     warmup_s = _warmup(jobs, config, memory_s, notes)
     jobs["measured"] = jobs.submit >= warmup_s  # before shaking, so that all copies agree
     if shaken is not None:
@@ -73,7 +76,9 @@ def build(
     seed = [config.seed, 2, 0 if shaken is None else shaken + 1]
     with collect_warnings(notes.warnings):
         repairs = outages.plan(config, jobs, cluster, workload.source, seed, notes)
-    jobs, guests, tactics = _behave(jobs, config, assume.gaming.has_players and not honest, notes)
+    jobs, guests, tactics = _with_user_behaviour(
+        jobs, config, assume.gaming.has_players and not honest, notes
+    )
     return Scenario(
         jobs=jobs,
         source=workload.source,
@@ -89,23 +94,25 @@ def build(
     )
 
 
-def _retimed(jobs: pd.DataFrame, cluster: Cluster, config: Config, notes: Notes) -> pd.DataFrame:
+def _at_requested_load(
+    jobs: pd.DataFrame, cluster: Cluster, config: Config, notes: Notes
+) -> pd.DataFrame:
     backlog = config.assume.backlog
     if config.trace.load is not None:
         if backlog:
             raise InputError("trace.load and assume.backlog both set the demand. Choose one.")
         return load.rescale(jobs, cluster, config.trace.load, notes)
     if backlog:
-        # The replay times these jobs. Spaced about as it will, they give the right warm-up.
-        with suppress(InputError):  # they have no spacing to change
+        # The engine will time the submissions. Approximate that spacing, to choose the warm-up.
+        with suppress(InputError):  # all jobs arrive at once
             return load.rescale(jobs, cluster, min(backlog, 1), Notes())
     return jobs
 
 
-def _behave(
+def _with_user_behaviour(
     jobs: pd.DataFrame, config: Config, gamed: bool, notes: Notes
 ) -> tuple[pd.DataFrame, pd.DataFrame | None, pd.DataFrame | None]:
-    """The jobs as users who react submit them; and, if some game, the guests and the tactics."""
+    """Apply feedback and gaming. Return the jobs, and a Scenario's `guests` and `tactics`."""
     assume = config.assume
     if not gamed:
         return feedback.for_engine(feedback.link(jobs, assume, notes)), None, None
@@ -142,6 +149,7 @@ def _check_limits(jobs: pd.DataFrame, config: Config, notes: Notes) -> None:
 
 
 def _warmup(jobs: pd.DataFrame, config: Config, memory_s: int, notes: Notes) -> int:
+    """Choose the warm-up: `memory_s`, unless that would leave too little to measure."""
     submits = jobs.submit if config.until_s is None else jobs.submit[jobs.submit < config.until_s]
     last = int(submits.max())
     if config.warmup_s is not None:

@@ -25,6 +25,8 @@ NO_ACCOUNT = "default"
 
 
 class Charging(NamedTuple):
+    """The account tree, the path that each job is charged to, and the digest of the file."""
+
     accounts: Accounts
     paths: pd.Series
     sha256: str | None
@@ -56,7 +58,7 @@ def charge(
         return Charging(accounts, paths, file.sha256)
     if config.accounts.unknown is not None:
         raise InputError("accounts.unknown needs accounts.file.")
-    if workload.source.generated and names.isin([one.path for one in lab_accounts()]).all():
+    if workload.source.generated and names.isin([account.path for account in lab_accounts()]).all():
         return Charging(lab_accounts(), names, None)
     if blank := int((names == "").sum()):
         text = f"The trace gives no account for {counted(blank, 'job')}, so '{NO_ACCOUNT}' is used."
@@ -87,12 +89,13 @@ def _without_idle_root(accounts: Accounts, paths: pd.Series) -> Accounts:
     if any(lineage(path)[0] == SLURM_ROOT for path in paths.unique()):
         return accounts
     return Accounts(
-        replace(one, weight=Fraction(0)) if one.path == SLURM_ROOT else one for one in accounts
+        replace(account, weight=Fraction(0)) if account.path == SLURM_ROOT else account
+        for account in accounts
     )
 
 
-def _homes(accounts: Accounts) -> dict[str, str]:
-    """The account of each user who is listed in just one."""
+def _sole_accounts(accounts: Accounts) -> dict[str, str]:
+    """Map each user who is listed in exactly one account to that account."""
     found: dict[str, list[str]] = defaultdict(list)
     for account in accounts:
         for user in [account] if account.is_user else account.users:
@@ -103,11 +106,11 @@ def _homes(accounts: Accounts) -> dict[str, str]:
 def _look_up(
     names: pd.Series, users: pd.Series, file: AccountsFile, config: Config, notes: Notes
 ) -> pd.Series:
-    """A name is a full path, or the end of just one. A user whom the tree lists has their own."""
+    """Find each job's account by its full path or a unique ending, then its user's below it."""
     accounts = file.accounts
-    homes = _homes(accounts) | file.default_accounts
+    usual_accounts = _sole_accounts(accounts) | file.default_accounts
     by_ending: dict[str, list[str]] = defaultdict(list)
-    for account in (one for one in accounts if not one.is_user):
+    for account in (account for account in accounts if not account.is_user):
         parts = account.path.split("/")
         for depth in range(len(parts)):
             by_ending["/".join(parts[depth:])].append(account.path)
@@ -122,7 +125,7 @@ def _look_up(
         return matches[0] if matches else None
 
     def path_of(name: str, user: str) -> str | None:
-        path = find(name) if name else find(homes.get(user, user)) or find(NO_ACCOUNT)
+        path = find(name) if name else find(usual_accounts.get(user, user)) or find(NO_ACCOUNT)
         own = f"{path}/{user}"
         return own if own in accounts and (accounts[own].is_user or not file.from_slurm) else path
 

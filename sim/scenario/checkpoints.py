@@ -13,19 +13,20 @@ from sim.scenario.draws import draws
 from sim.scenario.notes import Notes
 
 CHECKPOINT_BYTES_PER_PARAMETER = 12
-"""32-bit weights, and the two moments that Adam keeps of each."""
+"""A 32-bit weight, and Adam's two moments."""
 
 _COLUMNS = ("checkpoint_s", "save_s", "restart_s", "grace_s", "saves_in_grace")
 """The fields of a Recovery, as columns of the jobs."""
 
 
 def with_recovery(jobs: pd.DataFrame, assume: Assume, seed: int, notes: Notes) -> pd.DataFrame:
+    """Add `resumable`, and each job's Recovery as columns."""
     interactive = (jobs.kind == "interactive").to_numpy(bool)
     drawn = draws(jobs.job_id, seed, "resumable") >= assume.non_resumable
     assumed = pd.Series(np.where(interactive, assume.interactive.restorable, drawn), jobs.index)
     resumable = jobs.resumable.fillna(assumed).astype(bool)
     marked = int((interactive & ~resumable).sum())
-    if marked and assume.interactive.restorable and assume.restart_cost_s:  # not by assume=nothing
+    if marked and assume.interactive.restorable and assume.restart_cost_s:  # not for assume=nothing
         notes.warnings.append(
             f"assume.interactive.restorable does not hold for {counted(marked, 'job')} that the "
             "trace marks as not resumable."
@@ -43,6 +44,7 @@ def with_recovery(jobs: pd.DataFrame, assume: Assume, seed: int, notes: Notes) -
 
 
 def restorable(assume: Assume) -> Recovery:
+    """Return the recovery of a job that keeps its whole state, and pays only for a restart."""
     return Recovery(0, restart_s=assume.restart_cost_s)
 
 
@@ -104,14 +106,14 @@ def _note_checkpoints(assume: Assume, sized: int, notes: Notes) -> None:
         notes.assume("assume.grace", text)
 
 
-def _note_losses(unmarked: pd.DataFrame, fragile: int, assume: Assume, notes: Notes) -> None:
+def _note_losses(unmarked: pd.DataFrame, non_resumable: int, assume: Assume, notes: Notes) -> None:
     share = assume.non_resumable
     if (unmarked.kind == "interactive").any():
         fate = "keep their state" if assume.interactive.restorable else "start over"
         notes.assume("assume.interactive.restorable", f"Interactive jobs {fate} when interrupted.")
-    if fragile:
+    if non_resumable:
         drawn = f" That includes {share:.0%} of the batch jobs, drawn at random." if share else ""
-        text = f"Jobs that cannot resume ({fragile:,}) start over when interrupted.{drawn}"
+        text = f"Jobs that cannot resume ({non_resumable:,}) start over when interrupted.{drawn}"
         notes.assume("assume.non_resumable", text)
     notes.assume(
         "assume.abandon_after",

@@ -20,7 +20,7 @@ def unlinked(jobs: pd.DataFrame) -> pd.DataFrame:
 
 
 def link(jobs: pd.DataFrame, assume: Assume, notes: Notes) -> pd.DataFrame:
-    """With the links as job ids, which stay valid while jobs are added and sorted."""
+    """Add the links, as job ids, which stay valid while jobs are added and sorted."""
     jobs = unlinked(jobs)
     if not (assume.closed_loop or assume.backlog):
         return jobs
@@ -45,7 +45,7 @@ def link(jobs: pd.DataFrame, assume: Assume, notes: Notes) -> pd.DataFrame:
 
 
 def _closed_loop(jobs: pd.DataFrame) -> pd.DataFrame:
-    """After Zakay and Feitelson. A replay with the recorded waits keeps the recorded times."""
+    """Link jobs after Zakay and Feitelson, so that the recorded waits give the recorded times."""
     submit = jobs.submit.to_numpy()
     began = jobs.start.fillna(jobs.eligible).to_numpy("int64")
     end = np.maximum(began, submit) + jobs.duration.to_numpy()
@@ -65,7 +65,7 @@ def _closed_loop(jobs: pd.DataFrame) -> pd.DataFrame:
 
 
 def for_engine(jobs: pd.DataFrame) -> pd.DataFrame:
-    """The links as row numbers, with -1 for none; without any, the columns are dropped."""
+    """Turn the links into row numbers, with -1 for none. Drop the columns if there is no link."""
     if not (jobs.in_backlog.any() or jobs[list(_LINKS)].notna().any(axis=None)):
         return jobs.drop(columns=[*_LINKS, "think", "in_backlog"])
     rows = pd.Index(jobs.job_id)

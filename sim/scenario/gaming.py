@@ -1,4 +1,4 @@
-"""Users who play the rules: inflating priorities, asking for protection, squatting, splitting."""
+"""Users who game the policy: they inflate priorities, ask for protection, squat or split jobs."""
 
 from heapq import heappop, heappush
 
@@ -17,7 +17,7 @@ _MOST_PARTS = 10**7
 
 
 def choose_tactics(jobs: pd.DataFrame, gaming: Gaming, seed: int, notes: Notes) -> pd.DataFrame:
-    """For each job, the tactics that its user has taken up by then."""
+    """Return, for each job, the tactics that its user has adopted by its submission."""
     named = jobs.user != ""
     if not named.any():
         raise InputError("assume.gaming needs users, and the trace names none.")
@@ -33,7 +33,7 @@ def choose_tactics(jobs: pd.DataFrame, gaming: Gaming, seed: int, notes: Notes) 
         }
     )
     growing = gaming.inflate_final > gaming.inflate
-    deeds = {
+    descriptions = {
         "inflate": f"{'come to ' * growing}ask for the top priority and not to be preempted",
         "protect": "ask for the longest protection",
         "split": f"cut resumable jobs into parts of {human_time(gaming.split_length_s)}",
@@ -43,7 +43,7 @@ def choose_tactics(jobs: pd.DataFrame, gaming: Gaming, seed: int, notes: Notes) 
     for name in TACTICS:
         if np.any(shares[name]):
             users = f"{jobs.user[chosen[name]].nunique():,} of {jobs.user[named].nunique():,} users"
-            notes.assume(f"assume.gaming.{name}", f"{users} {deeds[name]}.")
+            notes.assume(f"assume.gaming.{name}", f"{users} {descriptions[name]}.")
             if not chosen[name].any():
                 notes.warnings.append(f"assume.gaming.{name} is too small a share: {users}.")
     if chosen.protect.any() and (jobs.min_runtime[chosen.protect] >= FOREVER).all():
@@ -67,7 +67,10 @@ def ask_for_more(jobs: pd.DataFrame, tactics: pd.DataFrame) -> pd.DataFrame:
 def squat(
     jobs: pd.DataFrame, squatting: pd.Series, assume: Assume, notes: Notes
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The idle jobs, each from its user's first submission to the last of all; and their guests."""
+    """Return each squatter's idle job (the host), and the jobs that run inside those (guests).
+
+    A host lasts from its user's first submission to the end of the trace.
+    """
     gpus, own = assume.gaming.squat_gpus, jobs[squatting]
     guests = own.loc[_fit_inside(own[own.kind == "interactive"], gpus)]
     hosts = own.drop_duplicates("user").set_index("user", drop=False)
@@ -98,7 +101,7 @@ def squat(
 
 
 def _fit_inside(jobs: pd.DataFrame, gpus: int) -> list[int]:
-    """The rows of those that find room among their user's GPUs, going by the trace's times."""
+    """Return the rows of the jobs that fit in their user's `gpus`, at the trace's times."""
     rows = []
     for _, own in jobs.groupby("user"):
         spare = gpus
@@ -114,7 +117,7 @@ def _fit_inside(jobs: pd.DataFrame, gpus: int) -> list[int]:
 
 
 def split(jobs: pd.DataFrame, splitting: pd.Series, length_s: int, notes: Notes) -> pd.DataFrame:
-    """Each part is submitted as the one before ends, and fills the length with its restart."""
+    """Cut long jobs into chained parts, each of which takes `length_s`, restart included."""
     cut = splitting & jobs.resumable & (jobs.kind == "batch") & (jobs.duration > length_s)
     whole = jobs[cut]
     later_s = length_s - whole.restart_s
@@ -146,6 +149,7 @@ def split(jobs: pd.DataFrame, splitting: pd.Series, length_s: int, notes: Notes)
 
 
 def _new_ids(ids: pd.Series, jobs: pd.DataFrame) -> pd.Series:
+    """Add primes until the ids differ from every job's."""
     while ids.isin(jobs.job_id).any():
         ids = ids + "'"
     return ids

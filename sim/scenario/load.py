@@ -27,7 +27,7 @@ def is_pool(workload: Workload, site: ClusterKeys) -> bool:
 
 def size_cluster(workload: Workload, site: ClusterKeys, quotas: int, notes: Notes) -> Cluster:
     if is_pool(workload, site):
-        gpus, why = _needed(workload, 1, quotas)
+        gpus, why = _nodes_needed(workload, 1, quotas)
         if gpus > MAX_GPUS_PER_NODE:
             raise InputError(f"The trace seems to need {gpus:,} GPUs ({why}). Set cluster.nodes.")
         text = f"No cluster size was given, so it is one pool of {counted(gpus, 'GPU')}: {why}."
@@ -48,7 +48,7 @@ def _with_nodes(workload: Workload, site: ClusterKeys, quotas: int, notes: Notes
         return site.listing.cluster
     if site.nodes is not None:
         return Cluster(site.nodes, size, site.nodes_per_rack)
-    nodes, why = _needed(workload, size, quotas)
+    nodes, why = _nodes_needed(workload, size, quotas)
     if nodes > MAX_NODES:
         raise InputError(f"The trace seems to need {nodes:,} nodes ({why}). Set cluster.nodes.")
     if not (workload.source.generated and workload.source.gpus):
@@ -57,15 +57,15 @@ def _with_nodes(workload: Workload, site: ClusterKeys, quotas: int, notes: Notes
     return Cluster(nodes, size, site.nodes_per_rack)
 
 
-def _needed(workload: Workload, size: int, quotas: int) -> tuple[int, str]:
-    """How many nodes of this size, and why."""
+def _nodes_needed(workload: Workload, size: int, quotas: int) -> tuple[int, str]:
+    """Infer how many nodes of `size` GPUs the workload needs, and give the reason."""
     if workload.source.gpus is not None:
         return math.ceil(workload.source.gpus / size), "what the trace states"
     jobs = workload.jobs
     if jobs.start.notna().mean() > 0.9:
         gpus, why = _peak_gpus(jobs.dropna(subset="start")), "the most that the trace had in use"
     else:
-        # A trace of a few jobs can be over before any of them is.
+        # In a tiny trace, the last submission may come before any job ends.
         span_s = max(jobs.submit.max(), jobs.duration.max(), 1)
         gpus = _gpu_seconds(jobs) / span_s / _INFERRED_LOAD
         why = f"enough to be {_INFERRED_LOAD:.0%} busy"
@@ -100,5 +100,6 @@ def rescale(jobs: pd.DataFrame, cluster: Cluster, load: float, notes: Notes) -> 
 
 
 def resubmit(jobs: pd.DataFrame, submit: pd.Series) -> pd.DataFrame:
+    """Move the submissions, and each job's other times with its own."""
     moved = submit - jobs.submit
     return jobs.assign(submit=submit, eligible=jobs.eligible + moved, start=jobs.start + moved)

@@ -12,7 +12,7 @@ from sim.scenario.notes import Notes
 
 
 def held_types(jobs: pd.DataFrame, listing: Listing | None, notes: Notes) -> pd.Series:
-    """Each job's `gpu_type` as the cluster spells it; blank where the job may use any."""
+    """Return each job's `gpu_type` as the cluster spells it, or blank if it may use any."""
     nodes = listing.cluster.listed if listing else ()
     asked = sorted(jobs.gpu_type.dropna().unique())
     if listing is None or len({node.gpu_type for node in nodes}) == 1:

@@ -17,5 +17,5 @@ class Notes:
             self.skipped[reason] = count
 
     def assume(self, key: str, text: str) -> None:
-        """`key` is the setting that changes the assumption."""
+        """Note an assumption, with the key that changes it."""
         self.assumptions.append({"key": key, "text": text})

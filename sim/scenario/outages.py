@@ -16,7 +16,7 @@ from sim.scenario.notes import Notes
 from sim.sites.maintenance import read_maintenance
 
 _MOST_OUTAGES = 2 * 10**6
-_MARGIN = 3
+_HORIZON_FACTOR = 3
 """Random outages are drawn for this many times as long as the work should take."""
 
 
@@ -41,7 +41,10 @@ def plan(
     horizon_s = FOREVER
     if any(kinds.values()):
         work_s = (jobs.gpus.astype(float) * jobs.duration).sum() / cluster.gpus
-        weeks = int(_MARGIN * (max(jobs.submit.max(), work_s) + jobs.duration.max()) // WEEK) + 1
+        weeks = (
+            int(_HORIZON_FACTOR * (max(jobs.submit.max(), work_s) + jobs.duration.max()) // WEEK)
+            + 1
+        )
         horizon_s = weeks * WEEK
         if sum(kinds.values()) * cluster.nodes * horizon_s / DAY > _MOST_OUTAGES:
             raise InputError(
@@ -69,11 +72,13 @@ def _distinct(planned: list[Outage], notes: Notes) -> list[Outage]:
 
 
 def _from_time_zero(planned: list[Outage], notes: Notes) -> list[Outage]:
-    """A node that closed before the first job was empty, so its repair began at once."""
+    """Clip drains that began before time 0. Their nodes were empty, so repair began at once."""
     kept = [
-        one if one.start >= 0 else one._replace(start=0, repair_s=one.repair_s + one.start)
-        for one in planned
-        if one.start >= 0 or one.start + one.repair_s > 0
+        drain
+        if drain.start >= 0
+        else drain._replace(start=0, repair_s=drain.repair_s + drain.start)
+        for drain in planned
+        if drain.start >= 0 or drain.start + drain.repair_s > 0
     ]
     if early := len(planned) - len(kept):
         notes.warnings.append(
@@ -85,7 +90,7 @@ def _from_time_zero(planned: list[Outage], notes: Notes) -> list[Outage]:
 def _random(
     kinds: dict[str, float], repair_s: int, nodes: int, weeks: int, seed: list[int]
 ) -> Iterator[Outage]:
-    """Each week and kind has its own stream, so neither the horizon nor the other rate moves it."""
+    """Draw outages, with a stream for each week and kind, so that other keys do not move them."""
     for number, (kind, rate) in enumerate(kinds.items()):
         for week in range(weeks if rate else 0):
             rng = np.random.default_rng([*seed, number, week])

@@ -24,7 +24,7 @@ _SHAPES_REMEMBERED = 100_000
 
 
 class Pacer:
-    """A recorded duration holds on the reference placement; any other scales it by step time."""
+    """Scales recorded durations by step time: that of a placement over that of the reference."""
 
     def __init__(
         self, jobs: pd.DataFrame, cluster: Cluster, config: Config, recorded_on: Hardware
@@ -41,7 +41,7 @@ class Pacer:
         self._in_rack = {node: n for rack in cluster.racks for n, node in enumerate(rack)}
         self._known_profiles = config.assume.profiles
         self.assign(jobs)
-        self._crossing: dict[int, set[int]] = {}  # the racks of each running job that has several
+        self._crossing: dict[int, set[int]] = {}  # by running job, its racks if it spans several
         self._uplink_users: Counter[int] = Counter()
         self._pace = lru_cache(_SHAPES_REMEMBERED)(self._predict)
         self._reference_step = lru_cache(_SHAPES_REMEMBERED)(self._predict_reference)
@@ -71,18 +71,18 @@ class Pacer:
         return self._pace(self.profiles[job.row], spread, self._recorded_nodes[job.row], kind)
 
     def _kind(self, nodes: Sequence[int]) -> int:
-        """A job on unlike nodes is timed as if all were like the largest."""
+        """Return the kind of the largest node. A job is timed as if all were like that one."""
         return self._kind_of[max(nodes, key=self._cluster.node_gpus.__getitem__)]
 
     def _seats(self, nodes: Sequence[int], kind: int) -> Sequence[int]:
-        """Listed nodes are renumbered as if each rack were as large as the largest."""
+        """Renumber listed nodes as if all racks were the size of the largest, as Spread needs."""
         size = self.kinds[kind].nodes_per_rack
         if not (self._kind_of and size):
             return nodes
         return [self._cluster.rack_of(node) * size + self._in_rack[node] for node in nodes]
 
     def reference(self, kind: int) -> Hardware:
-        """Where durations were measured, for a job that runs on this kind of node."""
+        """Return the hardware that durations were measured on, for a job on this kind of node."""
         return self.kinds[kind] if self._same else self._recorded_on
 
     def stop(self, job: Job) -> None:
@@ -113,7 +113,7 @@ def _on_one_node(gpus: int) -> Spread:
 
 
 def make_pacer(jobs: pd.DataFrame, cluster: Cluster, config: Config, notes: Notes) -> Pacer | None:
-    """None if durations hold anywhere."""
+    """Return None if recorded durations hold on any placement."""
     site, recorded_on = config.cluster, config.assume.recorded_on
     if max(site.degraded_links, default=0) >= cluster.nodes:
         raise InputError(
@@ -168,8 +168,8 @@ def _note_profiles(
         )
     if unknown or jobs.model.isna().any():
         models = "; ".join(
-            f"from {counted(one.min_gpus or 0, 'GPU')}, {one.name} ({one.fields['params_b']:g}B)"
-            for one in profiles.by_size(known)
+            f"from {counted(p.min_gpus or 0, 'GPU')}, {p.name} ({p.fields['params_b']:g}B)"
+            for p in profiles.by_size(known)
         )
         notes.assume("assume.profiles", f"Jobs that name no model train one by size: {models}.")
     too_big: Counter[str] = Counter()

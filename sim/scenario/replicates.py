@@ -11,7 +11,7 @@ from sim.scenario.notes import Notes
 
 
 def vary(jobs: pd.DataFrame, config: Config, number: int, notes: Notes) -> pd.DataFrame:
-    """The copy with this number, which is the same under every policy."""
+    """Return the replicate with this number, which is the same under every policy."""
     if config.resample == "users":
         jobs = resample_users(jobs, np.random.default_rng([config.seed, 2, number]), notes)
     notes.assume("shake", f"Each submission is moved by up to {human_time(config.shake_s)}.")
@@ -22,7 +22,7 @@ def resample_users(jobs: pd.DataFrame, rng: np.random.Generator, notes: Notes) -
     """Draw each team's users with replacement, after Zakay and Feitelson.
 
     Each drawn user's jobs are rotated in time by whole weeks, or days in a short trace. That keeps
-    their rhythm, and two draws of one user from always submitting together.
+    their daily rhythm, and stops two draws of one user from always submitting together.
     """
     named = jobs.user != ""
     if not named.any():

@@ -19,7 +19,7 @@ def load_workload(trace: LabKeys | FileKeys, seed: int) -> Workload:
 
 
 def describe_rows(source: Source) -> list[str]:
-    """What the reader left out, and what it found odd."""
+    """Return warnings about the rows that the reader skipped or found odd."""
     noun = "job" if source.format in ("sacct", "philly") else "row"  # there, a row is an attempt
     return [
         *source.warnings,

@@ -59,6 +59,20 @@ def test_a_value_of_the_wrong_type_is_an_input_error_that_names_its_key(name):
         make_cells({"trace": [trace], name: [{"wrong": []}]})
 
 
+@pytest.mark.parametrize("policy", presets.names("policy"))
+def test_a_built_in_policy_declares_and_checks_each_of_its_keys(policy):
+    declarations = declared(built_in(policy))
+    assert list(declarations) == list(policy_keys(policy))[1:]
+    for name in (name for name, key in declarations.items() if key.kind.wording != "a path"):
+        (cell,) = make_cells({"policy": [policy], f"policy.{name}": [[["wrong"]]]})
+        with pytest.raises(sim.InputError, match=f"policy.{name}"):
+            cell.new_policy()
+
+
+def test_a_prediction_suggests_a_hardware_key_without_its_group(schedsim):
+    assert "Did you mean network?" in schedsim("collective", "networ=roce").err
+
+
 def listed_by(help_text):
     return dict(re.findall(r"(?m)^  ([\w.]+)=(\S+)", help_text))
 
@@ -105,11 +119,13 @@ def test_the_docs_tables_have_only_real_keys_with_their_defaults():
     for page, names, written in doc_rows():
         for name in names:
             if name.partition(".")[0] in (*presets.GROUPS, "limits") and name[-1] != ".":
-                assert name in known or name in all_keys() or "policy" in name, (page, name)
+                assert name in known or name in all_keys(), (page, name)
         if written is None or len(names) != 1 or names[0] not in known:
             continue
-        if isinstance(default := known[names[0]].default, str | int | float | list):
+        key = known[names[0]]
+        default = key.default if key.fallback is None else key.fallback
+        if isinstance(default, str | int | float | list):
             text = written.strip().strip("`")
             assert yaml.safe_load(re.sub(r",(\d{3})", r"\1", text)) == default, (page, names)
             compared += 1
-    assert compared > 35
+    assert compared > 55

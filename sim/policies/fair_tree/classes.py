@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sim.model.job import Job
-from sim.policies.fair_tree.settings import Partition, Settings
+from sim.policies.fair_tree.settings import PartitionSettings, Settings
 from sim.sites.slurm.qos import Qos
 
 
@@ -15,7 +15,7 @@ class JobClass:
     """Blank where the job's `priority` stands in for a QOS."""
     qos: Qos
     partition_name: str
-    partition: Partition
+    partition: PartitionSettings
 
 
 class JobClasses:
@@ -48,7 +48,7 @@ class JobClasses:
         self.stood_in |= self._ranks_matter and not qos_name
         self.qos_range = (min(self.qos_range[0], priority), max(self.qos_range[1], priority))
         partition_name = partition_name or settings.default_partition
-        partition = settings.partitions.get(partition_name, Partition())
+        partition = settings.partitions.get(partition_name, PartitionSettings())
         return JobClass(qos_name, qos, partition_name, partition)
 
     def preempts(self, ours: JobClass, theirs: JobClass) -> bool:

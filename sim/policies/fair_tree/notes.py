@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from sim.model.errors import some_of
 from sim.policies.fair_tree.classes import JobClasses
 from sim.policies.fair_tree.settings import Settings
-from sim.policies.fair_tree.site import Site
+from sim.policies.fair_tree.site import SlurmConfSettings
 from sim.policies.fair_tree.tree import Tree
 from sim.policies.view import View
 from sim.sites.slurm.qos import QosFile
 
 
-def on_files(settings: Settings, site: Site | None, qos: QosFile | None) -> Iterator[str]:
+def on_files(
+    settings: Settings, site: SlurmConfSettings | None, qos: QosFile | None
+) -> Iterator[str]:
     if site and (listed := "; ".join(site.unmodelled())):
         yield f"These settings in slurm.conf bear on scheduling and are not modelled: {listed}."
     if site and settings.priority_weight_fairshare and (others := site.billed_otherwise()):

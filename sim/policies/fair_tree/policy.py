@@ -1,24 +1,22 @@
 """When Slurm's two schedulers run, and what the main one does."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import islice
-from pathlib import Path
-from typing import Any
 
 from sim.model import keys
 from sim.model.job import Attempt, Job
 from sim.model.units import FOREVER, WEEK
-from sim.policies.base import Decision, Policy, Start, Wake
+from sim.policies.base import Decision, Start, Wake
 from sim.policies.fair_tree import notes
 from sim.policies.fair_tree.backfill import Backfill, lanes_with_room
 from sim.policies.fair_tree.classes import JobClass, JobClasses
 from sim.policies.fair_tree.pending import Pending
 from sim.policies.fair_tree.priority import Multifactor
 from sim.policies.fair_tree.running import Running
-from sim.policies.fair_tree.settings import resolve
-from sim.policies.fair_tree.site import Site
+from sim.policies.fair_tree.settings import FairTreeKeys, resolve
+from sim.policies.fair_tree.site import SlurmConfSettings
 from sim.policies.fair_tree.tree import Tree
 from sim.policies.fair_tree.usage import DecayedUsage
 from sim.policies.view import View
@@ -26,56 +24,23 @@ from sim.resources.holdings import Reach
 from sim.resources.victims import Plan
 from sim.sites.slurm.qos import read_qos
 
-_WITHOUT_SLURM_CONF = {"priority_weight_fairshare": 100_000}
-
 
 @dataclass(kw_only=True, eq=False)
-class FairTree(Policy):
+class FairTree(FairTreeKeys):
     """Slurm. A key left at None takes its value from `slurm_conf`, or else its default."""
-
-    slurm_conf: str | Path | None = None
-    qos_file: str | Path | None = None
-    qos: Mapping[str, Mapping[str, Any]] | None = None
-    partitions: Mapping[str, Mapping[str, Any]] | None = None
-    priority_decay_half_life: keys.Duration | None = None
-    priority_calc_period: keys.Duration | None = None
-    enforce_limits: bool | None = None
-    priority_type: str | None = None
-    priority_weight_fairshare: int | None = None
-    priority_weight_age: int | None = None
-    priority_weight_job_size: int | None = None
-    priority_weight_partition: int | None = None
-    priority_weight_qos: int | None = None
-    priority_weight_tres: int | None = None
-    priority_max_age: keys.Duration | None = None
-    priority_favor_small: bool | None = None
-    scheduler_type: str | None = None
-    sched_interval: keys.Duration | None = None
-    default_queue_depth: int | None = None
-    bf_interval: keys.Duration | None = None
-    bf_window: keys.Duration | None = None
-    bf_resolution: keys.Duration | None = None
-    bf_window_linear: keys.Duration | None = None
-    bf_max_job_test: int | None = None
-    bf_max_job_user: int | None = None
-    bf_job_part_count_reserve: int | None = None
-    preempt_type: str | None = None
-    preempt_exempt_time: keys.Duration | None = None
-    youngest_first: bool | None = None
-    requeue_delay: keys.Duration | None = None
 
     uses_time_limits = True
     indexes_owners = True
 
     def __post_init__(self) -> None:
         conf, qos_path = keys.path(self.slurm_conf), keys.path(self.qos_file)
-        self._site = Site(conf) if conf else None
+        self._site = SlurmConfSettings(conf) if conf else None
         self._qos_file = read_qos(qos_path) if qos_path else None
-        values = self._site.values if self._site else _WITHOUT_SLURM_CONF
+        values = self._site.values if self._site else {}
         qos = self._qos_file.by_name if self._qos_file else {}
-        self._settings = resolve(vars(self), {**values, "qos": qos})
+        self._settings = resolve(self, {**values, "qos": qos})
         self._backfills = self._settings.scheduler_type == "backfill"
-        self._preempts = self._settings.preempt_type != "none"
+        self._preempts: bool = self._settings.preempt_type != "none"
         self._event = self._main_due = self._backfill_due = False
         self._prioritized = (0, (0, 0))
         """The tick, and the range of QOS priorities, at which the queue was last ordered."""
@@ -119,7 +84,7 @@ class FairTree(Policy):
 
     def _next_timer(self, now: int) -> int:
         settings = self._settings
-        timers = [settings.priority_calc_period]
+        timers: list[int] = [settings.priority_calc_period]
         timers += [settings.sched_interval] * self._main_due
         timers += [settings.bf_interval] * self._backfill_due
         return min(now - now % period + period for period in timers)
@@ -159,7 +124,7 @@ class FairTree(Policy):
 
     @property
     def requeue_delay_s(self) -> int:
-        return self._settings.requeue_delay
+        return int(self._settings.requeue_delay)
 
     # Bookkeeping.
 

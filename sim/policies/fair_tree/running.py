@@ -30,7 +30,7 @@ class StartEstimates:
         self.timeline = timeline
         self._now = view.now
         self._epoch_s = view.epoch_s
-        self._linear_s = settings.bf_window_linear
+        self._linear_s: int = settings.bf_window_linear
         self._known: dict[tuple[Hashable, NodeSet], tuple[int, Resources]] = {}
 
     def of(self, job: Job, needs: Hashable, nodes: NodeSet) -> tuple[int, Resources]:

@@ -1,152 +1,156 @@
-"""The policy's keys. A key that is given wins over slurm.conf, which wins over the default."""
+"""The policy's keys. Precedence, lowest first: Slurm's defaults, the site's files, keys."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from sim.model import keys
 from sim.model.errors import InputError
-from sim.model.units import DAY, MINUTE, WEEK
+from sim.model.keys import Duration
+from sim.model.schema import (
+    DURATION,
+    FLAG,
+    INPUT,
+    PERIOD,
+    Group,
+    Kind,
+    by_name,
+    declared,
+    key,
+    one_of,
+    policy_key,
+    read_keys,
+    real,
+    site_key,
+    whole,
+)
+from sim.policies.base import Policy
 from sim.sites.slurm.qos import Qos
 
-Check = Callable[[str, Any], Any]
+_COUNT, _POSITIVE = whole(0, 2**32), whole(1, 2**32)
 
 
-class Partition(NamedTuple):
+def _plugin(prefix: str, *options: str) -> Kind:
+    """A choice that may also be written with Slurm's prefix, as in `sched/builtin`."""
+    return one_of(*options, spelling=lambda value: str(value).lower().removeprefix(prefix))
+
+
+def _qos_names(name: str, value: Any) -> frozenset[str]:
+    listed = value if keys.is_list(value) else str(value).split(",")
+    return frozenset(str(text).strip().lower() for text in listed) - {""}
+
+
+class _QosKeys(Group):
+    priority: int | None = key(None, _COUNT, "The QOS factor of its jobs' priority.")
+    preempt: frozenset[str] | None = key(None, Kind(_qos_names), "The QOS that it may preempt.")
+    preempt_exempt_time_s: int | None = key(None, DURATION, "How long its jobs are protected.")
+    usage_factor: float | None = key(None, real(0, 10**9), "What its usage is multiplied by.")
+
+
+class _PartitionKeys(Group):
+    priority_tier: int | None = key(None, _COUNT, "Jobs of a higher tier go first.")
+    priority_job_factor: int | None = key(None, _COUNT, "The partition factor of priority.")
+    preemptible: bool | None = key(None, FLAG, "Whether its jobs may be preempted.")
+
+
+def _changes_by_name(group: type[Group]) -> Kind:
+    def read(name: str, values: object) -> dict[str, Any]:
+        return {
+            field: value for field, value in group.parse(name, values or {}) if value is not None
+        }
+
+    return (
+        by_name(Kind(read)).or_null({})._replace(wording=f"by name: {', '.join(declared(group))}")
+    )
+
+
+@dataclass(kw_only=True, eq=False)
+class FairTreeKeys(Policy):
+    slurm_conf: str | Path | None = policy_key(None, INPUT, "The site's slurm.conf.")
+    qos_file: str | Path | None = policy_key(None, INPUT, "The output of sacctmgr -P show qos.")
+    qos: Mapping[str, Mapping[str, Any]] | None = policy_key(
+        None, _changes_by_name(_QosKeys), "Like {high:{priority:100,preempt:[low]}}."
+    )
+    partitions: Mapping[str, Mapping[str, Any]] | None = policy_key(
+        None, _changes_by_name(_PartitionKeys), "Like {urgent:{priority_tier:2}}."
+    )
+    priority_decay_half_life: Duration | None = site_key("7d", DURATION, "0s turns decay off.")
+    priority_calc_period: Duration | None = site_key("5m", PERIOD, "The time between ticks.")
+    enforce_limits: bool | None = site_key(True, FLAG, "Bill a job's time since the last tick.")
+    priority_type: str | None = site_key(
+        "multifactor", _plugin("priority/", "multifactor", "basic"), "basic zeroes the weights."
+    )
+    priority_weight_fairshare: int | None = site_key(100_000, _COUNT, "The weight of fair share.")
+    priority_weight_age: int | None = site_key(0, _COUNT, "The weight of time in the queue.")
+    priority_weight_job_size: int | None = site_key(0, _COUNT, "The weight of a job's size.")
+    priority_weight_partition: int | None = site_key(0, _COUNT, "The weight of the partition.")
+    priority_weight_qos: int | None = site_key(0, _COUNT, "The weight of the QOS.")
+    priority_weight_tres: int | None = site_key(0, _COUNT, "The weight of gres/gpu.")
+    priority_max_age: Duration | None = site_key("7d", PERIOD, "When the age factor is full.")
+    priority_favor_small: bool | None = site_key(False, FLAG, "Smaller jobs rank higher.")
+    scheduler_type: str | None = site_key(
+        "backfill", _plugin("sched/", "backfill", "builtin"), "builtin does not backfill."
+    )
+    sched_interval: Duration | None = site_key("60s", PERIOD, "The time between full passes.")
+    default_queue_depth: int | None = site_key(100, _POSITIVE, "Jobs tried after an event.")
+    bf_interval: Duration | None = site_key("30s", PERIOD, "The time between backfill passes.")
+    bf_window: Duration | None = site_key("1d", PERIOD, "How far ahead backfill plans.")
+    bf_resolution: Duration | None = site_key("60s", PERIOD, "The time step of backfill's plan.")
+    bf_window_linear: Duration | None = site_key(
+        "0s", DURATION, "The step by which batches of job ends grow. 0s doubles them."
+    )
+    bf_max_job_test: int | None = site_key(500, _POSITIVE, "Jobs tested in a backfill pass.")
+    bf_max_job_user: int | None = site_key(0, _COUNT, "Jobs tested for each user. 0: all.")
+    bf_job_part_count_reserve: int | None = site_key(
+        0, _COUNT, "Reservations in each partition. 0: no limit."
+    )
+    preempt_type: str | None = site_key(
+        "none", _plugin("preempt/", "none", "qos", "partition_prio"), "What decides who preempts."
+    )
+    preempt_exempt_time: Duration | None = site_key("0s", DURATION, "How long jobs are protected.")
+    youngest_first: bool | None = site_key(False, FLAG, "Preempt the latest starts first.")
+    requeue_delay: Duration | None = site_key("121s", PERIOD, "How long a victim is held back.")
+
+
+KEYS = declared(FairTreeKeys)
+WEIGHTS = tuple(name for name in KEYS if name.startswith("priority_weight_"))
+
+
+class Settings(SimpleNamespace):
+    """The typed value in force of each key, and `default_partition`. Durations are in seconds."""
+
+
+class PartitionSettings(NamedTuple):
     priority_tier: int = 1
     priority_job_factor: int = 1
     preemptible: bool = True
 
 
-@dataclass(frozen=True)
-class Settings:
-    """Slurm's defaults. Durations are in seconds."""
-
-    priority_decay_half_life: int = WEEK
-    priority_calc_period: int = 5 * MINUTE
-    enforce_limits: bool = True
-    priority_type: str = "multifactor"
-    priority_weight_fairshare: int = 0
-    priority_weight_age: int = 0
-    priority_weight_job_size: int = 0
-    priority_weight_partition: int = 0
-    priority_weight_qos: int = 0
-    priority_weight_tres: int = 0
-    priority_max_age: int = WEEK
-    priority_favor_small: bool = False
-    scheduler_type: str = "backfill"
-    sched_interval: int = MINUTE
-    default_queue_depth: int = 100
-    bf_interval: int = 30
-    bf_window: int = DAY
-    bf_resolution: int = MINUTE
-    bf_window_linear: int = 0
-    bf_max_job_test: int = 500
-    bf_max_job_user: int = 0
-    bf_job_part_count_reserve: int = 0
-    preempt_type: str = "none"
-    preempt_exempt_time: int = 0
-    youngest_first: bool = False
-    requeue_delay: int = 121
-    qos: Mapping[str, Qos] = field(default_factory=dict)
-    partitions: Mapping[str, Partition] = field(default_factory=dict)
-    default_partition: str = ""
-
-
-def _one_of(prefix: str, *options: str) -> Check:
-    """Slurm's spelling with its prefix, as in `sched/builtin`, is taken too."""
-    return lambda key, value: keys.choice(key, str(value).lower().removeprefix(prefix), options)
-
-
-def _names(key: str, value: object) -> frozenset[str]:
-    listed = value if isinstance(value, list | tuple | set | frozenset) else str(value).split(",")
-    return frozenset(str(name).strip().lower() for name in listed) - {""}
-
-
-_count = partial(keys.integer, least=0, most=2**32)
-_positive = partial(keys.integer, least=1, most=2**32)
-_period = partial(keys.duration, positive=True)
-
-WEIGHTS = tuple(
-    f"priority_weight_{name}"
-    for name in ("fairshare", "age", "job_size", "partition", "qos", "tres")
-)
-CHECKS: dict[str, Check] = {
-    "priority_decay_half_life": keys.duration,
-    "priority_calc_period": _period,
-    "enforce_limits": keys.flag,
-    "priority_type": _one_of("priority/", "multifactor", "basic"),
-    **dict.fromkeys(WEIGHTS, _count),
-    "priority_max_age": _period,
-    "priority_favor_small": keys.flag,
-    "scheduler_type": _one_of("sched/", "backfill", "builtin"),
-    "sched_interval": _period,
-    "default_queue_depth": _positive,
-    "bf_interval": _period,
-    "bf_window": _period,
-    "bf_resolution": _period,
-    "bf_window_linear": keys.duration,
-    "bf_max_job_test": _positive,
-    "bf_max_job_user": _count,
-    "bf_job_part_count_reserve": _count,
-    "preempt_type": _one_of("preempt/", "none", "qos", "partition_prio"),
-    "preempt_exempt_time": keys.duration,
-    "youngest_first": keys.flag,
-    "requeue_delay": _period,
-}
-_QOS_CHECKS: dict[str, Check] = {
-    "priority": _count,
-    "preempt": _names,
-    "preempt_exempt_time": keys.duration,
-    "usage_factor": partial(keys.number, least=0, most=10**9),
-}
-_PARTITION_CHECKS: dict[str, Check] = {
-    "priority_tier": _count,
-    "priority_job_factor": _count,
-    "preemptible": keys.flag,
-}
-
-
-def resolve(given: Mapping[str, Any], site: Mapping[str, Any]) -> Settings:
-    """`given` has the policy's keys, None where unset; `site` has what the site's files set."""
-    own = {
-        key: check(f"policy.{key}", given[key])
-        for key, check in CHECKS.items()
-        if given[key] is not None
+def resolve(policy: FairTreeKeys, site: Mapping[str, Any]) -> Settings:
+    """Lay the policy's keys over `site`, the typed values that the site's files set."""
+    own = {name: v for name, v in read_keys(policy, FairTreeKeys).items() if v is not None}
+    values = {
+        name: key.read(name, key.fallback) for name, key in KEYS.items() if key.default is None
     }
-    values = dict(site)
-    if (values | own).get("priority_type") == "basic":
+    values |= {"default_partition": "", **site}
+    if (values | own)["priority_type"] == "basic":
         values |= dict.fromkeys(WEIGHTS, 0)
-    qos, partitions = dict(site.get("qos", {})), dict(site.get("partitions", {}))
-    for name, changes in _groups("policy.qos", given["qos"], _QOS_CHECKS).items():
-        if "preempt_exempt_time" in changes:
-            changes["preempt_exempt_time_s"] = changes.pop("preempt_exempt_time")
+    qos, partitions = dict(values["qos"]), dict(values["partitions"])
+    for name, changes in own["qos"].items():
         qos[name.lower()] = qos.get(name.lower(), Qos())._replace(**changes)
-    named = _groups("policy.partitions", given["partitions"], _PARTITION_CHECKS)
-    for name, changes in named.items():
-        partitions[name] = partitions.get(name, Partition())._replace(**changes)
+    for name, changes in own["partitions"].items():
+        partitions[name] = partitions.get(name, PartitionSettings())._replace(**changes)
     _refuse_loops(qos)
-    values |= own | {"qos": qos, "partitions": partitions}
-    return Settings(**values)
-
-
-def _groups(key: str, value: object, checks: Mapping[str, Check]) -> dict[str, dict[str, Any]]:
-    groups = {}
-    for name, group in keys.section(key, {} if value is None else value).items():
-        items = keys.section(f"{key}.{name}", group or {}, checks).items()
-        groups[str(name)] = {
-            one: checks[one](f"{key}.{name}.{one}", item) for one, item in items if item is not None
-        }
-    return groups
+    return Settings(**values | own | {"qos": qos, "partitions": partitions})
 
 
 def _refuse_loops(qos: Mapping[str, Qos]) -> None:
+    victims = {name: sorted(level.preempt - {name}) for name, level in qos.items()}
     try:
-        TopologicalSorter(
-            {name: sorted(one.preempt - {name}) for name, one in qos.items()}
-        ).prepare()
+        TopologicalSorter(victims).prepare()
     except CycleError as error:
         loop = " preempts ".join(reversed(error.args[1]))
         raise InputError(

@@ -7,7 +7,7 @@ from typing import Any
 from sim.model import keys
 from sim.model.errors import InputError, some_of
 from sim.model.units import MINUTE
-from sim.policies.fair_tree.settings import CHECKS, WEIGHTS, Partition
+from sim.policies.fair_tree.settings import KEYS, WEIGHTS, PartitionSettings
 from sim.sites.slurm.conf import Line, SlurmConf, options_in, slurm_seconds
 
 _GPU = "gres/gpu"
@@ -61,8 +61,8 @@ _UNMODELLED_IN_PARTITIONS = {
 }
 
 
-class Site:
-    """`values` holds fields of `Settings`."""
+class SlurmConfSettings:
+    """What a slurm.conf sets. `values` holds the typed value of each of those keys."""
 
     def __init__(self, path: Path) -> None:
         self._conf = conf = SlurmConf(path)
@@ -75,7 +75,7 @@ class Site:
         self._partitions = {
             one.values["partitionname"]: one for one in conf.entries("partitionname")
         }
-        self.values: dict[str, Any] = {}
+        self.values: dict[str, Any] = dict.fromkeys(WEIGHTS, 0)  # unless the file sets them
         self._read_priority()
         self._read_scheduler()
         self._read_preemption()
@@ -93,7 +93,7 @@ class Site:
         if text := self._conf.get(name.lower()):
             where = self._where(name)
             value = f"{slurm_seconds(where, text)}s" if key in _TIMES else text
-            self.values[key] = CHECKS[key](where, value)
+            self.values[key] = KEYS[key].read(where, value)
 
     def _read_priority(self) -> None:
         for key in ("priority_type", *_TIMES, *WEIGHTS):
@@ -116,7 +116,7 @@ class Site:
                 number = keys.integer(where, text, 0)
                 if key == "sched_interval":
                     number = max(1, number)  # 0 runs it as often as can be
-                self.values[key] = CHECKS[key](where, f"{number * unit}s" if unit else number)
+                self.values[key] = KEYS[key].read(where, f"{number * unit}s" if unit else number)
 
     def _read_preemption(self) -> None:
         self._read("preempt_type")
@@ -163,13 +163,13 @@ class Site:
         return [name for name, rate in rates.items() if rate != usual]
 
 
-def _partition(line: Line) -> Partition:
+def _partition(line: Line) -> PartitionSettings:
     def number(name: str) -> int:
         text = line.values.get(name.lower(), line.values.get("priority", "1"))
         return keys.integer(f"{line.where}: {name}", text, 0)
 
     preemptible = line.values.get("preemptmode", "").lower() != "off"
-    return Partition(number("PriorityTier"), number("PriorityJobFactor"), preemptible)
+    return PartitionSettings(number("PriorityTier"), number("PriorityJobFactor"), preemptible)
 
 
 def _is_yes(text: str) -> bool:

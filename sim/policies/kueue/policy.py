@@ -10,6 +10,7 @@ from sim.model.cohorts import CHOICES, NEVER, NEWER_EQUAL, STRATEGY_LISTS, Layou
 from sim.model.errors import InputError
 from sim.model.job import Attempt, Job
 from sim.model.policy_rules import PolicyRules
+from sim.model.schema import FLAG, INPUT, Kind, one_of, policy_key, read_keys, site_key, whole
 from sim.policies.base import Decision, Policy
 from sim.policies.kueue import sources
 from sim.policies.kueue.candidates import Candidates
@@ -20,6 +21,19 @@ from sim.resources.holdings import NO_REACH, Reach
 from sim.sites.kueue.manifests import Manifests
 
 
+def _rule(name: str, help: str) -> Any:
+    return site_key(getattr(QueueRules, name), one_of(*CHOICES[name]), help)
+
+
+def _strategies(name: str, value: object) -> tuple[str, ...]:
+    chosen = tuple(keys.choice(name, text, STRATEGY_LISTS[0]) for text in keys.listed(value))
+    if chosen not in STRATEGY_LISTS:
+        raise InputError(
+            f"{name} must be one of [{','.join(STRATEGY_LISTS[0])}], or both in that order."
+        )
+    return chosen
+
+
 @dataclass(kw_only=True, eq=False)
 class Kueue(Policy):
     """Nominal quotas in a tree of cohorts, with borrowing, preemption and fair sharing.
@@ -28,30 +42,33 @@ class Kueue(Policy):
     manifests, or else Kueue's default.
     """
 
-    manifests: str | Path | None = None
-    queueing_strategy: str | None = None
-    within_cluster_queue: str | None = None
-    reclaim_within_cohort: str | None = None
-    borrow_within_cohort: str | None = None
-    max_priority_threshold: int | None = None
-    fair_sharing: bool | None = None
-    preemption_strategies: Sequence[str] | str | None = None
+    manifests: str | Path | None = policy_key(
+        None, INPUT, "A file or folder of Kueue's manifests. Null: the accounts stand in."
+    )
+    queueing_strategy: str | None = _rule("queueing_strategy", "The order of a ClusterQueue.")
+    within_cluster_queue: str | None = _rule("within_cluster_queue", "Victims in a job's queue.")
+    reclaim_within_cohort: str | None = _rule("reclaim_within_cohort", "Victims among borrowers.")
+    borrow_within_cohort: str | None = _rule("borrow_within_cohort", "Victims of a borrower.")
+    max_priority_threshold: int | None = policy_key(
+        None, whole(-(2**31)), "The highest priority that a borrower may evict."
+    )
+    fair_sharing: bool | None = policy_key(None, FLAG, "Null: on if any strategies are given.")
+    preemption_strategies: Sequence[str] | str | None = policy_key(
+        None, Kind(_strategies, ", ".join(STRATEGY_LISTS[0])), "Fair sharing's. Null: both."
+    )
 
     steady = True
     indexes_owners = True
 
     def __post_init__(self) -> None:
-        path = keys.path(self.manifests)
-        self._manifests = None if path is None else Manifests(path)
-        self._overrides: dict[str, Any] = {
-            key: keys.choice(f"policy.{key}", getattr(self, key), options)
-            for key, options in CHOICES.items()
-            if getattr(self, key) is not None
-        }
-        if (threshold := self.max_priority_threshold) is not None:
-            key = "max_priority_threshold"
-            self._overrides[key] = keys.integer(f"policy.{key}", threshold, -(2**31))
-        self._strategies = self._chosen_strategies()
+        typed = read_keys(self, Kueue)
+        self._manifests = Manifests(typed["manifests"]) if typed["manifests"] else None
+        rule_names = (*CHOICES, "max_priority_threshold")
+        self._overrides = {name: typed[name] for name in rule_names if typed[name] is not None}
+        given = typed["preemption_strategies"] or (self._manifests and self._manifests.strategies)
+        is_fair = bool(given) if self.fair_sharing is None else self.fair_sharing
+        self._strategies: tuple[str, ...] = (given or STRATEGY_LISTS[0]) if is_fair else ()
+        """The preemption strategies of fair sharing; none if fair sharing is off."""
         own = [rules for _, rules in self._manifests.layout.queues] if self._manifests else []
         in_force = [replace(rules, **self._overrides) for rules in own or [QueueRules()]]
         if self.borrow_within_cohort and any(rules.contradictory for rules in in_force):
@@ -60,22 +77,6 @@ class Kueue(Policy):
                 "policy.reclaim_within_cohort=LowerPriority or Any."
             )
         self._preempts = any(rules.preempts for rules in in_force)
-
-    def _chosen_strategies(self) -> tuple[str, ...]:
-        """The preemption strategies of fair sharing; none if fair sharing is off."""
-        sites = self._manifests.strategies if self._manifests else None
-        chosen, given = sites or STRATEGY_LISTS[0], self.preemption_strategies
-        if given is not None:
-            names = given if isinstance(given, list | tuple) else [given]
-            key = "policy.preemption_strategies"
-            chosen = tuple(keys.choice(key, name, STRATEGY_LISTS[0]) for name in names)
-            if chosen not in STRATEGY_LISTS:
-                raise InputError(
-                    f"{key} must be one of [{','.join(STRATEGY_LISTS[0])}], or both in that order."
-                )
-        if self.fair_sharing is None:
-            return chosen if sites or given else ()
-        return chosen if keys.flag("policy.fair_sharing", self.fair_sharing) else ()
 
     def schedule(self, view: View) -> Iterator[Decision]:
         return self._scheduler.run()
