@@ -55,6 +55,8 @@ def waits_by_cause(data: RunData) -> pd.DataFrame:
     seconds = {cause: data.jobs[f"wait_{cause}"] for cause in CAUSES}
     met = [(cause, own[own > 0].to_frame("wait")) for cause, own in seconds.items() if own.any()]
     table = _measure(data, met, ["jobs", "wait_mean_s", "wait_p50_s", "wait_p90_s", "wait_p99_s"])
+    if table.empty:  # a page on which nothing waits still lists every cause
+        return table.reindex(CAUSES).assign(share=np.nan)
     return table.assign(share=table.index.map(quantities.queued_shares(data)))
 
 

@@ -9,6 +9,7 @@ import pytest
 import sim
 from sim.experiments import studies
 from sim.report import numbers, summary_text
+from sim.store.tables import CAUSES
 from tests.report.pages import SCATTERED, figure_texts, page_in, recorded_jobs, text_in
 from tests.support import EXAMPLE, HOUR, job, many, replay
 
@@ -162,11 +163,12 @@ def test_degenerate_runs_have_a_page(tmp_path, jobs, settings):
     assert not re.search(r"\b(nan|inf|None)\b", text_in(page_in(tmp_path)))
 
 
-def test_where_nothing_waits_no_cause_of_waiting_is_listed(tmp_path):
+def test_where_nothing_waits_every_cause_of_waiting_is_listed_without_a_value(tmp_path):
     replay([job("a", 0, 60, 1)], out=tmp_path)
     text = text_in(page_in(tmp_path))
     assert "No measured job waited." in text
-    assert "Why jobs waited" not in text
+    assert "Why jobs waited Each queued second has one cause" in text
+    assert all(f"{cause} n/a n/a" in text for cause in CAUSES)
 
 
 def test_with_many_teams_figures_show_the_largest_and_tables_all(tmp_path):

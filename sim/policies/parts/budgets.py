@@ -7,14 +7,12 @@ from fractions import Fraction
 
 from sim.model.accounts import ROOT, parent_of
 from sim.model.job import Attempt, Job
-from sim.model.units import WEEK
+from sim.model.policy_rules import SLURM_MEMORY_S
 from sim.policies.parts.at_risk import AtRisk
 from sim.policies.parts.usage import Meter, Usage
 from sim.policies.view import View
 from sim.resources.holdings import NO_REACH, Ranking, Reach, Totals, count_exposed
 
-SLURM_MEMORY_S = WEEK / math.log(2)
-"""The usage that Slurm, with its default half-life, shows for one GPU held for ever."""
 _OUTAGES = object()
 """The key in `Usage` that is charged for the GPU time lost to outages."""
 _Tiers = dict[tuple[float, ...], list[AtRisk]]
