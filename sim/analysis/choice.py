@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sim.analysis import intervals, metrics
-from sim.analysis.metric import worsening
+from sim.analysis.metrics import worsening
 from sim.analysis.objectives import EVERY, Limit, Objective
 from sim.store.study import Recommendation, Study, Tables
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sim.analysis import fairness, metrics, quantities, waits
-from sim.analysis.metric import rounded
+from sim.analysis.metrics import rounded
 from sim.analysis.run_data import RunData
 from sim.analysis.timeline import floats
 from sim.model.units import HOUR

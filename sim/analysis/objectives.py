@@ -1,4 +1,4 @@
-"""What users ask of metrics: `objective=wait_p90_s` and `require=lost_share<2%`."""
+"""What users ask of metrics (`objective=wait_p90_s`, `require=lost_share<2%`), and the verdict."""
 
 import math
 import operator
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from sim.analysis import groups, intervals, metrics
-from sim.analysis.metric import HIGHER, LOWER, Unit, worsening
+from sim.analysis.metrics import HIGHER, LOWER, Unit, worsening
 from sim.model import keys
 from sim.model.errors import InputError, suggest
 from sim.model.units import seconds_in
@@ -106,6 +106,28 @@ class Objective(NamedTuple):
     def costs(self, tables: Tables) -> pd.DataFrame:
         """The measure's values, signed so that lower is better."""
         return self.measure.values(tables) * worsening(self.worse, 1)
+
+
+class Verdict(NamedTuple):
+    """The outcome of one metric, limit or trace of a scenario, against the baseline file."""
+
+    scenario: str
+    check: str
+    """What was checked: a metric, a limit, `trace` or `replay`."""
+    status: str
+    """`ok`, `better`, `worse`, `limit`, `missing`, `trace` or `error`."""
+    metric: str = ""
+    old: float = math.nan
+    new: float = math.nan
+    allowed: float = math.nan
+    """The tolerance, or a limit's bound."""
+    excess: float = math.nan
+    """How far the new value is beyond what is allowed; below 0 if it is within."""
+    detail: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.status in ("ok", "better")
 
 
 def parse_measure(key: str, text: object) -> Measure:

@@ -15,8 +15,7 @@ import numpy as np
 import pandas as pd
 
 from sim.analysis import intervals
-from sim.analysis.metric import rounded
-from sim.analysis.metrics import BUILT_IN
+from sim.analysis.metrics import BUILT_IN, rounded
 from sim.model.errors import InputError
 from sim.store.run import Run
 

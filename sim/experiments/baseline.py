@@ -8,8 +8,7 @@ from typing import Any
 import yaml
 
 from sim.analysis import objectives
-from sim.analysis.metric import HIGHER, LOWER, Unit
-from sim.analysis.metrics import named
+from sim.analysis.metrics import HIGHER, LOWER, Unit, named
 from sim.config import paths
 from sim.config.cell import as_plain
 from sim.config.scenario_file import dotted

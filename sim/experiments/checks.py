@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sim.analysis import objectives
-from sim.analysis.metric import worsening
-from sim.analysis.metrics import named
-from sim.analysis.objectives import Limit, Measure
-from sim.analysis.verdicts import Verdict
+from sim.analysis.metrics import named, worsening
+from sim.analysis.objectives import Limit, Measure, Verdict
 from sim.config.cell import Cell
 from sim.config.compose import Composer
 from sim.config.grid import Overrides, combinations

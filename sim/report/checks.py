@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from sim.analysis.verdicts import Verdict
+from sim.analysis.objectives import Verdict
 from sim.model.text import printable
 from sim.model.units import counted
 from sim.report.numbers import exact

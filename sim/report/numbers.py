@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from sim.analysis import metrics
-from sim.analysis.metric import Unit
+from sim.analysis.metrics import Unit
 from sim.model.units import DAY, HOUR, MINUTE, human_time, time_unit
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from sim.analysis import intervals, metrics
-from sim.analysis.metric import worsening
+from sim.analysis.metrics import worsening
 from sim.analysis.objectives import Measure
 from sim.model import keys
 from sim.model.text import listed

@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from sim.analysis import choice, objectives, user_metrics
-from sim.analysis.metric import HIGHER, worsening
+from sim.analysis.metrics import HIGHER, worsening
 from sim.analysis.objectives import Measure
 from sim.model.errors import some_of
 from sim.model.units import counted

@@ -11,7 +11,7 @@ import pytest
 
 import sim
 from sim.analysis import choice, groups, intervals, metrics, objectives, user_metrics
-from sim.analysis.verdicts import Verdict
+from sim.analysis.objectives import Verdict
 from sim.report import checks, numbers, page
 from sim.store import folder
 from sim.store.study import Study, Tables

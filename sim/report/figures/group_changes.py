@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from sim.analysis import metrics
-from sim.analysis.metric import HIGHER
+from sim.analysis.metrics import HIGHER
 from sim.report import numbers
 from sim.report.figures import layout, style
 from sim.report.gains import Shift

@@ -13,7 +13,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from sim.analysis import metrics
-from sim.analysis.metric import HIGHER, worsening
+from sim.analysis.metrics import HIGHER, worsening
 from sim.analysis.objectives import Measure, parse_objective
 from sim.report import numbers
 from sim.report.figures import style
