@@ -71,7 +71,11 @@ def _any_spelling(
             table.refuse(cells, found.isna() & ~is_blank(cells), why)
             table.refuse(cells, found < 0, "is negative.")
             table.refuse(cells, found > 10**11, "is too large for seconds. Is it milliseconds?")
-        _refuse_spreadsheet_days(table, columns[0], values[0])
+        # A spreadsheet's day numbers, read as seconds, would squeeze a month into 30 s.
+        in_range = len(values[0]) > 1 and values[0].between(*SPREADSHEET_DAYS).all()
+        if in_range and (values[0] % 1 > 0).mean() > 0.5:
+            why = f"looks like a spreadsheet's day number. {_EXAMPLE}"
+            table.refuse(columns[0], values[0].notna(), why)
         return values, "absolute" if values[0].min() > 10**8 else "relative"
     for cells, found in zip(columns, values, strict=True):
         table.refuse(cells, found.notna(), f"is a bare number among timestamps. {_EXAMPLE}")
@@ -86,13 +90,6 @@ def _any_spelling(
         table.refuse(cells, cells.str.contains(_ZONE) != zoned, why)
         parsed.append((stamps - _EPOCH).dt.total_seconds().reindex(columns[0].index))
     return parsed, "absolute" if zoned else "local"
-
-
-def _refuse_spreadsheet_days(table: Table, cells: pd.Series, values: pd.Series) -> None:
-    """Day numbers, read as seconds, would squeeze a month into 30 s."""
-    in_range = len(values) > 1 and values.between(*SPREADSHEET_DAYS).all()
-    if in_range and (values % 1 > 0).mean() > 0.5:
-        table.refuse(cells, values.notna(), f"looks like a spreadsheet's day number. {_EXAMPLE}")
 
 
 def _find_day_first(table: Table, columns: list[pd.Series]) -> bool:

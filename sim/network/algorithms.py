@@ -135,8 +135,9 @@ def _in_switch(fabric: Fabric) -> Load | None:
     return Load(fabric.inside._replace(ramp_us=ramp_us), 1 + 1 / fabric.width, share)
 
 
-def _switch_us(fabric: Fabric) -> float:
-    return fabric.launch_us + fabric.constants["switch_us"]
+def _switch_us(fabric: Fabric, hops: int = 0) -> float:
+    """Return the latency of reducing in a switch, plus that of hops between islands."""
+    return fabric.launch_us + fabric.constants["switch_us"] + hops * _far_us(fabric)
 
 
 def nvls(collective: str, fabric: Fabric) -> Iterator[Route]:
@@ -152,7 +153,7 @@ def nvls_tree(collective: str, fabric: Fabric) -> Iterator[Route]:
     load, depth = _in_switch(fabric), tree_depth(fabric.islands)
     if load and fabric.islands > 1 and collective == "all_reduce":
         between = _tree_network(fabric, "switch_tree_efficiency")
-        yield Route("simple", _switch_us(fabric) + 2 * depth * _far_us(fabric), (load, between))
+        yield Route("simple", _switch_us(fabric, 2 * depth), (load, between))
 
 
 def sharp(collective: str, fabric: Fabric) -> Iterator[Route]:
@@ -162,7 +163,7 @@ def sharp(collective: str, fabric: Fabric) -> Iterator[Route]:
         chain = Load(fabric.inside, min(fabric.width - 1, 2), fabric.constants["tree_efficiency"])
         between = Load(fabric.between(), 1, fabric.constants["sharp_efficiency"])
         loads = _loads(fabric, "simple", _in_switch(fabric) or chain, between)
-        yield Route("simple", _switch_us(fabric) + 2 * _far_us(fabric), loads)
+        yield Route("simple", _switch_us(fabric, 2), loads)
 
 
 def direct(collective: str, fabric: Fabric) -> Iterator[Route]:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sim.model.errors import InputError
 from sim.network.algorithms import ALGORITHMS, Route, ring_copies
-from sim.network.fabric import Fabric, fabric_of
+from sim.network.fabric import fabric_of
 from sim.network.hardware import Hardware, Spread
 
 AUTO = "auto"
@@ -38,17 +38,18 @@ class Cost(NamedTuple):
         return self.latency_us + self.pipeline_us + self.bandwidth_us
 
 
-class _Curve(NamedTuple):
+class _Curve:
     """The time of one route, as a function of the buffer's size."""
 
-    algorithm: str
-    protocol: str
-    limiting_link: str
-    latency_us: float
-    us_per_byte: float
-    us_per_root_byte: float
-    forward_us_per_byte: float
-    chunk_bytes: float
+    def __init__(self, algorithm: str, route: Route, hardware: Hardware) -> None:
+        protocol, loads = hardware.catalog["protocols"][route.protocol], route.loads
+        self.algorithm, self.route = algorithm, route
+        self.limit = max(loads, key=lambda load: load.us_per_byte)
+        self.us_per_byte = self.limit.us_per_byte
+        ramps = (protocol["ramp"] * load.link.ramp_us * load.us_per_byte for load in loads)
+        self.us_per_root_byte: float = sum(ramp**0.5 for ramp in ramps)
+        self.forward_us_per_byte = sum(load.forwards * load.us_per_byte for load in loads)
+        self.chunk_bytes: float = 1024 * protocol["chunk_kib"]
 
     def pipeline_us(self, size: float | NDArray[np.float64]) -> float | NDArray[np.float64]:
         """With the best chunk size, the chunks' overheads grow as the square root of the size."""
@@ -56,25 +57,7 @@ class _Curve(NamedTuple):
         return self.us_per_root_byte * size**0.5 + self.forward_us_per_byte * first_chunk
 
     def time_us(self, size: float | NDArray[np.float64]) -> float | NDArray[np.float64]:
-        return self.latency_us + self.pipeline_us(size) + self.us_per_byte * size
-
-
-def _curve(algorithm: str, route: Route, fabric: Fabric) -> _Curve:
-    limit = max(route.loads, key=lambda load: load.us_per_byte)
-    protocol = fabric.hardware.catalog["protocols"][route.protocol]
-    ramp = sum(
-        (protocol["ramp"] * load.link.ramp_us * load.us_per_byte) ** 0.5 for load in route.loads
-    )
-    return _Curve(
-        algorithm,
-        route.protocol,
-        limit.link.name,
-        route.latency_us,
-        limit.us_per_byte,
-        ramp,
-        sum(load.forwards * load.us_per_byte for load in route.loads),
-        1024 * protocol["chunk_kib"],
-    )
+        return self.route.latency_us + self.pipeline_us(size) + self.us_per_byte * size
 
 
 class Collective:
@@ -96,7 +79,7 @@ class Collective:
         excluded = ("gather_to_one",) if hardware.sharp else ("gather_to_one", "sharp")
         automatic = [candidate for candidate in ALGORITHMS if candidate not in excluded]
         self._curves = [
-            _curve(candidate, route, fabric)
+            _Curve(candidate, route, hardware)
             for candidate in (automatic if algorithm == AUTO else [algorithm])
             for route in ALGORITHMS[candidate](name, fabric)
             if protocol in (AUTO, route.protocol)
@@ -117,9 +100,9 @@ class Collective:
             return Cost(None, None, 0.0, 0.0, 0.0, None, 0.0)
         best = min(self._curves, key=lambda curve: float(curve.time_us(size_bytes)))
         pipeline_us = float(best.pipeline_us(size_bytes))
-        terms = (best.latency_us, pipeline_us, best.us_per_byte * size_bytes)
+        terms = (best.route.latency_us, pipeline_us, best.us_per_byte * size_bytes)
         busbw = size_bytes * self._bus_factor / (sum(terms) * 1e3) if size_bytes else 0.0
-        return Cost(best.algorithm, best.protocol, *terms, best.limiting_link, busbw)
+        return Cost(best.algorithm, best.route.protocol, *terms, best.limit.link.name, busbw)
 
     def times_us(self, sizes_bytes: ArrayLike) -> NDArray[np.float64]:
         sizes = np.asarray(sizes_bytes, float)

@@ -117,7 +117,6 @@ def _split(lines: list[str], path: Path, skipped: Counter[str]) -> list[_Test]:
         named, preamble = _NAMED.search(line), "nThread" in line
         begins = named or preamble or re.search(r"\b(size\s+count|bytes\s+N)\s+type\b", line)
         if (begins and test.rows) or (preamble and test.needs_footer):
-            _check_finished(test, path)
             tests.append(test := _Test(number))
         if named:
             test.named = named[1]
@@ -143,16 +142,12 @@ def _split(lines: list[str], path: Path, skipped: Counter[str]) -> list[_Test]:
             if not any(map(str.strip, lines[number:])):
                 stop("the log is cut short in the middle of a row.")
             skipped["that are garbled"] += 1
-    _check_finished(test, path)
-    return [test for test in tests if test.rows]
-
-
-def _check_finished(test: _Test, path: Path) -> None:
-    if test.needs_footer:
+    if unfinished := next((test for test in tests if test.needs_footer), None):
         raise InputError(
-            f"{path} is cut short: the test that starts at line {test.line} has no closing "
+            f"{path} is cut short: the test that starts at line {unfinished.line} has no closing "
             "'Avg bus bandwidth' line."
         )
+    return [test for test in tests if test.rows]
 
 
 def _result(found: re.Match[str]) -> _Result | None:
@@ -211,9 +206,8 @@ def _benchmark(test: _Test, collective: str, path: Path) -> Benchmark:
         raise InputError(f"{path} has different numbers of ranks on its nodes.")
     gpus_per_node = max(unbroken.values()) if whole or len(unbroken) > 1 else None
     if listed > most:
-        raise InputError(
-            f"{path} lists {listed} ranks, but its bandwidths are those of {most:.0f}."
-        )
+        why = f"its bandwidths are those of {most:.0f}"
+        raise InputError(f"{path} lists {listed} ranks, but {why}.")
     points = [(row.size, row.time_us) for row in test.rows]
     possible = (ranks, ranks) if ranks else (least, most)
     return Benchmark(collective, possible, gpus_per_node, next(iter(test.gpus), None), points)

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from sim.network.collectives import Collective, Cost
-from sim.network.hardware import Hardware, Spread
+from sim.network.hardware import Hardware, Seat, Spread
 from sim.network.training import SHARDING, Training
 
 _BYTES = 2
@@ -190,14 +190,8 @@ class _Groups:
     def _spread_of(self, gpus_by_seat: Counter[int]) -> Spread:
         seats = self._spread.seats
         first = seats[next(iter(gpus_by_seat))]
-        own = tuple(
-            seats[index]._replace(
-                gpus=gpus,
-                domain=seats[index].domain - first.domain,
-                rack=seats[index].rack - first.rack,
-            )
-            for index, gpus in gpus_by_seat.items()
-        )
+        used = ((seats[index], gpus) for index, gpus in gpus_by_seat.items())
+        own = tuple(Seat(n, seat.domain - first.domain, seat.rack - first.rack) for seat, n in used)
         alongside = min(seats[index].gpus // gpus for index, gpus in gpus_by_seat.items())
         # A job's degraded link is in its network, unless it has only one island.
         spans = len({seat.domain for seat in own}) > 1 or seats[0].domain == seats[-1].domain

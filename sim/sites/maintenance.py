@@ -77,11 +77,8 @@ def _starts(
         why = "is a date, but the trace has none. Write seconds from the first submission."
         table.stop(line, f"{first} {why}")
     if (clock == "local") != trace.wall_clock:
-        table.stop(
-            line,
-            f"{first} has {'a' if trace.wall_clock else 'no'} time zone, unlike the trace's times. "
-            "Set trace.timezone, as in trace.timezone=Europe/Oslo.",
-        )
+        zone = f"has {'a' if trace.wall_clock else 'no'} time zone, unlike the trace's times."
+        table.stop(line, f"{first} {zone} Set trace.timezone, as in trace.timezone=Europe/Oslo.")
     return offsets.fillna(moments - trace.origin.timestamp())
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
-from sim.io.table import TEXT
+from sim.io.table import TEXT, Table
 from sim.model.errors import InputError
 from sim.model.trace_options import Selection, Spelling
 from sim.model.units import HOUR, LONGEST
@@ -31,13 +31,9 @@ def as_columns(jobs: pd.DataFrame) -> pd.DataFrame:
 
 
 def assemble(
-    files: Sequence[Records],
-    name: str,
-    layout: str,
-    sha256: str,
-    spelling: Spelling,
-    selection: Selection,
+    files: Sequence[Records], name: str, layout: str, spelling: Spelling, selection: Selection
 ) -> Workload:
+    """Merge, select and sort the jobs. The caller fills in the source's `sha256`."""
     files = sorted(files, key=lambda file: (file.rows.submit.min(), file.table.name))
     _check_clocks(files)
     attempts, clock = any(file.attempts for file in files), files[0].clock
@@ -57,7 +53,9 @@ def assemble(
     notes |= _unusual(jobs, in_order=not attempts and len(files) == 1)
     noted = {what: jobs.index.intersection(marked) for what, marked in notes.items()}
     noted = {what: marked for what, marked in noted.items() if len(marked)}
-    _check_span(files, jobs)
+    for row in jobs.index[jobs[list(TIMES)].max(axis=1) - first > LONGEST][:1]:
+        table, line = _place(files, row)
+        table.stop(line, "a time is over 100 years after the first submission.")
     assumed = {text: key for file in files for text, key in file.assumed.items()}
     by_qos_name = layout == "sacct" and "priority" not in spelling.columns
     if len(jobs) and (by_qos_name or spelling.qos_priority is not None):
@@ -71,7 +69,7 @@ def assemble(
     source = Source(
         name="an anonymized trace" if selection.anonymize else name,
         format=layout,
-        sha256=sha256,
+        sha256="",
         origin=None if undated else datetime.fromtimestamp(_rounded(first), UTC),
         wall_clock=clock == "local",
         timezone=spelling.timezone,
@@ -103,13 +101,8 @@ def _check_clocks(files: Sequence[Records]) -> None:
 
 def _stacked(files: Sequence[Records]) -> tuple[pd.DataFrame, NotedRows]:
     """Concatenate the files' rows, with every column, and renumber their notes to match."""
-    notes: NotedRows = {}
-    offset = 0
-    for file in files:
-        for what, marked in file.noted.items():
-            found = pd.Index(np.flatnonzero(marked) + offset)
-            notes[what] = notes[what].append(found) if what in notes else found
-        offset += len(file.rows)
+    marks = pd.concat([pd.DataFrame(f.noted, f.rows.index) for f in files], ignore_index=True)
+    notes = {what: marks.index[marked.eq(True)] for what, marked in marks.items()}
     rows = pd.concat([file.rows for file in files], ignore_index=True)
     texts = [name for name, kind in COLUMNS.items() if kind == "string"]
     for name in (*COLUMNS, "end", "held", "order", "opened", "cluster"):
@@ -140,30 +133,23 @@ def _unusual(jobs: pd.DataFrame, *, in_order: bool) -> NotedRows:
     return {what: jobs.index[marked] for what, marked in notes.items()}
 
 
-def _check_span(files: Sequence[Records], jobs: pd.DataFrame) -> None:
-    latest = jobs[list(TIMES)].max(axis=1)
-    for row in jobs.index[latest - jobs.submit.min() > LONGEST][:1]:
-        file, line = _place(files, row)
-        file.table.stop(line, "a time is over 100 years after the first submission.")
-
-
-def _place(files: Sequence[Records], row: int) -> tuple[Records, int]:
-    """Return the file and the line that a concatenated row came from."""
+def _place(files: Sequence[Records], row: int) -> tuple[Table, int]:
+    """Return the table and the line that a concatenated row came from."""
     for file in files:
         if row < len(file.rows):
             break
         row -= len(file.rows)
-    return file, int(file.rows.index[row])
+    return file.table, int(file.rows.index[row])
 
 
 def _example(files: Sequence[Records], row: int, anonymize: bool) -> str:
-    file, line = _place(files, row)
-    where = f"{file.table.unit} {line}"
+    table, line = _place(files, row)
+    where = f"{table.unit} {line}"
     if anonymize:
         return where
-    cells = file.table.cells.iloc[int(np.argmax(file.table.cells.index == line))]
+    cells = table.cells.iloc[int(np.argmax(table.cells.index == line))]
     text = "|".join("" if cell is None or cell is pd.NA else str(cell)[:80] for cell in cells)
-    return f"{file.table.name + ', ' if len(files) > 1 else ''}{where}: {text[:300]}"
+    return f"{table.name + ', ' if len(files) > 1 else ''}{where}: {text[:300]}"
 
 
 def _rounded(seconds: pd.Series) -> pd.Series:

@@ -48,8 +48,9 @@ def survey(paths: Sequence[Path], spelling: Spelling, selection: Selection) -> W
     if len(set(digests)) > 1:
         digests = [hashlib.sha256(" ".join(sorted(set(digests))).encode()).hexdigest()]
     name = some_of((path.name for path in paths), 3)
-    workload = assemble(files, name, formats[0], digests[0], spelling, selection)
-    return replace(workload, source=replace(workload.source, warnings=tuple(warnings)))
+    workload = assemble(files, name, formats[0], spelling, selection)
+    source = replace(workload.source, sha256=digests[0], warnings=tuple(warnings))
+    return Workload(workload.jobs, source)
 
 
 def read_frame(
@@ -57,9 +58,9 @@ def read_frame(
 ) -> Workload:
     table = from_frame(frame, "the DataFrame")
     name, records = _read(Content(table.name, spelling, _HEADERS, typed=table))
-    workload = assemble([records], "a DataFrame", name, "", spelling, selection)
+    workload = assemble([records], "a DataFrame", name, spelling, selection)
     source = replace(workload.source, sha256=digest_of(workload.jobs))
-    return _with_jobs(replace(workload, source=source), table.name)
+    return _with_jobs(Workload(workload.jobs, source), table.name)
 
 
 def digest_of(jobs: pd.DataFrame) -> str:

@@ -12,17 +12,17 @@ from sim.model.workload import REQUIRED_COLUMNS, Workload
 from sim.traces.readers.native import ORIGIN
 
 _PACKING = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
-_LIMITS = ("time_limit", "min_runtime")
 
 
-def native_table(workload: Workload) -> pd.DataFrame:
-    """Return the jobs without empty columns, and with `inf` for an unlimited duration."""
+def native_table(workload: Workload, unlimited: float | str = math.inf) -> pd.DataFrame:
+    """Return the jobs without empty columns, and with `unlimited` for an endless duration."""
     jobs = workload.jobs
     empty = [name for name, column in jobs.items() if column.isna().all()]
     jobs = jobs.drop(columns=[name for name in empty if name not in REQUIRED_COLUMNS])
-    for name in set(_LIMITS).intersection(jobs):
-        if (jobs[name] == FOREVER).any():
-            jobs[name] = jobs[name].astype(float).replace(FOREVER, math.inf)
+    for name in {"time_limit", "min_runtime"}.intersection(jobs):
+        if (endless := jobs[name].eq(FOREVER).fillna(False)).any():
+            kind = object if isinstance(unlimited, str) else float
+            jobs[name] = jobs[name].astype(kind).mask(endless, unlimited)
     return jobs
 
 
@@ -36,14 +36,11 @@ def form_of(path: Path) -> str:
 
 
 def write_trace(workload: Workload, path: Path) -> None:
-    form, packing, jobs = form_of(path), _PACKING.get(path.suffix.lower()), native_table(workload)
+    form, packing = form_of(path), _PACKING.get(path.suffix.lower())
+    jobs = native_table(workload, math.inf if form == ".parquet" else "unlimited")
     if origin := workload.source.origin:
         zone = None if workload.source.wall_clock else origin.tzinfo
         jobs[ORIGIN] = origin.replace(tzinfo=zone).isoformat()
-    if form != ".parquet":
-        for name in set(_LIMITS).intersection(jobs):
-            limits = workload.jobs[name]
-            jobs[name] = limits.astype(object).mask(limits.eq(FOREVER).fillna(False), "unlimited")
     with atomic_write(path, f"out={path}") as partial:
         if form == ".parquet":
             jobs.to_parquet(partial, index=False)

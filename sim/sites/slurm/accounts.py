@@ -121,9 +121,8 @@ class SlurmAccounts:
         uses_parent = shares.lower() in _PARENT
         weight = 0 if uses_parent else keys.integer(f"{line.where}: Fairshare", shares, 0)
         usage = keys.number(f"{line.where}: RawUsage", line.values.get("rawusage", 0), 0, 10**30)
-        account = Account(
-            path, Fraction(weight), usage_gpu_s=usage / self._billing, uses_parent=uses_parent
-        )
+        used_s = usage / self._billing
+        account = Account(path, Fraction(weight), usage_gpu_s=used_s, uses_parent=uses_parent)
         self._count_ignored(line, applied=("grptres", "grpjobs", "maxjobs") if limits else ())
         if not limits:
             return account

@@ -1,17 +1,13 @@
-"""Shanghai AI Lab's Acme traces, of the clusters Seren and Kalos."""
+"""Shanghai AI Lab's Acme traces, of the clusters Seren and Kalos: a variant of Helios's."""
 
 from sim.traces.columns import read_columns
+from sim.traces.readers import helios
 from sim.traces.records import Content, Records
 
 # Kalos's own `duration` includes the wait, so the run time is end minus start.
 _COLUMNS = {
-    "job_id": "job_id",
-    "submit": "submit_time",
-    "start": "start_time",
+    **{name: header for name, header in helios.COLUMNS.items() if header not in ("vc", "duration")},
     "end": "end_time",
-    "gpus": "gpu_num",
-    "user": "user",
-    "nodes": "node_num",
 }
 _ONLY_ACME = ("gpu_time", "type", "fail_time", "stop_time", "mem_per_pod_GB", "shared_mem_per_pod")
 _UNUSED = ("cpu_num", "state", "duration", "queue", *_ONLY_ACME)

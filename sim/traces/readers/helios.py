@@ -4,7 +4,7 @@ from sim.model.workload import REQUIRED_COLUMNS
 from sim.traces.columns import read_columns
 from sim.traces.records import Content, Records
 
-_COLUMNS = {
+COLUMNS = {
     "job_id": "job_id",
     "submit": "submit_time",
     "duration": "duration",
@@ -15,7 +15,7 @@ _COLUMNS = {
     "start": "start_time",
 }
 _UNUSED = ("cpu_num", "state", "end_time", "queue")
-HEADERS = (*_COLUMNS.values(), *_UNUSED)
+HEADERS = (*COLUMNS.values(), *_UNUSED)
 
 
 def recognises(content: Content) -> bool:
@@ -24,4 +24,4 @@ def recognises(content: Content) -> bool:
 
 
 def read(content: Content) -> Records:
-    return read_columns(content, "helios", _COLUMNS, _UNUSED)
+    return read_columns(content, "helios", COLUMNS, _UNUSED)

@@ -145,14 +145,15 @@ def _add_resources(records: Records, started: pd.Series, spelling: Spelling) -> 
     what = f"with no AllocTRES, given the {unit.upper()}s that they asked for"
     records.note(started & given[unit].isna() & asked[unit].notna(), what)
     if unit == "cpu":
-        cpus = parse.whole_numbers(table, _in_full(_field(table, "AllocCPUS", "NCPUS")), "point")
+        cells = tres.expand_counts(_field(table, "AllocCPUS", "NCPUS"))
+        cpus = parse.whole_numbers(table, cells, "point")
         rows["gpus"] = rows.gpus.fillna(cpus.where(cpus >= 0))
         records.flat = True
         records.assume("trace.resource", "Each CPU counts as a GPU.")
         return
     what = "that held more GPUs than they asked for, replayed with what they held"
     records.note(given.gpu > asked.gpu, what)
-    cells = _in_full(_field(table, "NNodes", "AllocNodes"))
+    cells = tres.expand_counts(_field(table, "NNodes", "AllocNodes"))
     nodes = value_of(table, "nodes", cells.where(started, ""), spelling.decimal or "point")
     rows["nodes"] = given.node.replace(0, np.nan).fillna(nodes).fillna(asked.node)
     if spelling.gpu_type == "allocated":
@@ -162,13 +163,6 @@ def _add_resources(records: Records, started: pd.Series, spelling: Spelling) -> 
             records.assume("trace.gpu_type", text)
     elif spelling.gpu_type == "requested":
         rows["gpu_type"] = asked.gpu_type
-
-
-def _in_full(cells: pd.Series) -> pd.Series:
-    """Write out counts such as 1K, which is sacct's spelling of 1024."""
-    short = cells[cells.str.fullmatch(r"\d{1,6}(?:\.\d+)?K")]
-    full = {text: str(round(float(text[:-1]) * 1024)) for text in short.unique()}
-    return cells.replace(full) if full else cells
 
 
 def _handle_truncation(records: Records, state: pd.Series) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 import pandas as pd
@@ -98,9 +99,7 @@ def _table(content: Content, cells: pd.DataFrame, names: Sequence[str]) -> Table
 def _delimited(content: Content, names: Sequence[str], delimiter: str, skip: int) -> Table:
     names = [fields.spelled(name) for name in names]
     splitter = Splitter(content.name, names, delimiter, _wanted(content, names))
-    found = _table(content, splitter.split(content.data, skip), names)
-    found.delimiter = delimiter
-    return found
+    return replace(_table(content, splitter.split(content.data, skip), names), delimiter=delimiter)
 
 
 def _without_header(content: Content) -> Table:
@@ -142,12 +141,10 @@ def _fixed(content: Content, names: list[str], spans: list[tuple[int, int]], ski
     for numbers, lines in numbered_lines(content.data, skip):
         columns = _cut(lines, spans, wanted)
         parts.append(as_cells(numbers, {names[n]: columns[n] for n in wanted}))
-    found = _table(content, pd.concat(parts), names)
-    _mend_cut_values(found)
-    return found
+    return _mended(_table(content, pd.concat(parts), names))
 
 
-def _mend_cut_values(found: Table) -> None:
+def _mended(found: Table) -> Table:
     """Repair or refuse the values that sacct cut to fit their width, which end in `+`."""
     cells = found.cells
     if "Timelimit" in cells:  # limits are whole minutes
@@ -161,6 +158,7 @@ def _mend_cut_values(found: Table) -> None:
         if name != "State":  # whose first letters are enough
             why = "is cut short by sacct's fixed width."
             found.refuse(column, column.str.endswith("+") & matters, why, UnusableExport)
+    return found
 
 
 def _cut(lines: pa.Array, spans: list[tuple[int, int]], wanted: list[int]) -> dict[int, pa.Array]:

@@ -42,6 +42,12 @@ def _parse(text: str) -> tuple[float, float, float, str | None]:
     return gpus, cpus, nodes, next(iter(typed)) if len(typed) == 1 else None
 
 
+def expand_counts(cells: pd.Series) -> pd.Series:
+    """Write out counts such as 1K."""
+    short = cells[cells.str.fullmatch(r"\d{1,6}(?:\.\d+)?K")].unique()
+    return cells.replace({text: str(round(_count(text))) for text in short})
+
+
 def _count(text: str) -> float:
     """Parse a count, which sacct writes as 1K if it is 1024."""
     count = _COUNT.fullmatch(text.strip().upper())
