@@ -73,7 +73,8 @@ def _of_input(path: Path) -> str:
     if path.is_dir():
         files = sorted(file for file in path.rglob("*") if file.is_file())
         return _digest(f"{file.relative_to(path)} {_of_file(file)}" for file in files)
-    if path.is_file() and re.search(rb"(?im)^\s*include\s", path.read_bytes()):
+    # Without its NULs and byte order mark, UTF-16 matches too.
+    if path.is_file() and re.search(rb"(?im)^\W*include\s", path.read_bytes().replace(b"\0", b"")):
         with suppress(InputError):
             return _digest([_of_file(path), SlurmConf(path).sha256])  # with what it includes
     return _of_file(path)

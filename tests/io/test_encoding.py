@@ -6,6 +6,8 @@ import pytest
 
 import sim
 from sim import InputError, ReplayWarning
+from sim.config.grid import make_cells
+from sim.experiments.fingerprint import inputs_of
 from sim.io.files import read_text
 from tests.support import nccl_log
 from tests.traces.samples import SACCT
@@ -149,6 +151,17 @@ def test_the_warning_reaches_python_and_the_report(write, trace, tmp_path):
 def test_other_commands_warn_once(schedsim, write, command, text):
     printed = schedsim(command, saved(write, text))
     assert (printed.status, (printed.out + printed.err).count(WARNING)) == (0, 1), printed.err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_the_cache_notices_a_change_to_an_included_file(write, encoding):
+    conf = write("slurm.conf", "Include more.conf\n".encode(encoding))
+    digests = set()
+    for weight in (1, 2):
+        write("more.conf", f"PriorityWeightAge={weight}\n")
+        (cell,) = make_cells({"policy": ["fair_tree"], "policy.slurm_conf": [str(conf)]})
+        digests.add(inputs_of(cell))
+    assert len(digests) == 2
 
 
 def test_a_warning_that_nobody_collects_is_issued(write):
