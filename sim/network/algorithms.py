@@ -10,7 +10,7 @@ COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_t
 PROTOCOLS = ("ll", "ll128", "simple")
 
 
-class Load(NamedTuple):
+class Traffic(NamedTuple):
     """A link carries `copies` bytes for each byte of the buffer, at `share` of its rate."""
 
     link: Link
@@ -29,7 +29,7 @@ class Route(NamedTuple):
 
     protocol: str
     latency_us: float
-    loads: tuple[Load, ...]
+    loads: tuple[Traffic, ...]
 
 
 def ring_copies(collective: str, ranks: int) -> float:
@@ -62,7 +62,7 @@ def _far_us(fabric: Fabric, protocol: str = "simple") -> float:
     return fabric.network.hop_us * factor
 
 
-def _loads(fabric: Fabric, protocol: str, inside: Load, between: Load) -> tuple[Load, ...]:
+def _loads(fabric: Fabric, protocol: str, inside: Traffic, between: Traffic) -> tuple[Traffic, ...]:
     """Return the loads on the links that the group uses, slowed by the protocol's overhead."""
     share = fabric.hardware.catalog["protocols"][protocol]["efficiency"]
     loads = [inside] * (fabric.width > 1) + [between] * (fabric.islands > 1)
@@ -71,7 +71,8 @@ def _loads(fabric: Fabric, protocol: str, inside: Load, between: Load) -> tuple[
         cap = fabric.hardware.generation["ll_cap"]
         if fabric.islands > 1:
             cap = fabric.constants["ll_cap_two" if fabric.islands == 2 else "ll_cap_more"]
-        loads.append(Load(Link("the LL protocol's cap", cap), max(load.copies for load in loads)))
+        copies = max(load.copies for load in loads)
+        loads.append(Traffic(Link("the LL protocol's cap", cap), copies))
     return tuple(loads)
 
 
@@ -87,24 +88,24 @@ def ring(collective: str, fabric: Fabric) -> Iterator[Route]:
     for protocol, launch_us, hop_us, far_us in _protocols(fabric):
         if collective == "broadcast":
             # A pipelined chain. The root is done after one hop, which is what nccl-tests times.
-            inside = Load(fabric.inside, 1, forwards=ranks - islands)
-            between = Load(fabric.between(), 1, forwards=islands - 1)
+            inside = Traffic(fabric.inside, 1, forwards=ranks - islands)
+            between = Traffic(fabric.between(), 1, forwards=islands - 1)
             first_us = hop_us if fabric.width > 1 else far_us
             yield Route(protocol, launch_us + first_us, _loads(fabric, protocol, inside, between))
             continue
         laps = 2 if collective == "all_reduce" else 1
         hops_us = laps * ((ranks - islands) * hop_us + (islands - 1) * far_us)
-        inside = Load(fabric.inside, copies + _end_steps(fabric))
-        loads = _loads(fabric, protocol, inside, Load(fabric.between(), copies))
+        inside = Traffic(fabric.inside, copies + _end_steps(fabric))
+        loads = _loads(fabric, protocol, inside, Traffic(fabric.between(), copies))
         yield Route(protocol, launch_us + hops_us, loads)
 
 
-def _tree_network(fabric: Fabric, efficiency: str) -> Load:
+def _tree_network(fabric: Fabric, efficiency: str) -> Traffic:
     """Return a tree's network load: the buffer goes up and down, or once between two islands."""
     link = fabric.between(min(fabric.rack_islands, 2))
     if fabric.islands > 2:
-        return Load(link, 2, fabric.constants[efficiency], forwards=tree_depth(fabric.islands))
-    return Load(link, 1, forwards=1)
+        return Traffic(link, 2, fabric.constants[efficiency], forwards=tree_depth(fabric.islands))
+    return Traffic(link, 1, forwards=1)
 
 
 def tree(collective: str, fabric: Fabric) -> Iterator[Route]:
@@ -114,17 +115,17 @@ def tree(collective: str, fabric: Fabric) -> Iterator[Route]:
     hardware, chain, depth = fabric.hardware, fabric.width - 1, tree_depth(fabric.islands)
     share = fabric.constants["tree_efficiency"] if fabric.on_nvlink and chain > 1 else 1
     copies = 2 if chain > 1 or fabric.islands > 1 else 1
-    inside = Load(fabric.inside, copies + _end_steps(fabric), share, chain - 1)
+    inside = Traffic(fabric.inside, copies + _end_steps(fabric), share, chain - 1)
     cap = hardware.generation["tree_cap_two" if fabric.islands == 2 else "tree_cap_more"]
     # There is a channel for each GPU, but for 4 at least and 8 at most.
-    kernels = Load(Link("the GPUs' tree kernels", cap * min(max(fabric.width, 4), 8)), 2)
+    kernels = Traffic(Link("the GPUs' tree kernels", cap * min(max(fabric.width, 4), 8)), 2)
     for protocol, launch_us, hop_us, far_us in _protocols(fabric):
         loads = _loads(fabric, protocol, inside, _tree_network(fabric, "tree_network_efficiency"))
         loads += (kernels,) * (fabric.islands > 1)
         yield Route(protocol, launch_us + 2 * (chain * hop_us + depth * far_us), loads)
 
 
-def _in_switch(fabric: Fabric) -> Load | None:
+def _in_switch(fabric: Fabric) -> Traffic | None:
     """Each GPU sends the buffer to the NVSwitch once, and its own reduced shard once more."""
     share = fabric.hardware.generation["switch_efficiency"]
     if fabric.hardware.intra_link != "nvswitch" or not share or fabric.width == 1:
@@ -132,7 +133,7 @@ def _in_switch(fabric: Fabric) -> Load | None:
     ramp_us = fabric.inside.ramp_us * fabric.hardware.generation["switch_ramp"]
     if fabric.width > 8:
         share *= fabric.constants["switch_domain_efficiency"]
-    return Load(fabric.inside._replace(ramp_us=ramp_us), 1 + 1 / fabric.width, share)
+    return Traffic(fabric.inside._replace(ramp_us=ramp_us), 1 + 1 / fabric.width, share)
 
 
 def _switch_us(fabric: Fabric, hops: int = 0) -> float:
@@ -160,8 +161,9 @@ def sharp(collective: str, fabric: Fabric) -> Iterator[Route]:
     """Reduction in the network's switches: each island sends the buffer once."""
     capable = fabric.hardware.catalog["networks"][fabric.hardware.network]["in_network_reduction"]
     if capable and fabric.islands > 1 and collective == "all_reduce":
-        chain = Load(fabric.inside, min(fabric.width - 1, 2), fabric.constants["tree_efficiency"])
-        between = Load(fabric.between(), 1, fabric.constants["sharp_efficiency"])
+        copies = min(fabric.width - 1, 2)
+        chain = Traffic(fabric.inside, copies, fabric.constants["tree_efficiency"])
+        between = Traffic(fabric.between(), 1, fabric.constants["sharp_efficiency"])
         loads = _loads(fabric, "simple", _in_switch(fabric) or chain, between)
         yield Route("simple", _switch_us(fabric, 2), loads)
 
@@ -174,12 +176,12 @@ def direct(collective: str, fabric: Fabric) -> Iterator[Route]:
     share, far = constants["all_to_all_efficiency"], fabric.islands > 1
     other_racks = 1 - fabric.rack_islands / fabric.islands
     senders = fabric.rack_islands * other_racks / (1 - 1 / fabric.islands) if far else 1
-    inside = Load(fabric.inside, (width - 1) / ranks + _end_steps(fabric), share)
-    between = Load(fabric.between(senders), width * (ranks - width) / ranks, share)
+    inside = Traffic(fabric.inside, (width - 1) / ranks + _end_steps(fabric), share)
+    between = Traffic(fabric.between(senders), width * (ranks - width) / ranks, share)
     loads = _loads(fabric, "simple", inside, between)
     if math.isfinite(fabric.socket_gbytes_per_s):  # half of the GPUs send to the other half
         socket = Link("the link between CPU sockets", fabric.socket_gbytes_per_s)
-        loads += (Load(socket, width * width / 4 / ranks),)
+        loads += (Traffic(socket, width * width / 4 / ranks),)
     # Sends go to an island's worth of peers at a time.
     hops_us = (fabric.islands - 1) * _far_us(fabric)
     yield Route("simple", fabric.launch_us + constants["all_to_all_us"] + hops_us, loads)
@@ -190,8 +192,8 @@ def gather_to_one(collective: str, fabric: Fabric) -> Iterator[Route]:
     shard = 1 / fabric.ranks
     each = {"broadcast": 1, "all_gather": 1 + shard, "reduce_scatter": 1 + shard}.get(collective, 2)
     nic_share = 1 / min(fabric.width, fabric.hardware.nics_per_node)
-    inside = Load(fabric.inside, each * (fabric.width - 1))
-    between = Load(fabric.between(), each * (fabric.ranks - fabric.width), nic_share)
+    inside = Traffic(fabric.inside, each * (fabric.width - 1))
+    between = Traffic(fabric.between(), each * (fabric.ranks - fabric.width), nic_share)
     loads = _loads(fabric, "simple", inside, between)
     *_, (_, launch_us, hop_us, far_us) = _protocols(fabric)
     yield Route("simple", launch_us + 2 * (far_us if fabric.islands > 1 else hop_us), loads)

@@ -10,7 +10,7 @@ from sim.model import keys
 from sim.model.accounts import MAX_DEPTH, Account, Accounts
 from sim.model.errors import InputError, some_of
 from sim.model.units import counted
-from sim.sites.slurm.associations import SLURM_ROOT, Association, Associations
+from sim.sites.slurm.associations import SLURM_ROOT, Associations, AssocRecord
 from sim.sites.slurm.conf import Line, options_in
 
 _PARENT = ("parent", "2147483647")
@@ -24,7 +24,7 @@ class SlurmAccounts:
 
     def __init__(self, path: Path, associations: Associations) -> None:
         self._titles = associations.titles
-        self._below: dict[str, list[Association]] = defaultdict(list)
+        self._below: dict[str, list[AssocRecord]] = defaultdict(list)
         self._ignored: Counter[str] = Counter()
         self._merged = 0
         root = self._index(associations.found) or Line(path, 1, {})
@@ -38,9 +38,9 @@ class SlurmAccounts:
         }
         self.assumptions = self._notes(billing_note)
 
-    def _index(self, found: list[Association]) -> Line | None:
+    def _index(self, found: list[AssocRecord]) -> Line | None:
         """Check the associations, group them by parent, and return the root's line."""
-        accounts: dict[str, Association] = {}
+        accounts: dict[str, AssocRecord] = {}
         for assoc in found:
             if not assoc.name or "/" in assoc.name:
                 assoc.line.stop(f"{assoc.name!r} is not a valid name.")
@@ -71,11 +71,11 @@ class SlurmAccounts:
             raise InputError(f"{path}: every top account has 0 shares. At least one needs more.")
         self._below[SLURM_ROOT] = [assoc for assoc in below if assoc.is_user]
         line = Line(path, 1, {"fairshare": "parent"})
-        root, *limited = self._subtree(Association(SLURM_ROOT, "", False, line), "root", max_jobs)
+        root, *limited = self._subtree(AssocRecord(SLURM_ROOT, "", False, line), "root", max_jobs)
         usage = sum(user.usage_gpu_s for user in (*root.users, *limited))
         return [*chain(*tops), replace(root, usage_gpu_s=usage), *limited]
 
-    def _subtree(self, own: Association, path: str, max_jobs: int | None) -> list[Account]:
+    def _subtree(self, own: AssocRecord, path: str, max_jobs: int | None) -> list[Account]:
         """Return an account and its descendants. Its users inherit `max_jobs` as MaxJobs."""
         max_jobs = self._limit(own.line, "maxjobs", max_jobs)
         below = self._below[own.name]
@@ -97,7 +97,7 @@ class SlurmAccounts:
             account = replace(account, weight=Fraction(inside or 1))
         return [account, *chain(*trees)]
 
-    def _users(self, found: list[Association], path: str, max_jobs: int | None) -> list[Account]:
+    def _users(self, found: list[AssocRecord], path: str, max_jobs: int | None) -> list[Account]:
         """Return an account's users, summing the associations that one has for each partition."""
         users: dict[str, Account] = {}
         for assoc in found:

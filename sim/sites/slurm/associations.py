@@ -24,7 +24,7 @@ _DUMP_OPTION = re.compile(
 _SAME_AS = {"share": "fairshare", "shares": "fairshare", "rawshares": "fairshare"}
 
 
-class Association(NamedTuple):
+class AssocRecord(NamedTuple):
     """An account, or one user in one account."""
 
     name: str
@@ -36,7 +36,7 @@ class Association(NamedTuple):
 
 
 class Associations(NamedTuple):
-    found: list[Association]
+    found: list[AssocRecord]
     titles: dict[str, str]
     """Each option's name as the file spells it."""
 
@@ -60,7 +60,7 @@ def read_associations(path: Path, text: str) -> Associations | None:
     return Associations(list(_from_table(table)), table.titles)
 
 
-def _from_dump(path: Path, lines: list[str], titles: dict[str, str]) -> Iterator[Association]:
+def _from_dump(path: Path, lines: list[str], titles: dict[str, str]) -> Iterator[AssocRecord]:
     parent = SLURM_ROOT
     for number, text in enumerate(map(str.strip, lines), 1):
         if not text or text.startswith("#"):
@@ -81,12 +81,12 @@ def _from_dump(path: Path, lines: list[str], titles: dict[str, str]) -> Iterator
         if kind == "parent":
             parent = name
         elif kind == "cluster":
-            yield Association(SLURM_ROOT, "", False, line)
+            yield AssocRecord(SLURM_ROOT, "", False, line)
         elif kind != "qos":
-            yield Association(name, parent, kind == "user", line)
+            yield AssocRecord(name, parent, kind == "user", line)
 
 
-def _from_table(table: SlurmTable) -> Iterator[Association]:
+def _from_table(table: SlurmTable) -> Iterator[AssocRecord]:
     """Take each account's parent from a column or, if there is none, from the indentation."""
     command = _SSHARE if "rawshares" in table.titles else _DUMP
     parent_column = next((key for key in ("parentname", "parname") if key in table.titles), None)
@@ -101,7 +101,7 @@ def _from_table(table: SlurmTable) -> Iterator[Association]:
         if account != SLURM_ROOT and "fairshare" not in options:
             line.stop(f"{user or account or 'this row'} has no shares. Run `{command}`.")
         if user:
-            yield Association(user, account, True, line)
+            yield AssocRecord(user, account, True, line)
             continue
         indent = len(row.values["account"]) - len(account)
         above = [(depth, name) for depth, name in above if depth < indent]
@@ -109,4 +109,4 @@ def _from_table(table: SlurmTable) -> Iterator[Association]:
         if not parent and account != SLURM_ROOT:
             line.stop(f"nothing says which account {account} is under. Run `{command}`.")
         above.append((indent, account))
-        yield Association(account, parent, False, line)
+        yield AssocRecord(account, parent, False, line)
