@@ -79,7 +79,8 @@ def _values(key: str, text: str) -> list[Any]:
         raise InputError(f"{key}= has no value.")
     form = Form.TEXT if key == "plot" else form_of(key)
     is_list = text.startswith("[") and text.endswith("]") and not _is_file(text)
-    if (form is Form.NAMES and text != "null") or (form is Form.FILES and is_list):
+    is_names = form in (Form.NAMES, Form.TARGETS) and text != "null"
+    if is_names or (form is Form.FILES and is_list):
         items = _ITEM.findall(text[1:-1] if is_list else text)
         return [[_unquoted(item.strip()) for item in items]]
     is_flag = key == "cache" and text.lower() in ("true", "false")

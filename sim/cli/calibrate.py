@@ -4,12 +4,12 @@ from pathlib import Path
 
 from sim.cli import cases
 from sim.config.clusters import ClusterKeys
+from sim.io.files import write_whole
 from sim.model.errors import InputError
 from sim.model.schema import OUTPUT, Key, declared, defaults
 from sim.model.units import counted
 from sim.network import calibration
 from sim.network.fitting import LARGE_BYTES
-from sim.store.staging import write_whole
 
 _DEFAULT_OUT = Path("cluster.yaml")
 KEYS = {

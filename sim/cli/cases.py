@@ -10,11 +10,11 @@ from sim.config import clusters, presets
 from sim.config.clusters import ClusterKeys
 from sim.config.compose import Composer
 from sim.config.node_groups import one_kind
+from sim.io.files import write_whole
 from sim.model import keys
 from sim.model.errors import InputError, suggest
 from sim.model.schema import OUTPUT, Key, declared, one_of
 from sim.network.predictions import HARDWARE_KEYS, Predictor, predict_table
-from sim.store.staging import write_whole
 
 CLUSTER_KEYS = {
     "cluster": Key(one_of(*presets.names("cluster")), "A preset.", presets.GROUPS["cluster"]),

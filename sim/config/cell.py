@@ -1,5 +1,6 @@
 """A cell: one policy under one configuration."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -60,6 +61,13 @@ class Cell:
         with loading.blamed_on(policy, lambda: f"Policy {self.label}"):
             return keys.integer(f"Policy {self.label}: memory_s", policy.memory_s, 0)
 
+    def metric_functions(self) -> dict[str, Any]:
+        """Return the user's metrics by name, loading those that are given as text."""
+        return {
+            name: loading.load("metrics", given) if isinstance(given, str) else given
+            for name, given in self.config.metrics.items()
+        }
+
     def plain_config(self) -> dict[str, Any]:
         return dict(as_plain(self.written))
 
@@ -70,6 +78,8 @@ def as_plain(value: Any) -> Any:
         return {str(key): as_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [as_plain(item) for item in value]
+    if inspect.isfunction(value):
+        return f"{value.__module__}.{value.__qualname__}"
     if hasattr(value, "total_seconds"):
         return f"{value.total_seconds():.0f}s"
     value = value.item() if type(value).__module__ == "numpy" and value.ndim == 0 else value

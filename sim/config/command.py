@@ -16,7 +16,7 @@ _BARE = re.compile(r"(?!(\d+|true|false|null)$)[\w.:/~%*@+-]+")
 def arguments(
     overrides: Mapping[str, Sequence[Any]], config_dirs: Sequence[Path]
 ) -> tuple[str, ...] | None:
-    """Return None if Python gave something that cannot be typed: a table of jobs, or a policy."""
+    """Return None if Python gave something that cannot be typed: a table, a policy or a metric."""
     given = {key: list(own) for key, own in overrides.items() if key not in NO_PART_IN_A_PAGE}
     policies = [policy for policy in given.get("policy", []) if isinstance(policy, ChosenPolicy)]
     if policies:
@@ -29,7 +29,7 @@ def arguments(
             return None
         given["policy"] = [policy.full_name for policy in policies]
         given = {f"policy.{key}": [value] for key, value in shared.items()} | given
-    if len(given.get("trace.file", [])) > 1:
+    if len(given.get("trace.file", [])) > 1 or isinstance(given.get("metrics", [0])[0], Mapping):
         return None
     files: list[Any] = []
     for value in given.pop("trace.file", []):

@@ -41,7 +41,7 @@ def map_paths(key: str, value: Any, folder: Path, change: Callable[[str], str]) 
         return change(os.fspath(value))
     if not isinstance(value, str):
         return value
-    if (form := form_of(key)) is Form.PRESET:
+    if (form := form_of(key)) in (Form.PRESET, Form.TARGETS):
         file, colon, name = value.rpartition(".py:")
         if colon:
             return f"{change(file + '.py')}:{name}"

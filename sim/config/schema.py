@@ -20,6 +20,7 @@ from sim.model.schema import (
     PERIOD,
     PRESET,
     TEXT,
+    Form,
     Group,
     Key,
     Kind,
@@ -58,6 +59,22 @@ class LimitKeys(Group):
     jobs_per_account: int | None = key(None, whole(1), "Jobs that an account may run at once.")
 
 
+def _read_metrics(name: str, value: object) -> dict[str, Any]:
+    """Map each metric's name to its function, or to the text that locates the function."""
+    if isinstance(value, Mapping) and all(
+        isinstance(f, str) or callable(f) for f in value.values()
+    ):
+        return dict(value)
+    targets = keys.listed(value)
+    if not all(isinstance(target, str) for target in targets):
+        raise InputError(f'{name} takes a list like ["mine.py:name"], or {{"name": function}}.')
+    named = {target.replace(":", ".").rpartition(".")[2]: target for target in targets}
+    if len(named) < len(targets):
+        raise InputError(f"{name} has two functions of one name: {', '.join(targets)}.")
+    return named
+
+
+_METRICS = Kind(_read_metrics, "a list of FILE.py:name", Form.TARGETS, is_open=True)
 _LIMITS = Kind(lambda name, v: LimitKeys.parse(name, v).as_dataclass(Limits), groups=(LimitKeys,))
 _WARMUP = Kind(lambda name, v: None if v == "auto" else keys.duration(name, v), "a duration, auto")
 _CACHE = OUTPUT._replace(
@@ -108,6 +125,9 @@ class Config(Group):
     workers: int | None = _study_key(None, whole(1), "Processes. Null: every core.", _REPLICATED)
     cache: Path | bool = _study_key(True, _CACHE, "Keep finished replays for reuse.", _REPLICATED)
     max_replays: int = _study_key(10_000, whole(1), "A larger grid is refused.", _REPLICATED)
+    metrics: Mapping[str, Any] = _study_key(
+        [], _METRICS, "Your own metrics: functions of a run.", (*_REPORTED, "check")
+    )
     objective: object = _study_key(None, ANY, "The metric to recommend a cell by.", ("sweep",))
     require: object = _study_key(None, ANY, "Limits, like 'lost_share<2%'.", ("sweep", "check"))
 

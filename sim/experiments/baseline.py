@@ -12,10 +12,10 @@ from sim.analysis.metrics import HIGHER, LOWER, Unit, named
 from sim.config import paths
 from sim.config.cell import as_plain
 from sim.config.scenario_file import dotted
+from sim.io.files import write_whole
 from sim.io.yaml_file import YamlFile, is_null
 from sim.model import keys
 from sim.model.errors import InputError, suggest
-from sim.store.staging import write_whole
 
 FORMAT_VERSION = 1
 _HEADER = """\

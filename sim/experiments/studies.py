@@ -18,13 +18,14 @@ from sim.experiments import recorded, study_warnings
 from sim.experiments.aims import Aim, aim_of
 from sim.experiments.replaying import replay_cell
 from sim.experiments.runner import Batch, Execution, Request, Runner, copies, runner_for, silent
+from sim.io.files import write_whole
 from sim.model.errors import InputError
 from sim.model.workload import Workload
 from sim.policies.recorded import NAME, Recorded
 from sim.scenario.workloads import load_workload
 from sim.store import cache, folder
 from sim.store.run import Run
-from sim.store.staging import staged, write_whole
+from sim.store.staging import staged
 from sim.store.study import Study, Tables
 
 CACHE_FOLDER = ".cache"

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -50,7 +51,7 @@ def read_bytes(path: Path) -> bytes:
 @contextmanager
 def atomic_write(path: Path, shown: str = "") -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` only if the block succeeds."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".partial-{uuid.uuid4().hex}")  # several processes may write it
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -60,6 +61,12 @@ def atomic_write(path: Path, shown: str = "") -> Iterator[Path]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{shown or path} cannot be written: {error.strerror}.") from error
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Replace a text file, or leave it as it was."""
+    with atomic_write(path) as partial:
+        partial.write_text(text, encoding="utf-8")
 
 
 def _too_large(path: Path) -> InputError:

@@ -38,6 +38,8 @@ class Form(Enum):
     """The path of an input, or a list of them that are read as one."""
     PRESET = auto()
     """A preset's name, or else a YAML file or `FILE.py:Name`."""
+    TARGETS = auto()
+    """One list of `FILE.py:name` or importable names, with or without brackets."""
 
 
 class Kind(NamedTuple):

@@ -36,21 +36,28 @@ def installed() -> dict[str, str]:
     return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
 
 
-def locate(target: str) -> Maker:
-    """Import `package.module.Name`, `package.module:Name` or `path/to/file.py:Name`."""
+def load(key: str, target: str, fits: Callable[[Any], bool] = callable) -> Any:
+    """Load `package.module.Name`, `package.module:Name` or `path/to/file.py:Name` for a key.
+
+    If the name is missing, those of the module's names whose values `fits` accepts are suggested.
+    """
     home, _, name = target.rpartition(":" if ":" in target else ".")
     if not home or target.endswith(".py"):
-        raise InputError(f"policy={target} names no class or function. Write FILE.py:Name.")
+        raise InputError(f"{key}={target} names no class or function. Write FILE.py:Name.")
     try:
         module = _run_file(Path(home)) if home.endswith(".py") else importlib.import_module(home)
     except Exception as error:  # whatever the user's module raises
-        raise InputError(f"policy={target} cannot be loaded: {_describe(error)}") from error
+        raise InputError(f"{key}={target} cannot be loaded: {_describe(error)}") from error
     if not hasattr(module, name):
-        public = (key for key in dir(module) if not key.startswith("_"))
-        offered = [key for key in public if is_maker(getattr(module, key, None))]
-        own = [key for key in offered if getattr(module, key).__module__ == module.__name__]
-        raise InputError(f"policy={target}: {home} has no {name}. {suggest(name, own or offered)}")
-    maker: Maker = getattr(module, name)
+        public = (other for other in dir(module) if not other.startswith("_"))
+        offered = [other for other in public if fits(getattr(module, other, None))]
+        own = [other for other in offered if inspect.getmodule(getattr(module, other)) is module]
+        raise InputError(f"{key}={target}: {home} has no {name}. {suggest(name, own or offered)}")
+    return getattr(module, name)
+
+
+def locate(target: str) -> Maker:
+    maker: Maker = load("policy", target, is_maker)
     if not is_maker(maker):
         raise InputError(f"policy={target} is neither a subclass of Policy nor a function.")
     return maker

@@ -11,10 +11,10 @@ from xml.etree import ElementTree
 import pandas as pd
 
 from sim.analysis.objectives import Verdict
+from sim.io.files import write_whole
 from sim.model.text import printable
 from sim.model.units import counted
 from sim.report.numbers import exact
-from sim.store.staging import write_whole
 
 SUMMARY_FILE, JUNIT_FILE = "summary.md", "junit.xml"
 

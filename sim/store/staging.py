@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sim.io.files import atomic_write
 from sim.model.errors import InputError
 from sim.store.folder import MARKERS, file_names, own_files
 
@@ -71,9 +70,3 @@ def _swap(stage: Path, out: Path) -> None:
     ):
         with suppress(OSError):  # not empty
             folder.rmdir()
-
-
-def write_whole(path: Path, text: str) -> None:
-    """Replace one file, or leave it as it was."""
-    with atomic_write(path) as partial:
-        partial.write_text(text, encoding="utf-8")
