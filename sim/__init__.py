@@ -12,6 +12,7 @@ from sim.version import __version__
 if TYPE_CHECKING:
     from sim import figures
     from sim.api import check, compare, differences, explain, load_run, load_trace, simulate, sweep
+    from sim.api.simulation import Simulation
     from sim.model.errors import InputError, PolicyError, ReplayWarning
     from sim.store.run import Run
 
@@ -20,6 +21,7 @@ __all__ = [
     "PolicyError",
     "ReplayWarning",
     "Run",
+    "Simulation",
     "__version__",
     "check",
     "compare",
@@ -37,6 +39,7 @@ _HOMES = {
     "PolicyError": "sim.model.errors",
     "ReplayWarning": "sim.model.errors",
     "Run": "sim.store.run",
+    "Simulation": "sim.api.simulation",
 }
 
 

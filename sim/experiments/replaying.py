@@ -1,7 +1,7 @@
 """From a cell and a workload to a Run."""
 
-import time
 from dataclasses import asdict, replace
+from time import process_time
 from typing import Any
 
 import pandas as pd
@@ -34,37 +34,36 @@ def replay_cell(
     shaken: int | None = None,
     progress: Progress | None = None,
 ) -> Run:
+    """`memory_s` is the longest window of the policies compared; `shaken` numbers a replicate."""
     memory_s = cell.memory_s() if memory_s is None else memory_s
     if isinstance(cell.new_policy(), Recorded):
         scenario = recorded.scenario_of(cell, workload, memory_s)
         outcome = recorded.outcome_of(scenario, cell.config.until_s)
         run = _as_run(cell, scenario, outcome, replay_cpu_s=0.0, recorded=True)
-        return _measured(run, scenario, None, cell)
+        return measured([run], scenario, cell)
+    scenarios = scenarios_of(cell, workload, memory_s, shaken)
+    runs: list[Run] = []
+    for scenario in scenarios:
+        setup, policy, began = setup_of(cell.config, scenario), cell.new_policy(), process_time()
+        tell = progress and (lambda share: progress((len(runs) + share) / len(scenarios)))
+        outcome = replay(setup, policy, cell.label, tell)
+        runs.append(run_of(cell, workload, scenario, policy, outcome, process_time() - began))
+    return measured(runs, scenarios[0], cell, shaken)
+
+
+def scenarios_of(
+    cell: Cell, workload: Workload, memory_s: int, shaken: int | None = None
+) -> list[Scenario]:
+    """The scenario to replay and, if some users game the policy, its twin in which none does."""
     scenario = build(workload, cell.config, memory_s, shaken)
-    turns = 1 if scenario.tactics is None else 2
-
-    def told(turn: int) -> Progress | None:
-        return progress and (lambda share: progress((turn + share) / turns))
-
-    run = _replay(cell, workload, scenario, told(0))
-    if scenario.tactics is not None and scenario.guests is not None:
-        run = replace(run, guests=gaming.serve_guests(run, scenario.guests))
-        twin = build(workload, cell.config, memory_s, shaken, honest=True)
-        honest = _replay(cell, workload, twin, told(1))
-        run = replace(run, gaming=gaming.against_honest(run, honest, scenario.tactics))
-    return _measured(run, scenario, shaken, cell)
+    if scenario.tactics is None:
+        return [scenario]
+    return [scenario, build(workload, cell.config, memory_s, shaken, honest=True)]
 
 
-def _measured(run: Run, scenario: Scenario, shaken: int | None, cell: Cell) -> Run:
-    run = replace(run, metrics=metrics.compute(run))
-    warnings = [*run_warnings.find(run), *scenario.notes.warnings, *cell.warnings]
-    return replace(run, info=run.info | {"shaken": shaken, "warnings": warnings})
-
-
-def _replay(cell: Cell, workload: Workload, scenario: Scenario, progress: Progress | None) -> Run:
-    config, policy = cell.config, cell.new_policy()
+def setup_of(config: Config, scenario: Scenario) -> Setup:
     backlog = config.assume.backlog
-    setup = Setup(
+    return Setup(
         jobs=scenario.jobs,
         placer=PLACERS[config.placement.rule](scenario.cluster, config.placement.max_wait_s),
         accounts=scenario.accounts,
@@ -78,30 +77,39 @@ def _replay(cell: Cell, workload: Workload, scenario: Scenario, progress: Progre
         until=config.until_s,
         exact_causes=config.exact_causes,
     )
-    began = time.process_time()
-    outcome = replay(setup, policy, cell.label, progress)
-    replay_cpu_s = time.process_time() - began
 
+
+def run_of(
+    cell: Cell,
+    workload: Workload,
+    scenario: Scenario,
+    policy: Policy,
+    outcome: Outcome,
+    cpu_s: float,
+) -> Run:
+    """The run of one replay, without its metrics. What is to be said of it joins the notes."""
+    notes, repairs = scenario.notes, scenario.repairs
     with loading.blamed_on(policy, lambda: f"Policy {cell.label}"):
-        _note_policy(policy, config, workload, scenario)
-    planned = (one for one in scenario.repairs.outages if one.kind == "maintenance")
-    if late := sum(one.start > outcome.end for one in planned):
-        scenario.notes.warnings.append(
-            f"The replay ended before {counted(late, 'drain')} of assume.maintenance."
-        )
-    if outcome.end > scenario.repairs.horizon_s:
-        scenario.notes.warnings.append(
-            f"The replay outlasts the random outages, which end after "
-            f"{human_time(scenario.repairs.horizon_s)}."
-        )
-    return _as_run(
-        cell,
-        scenario,
-        outcome,
-        replay_cpu_s=replay_cpu_s,
-        recorded=False,
-        policy_rules=asdict(policy.rules_to_explain()),
-    )
+        _note_policy(policy, cell.config, workload, scenario)
+        rules = asdict(policy.rules_to_explain())
+    if late := sum(o.kind == "maintenance" and o.start > outcome.end for o in repairs.outages):
+        drains = counted(late, "drain")
+        notes.warnings.append(f"The replay ended before {drains} of assume.maintenance.")
+    if outcome.end > repairs.horizon_s:
+        last = human_time(repairs.horizon_s)
+        notes.warnings.append(f"The replay outlasts the random outages, which end after {last}.")
+    return _as_run(cell, scenario, outcome, replay_cpu_s=cpu_s, recorded=False, policy_rules=rules)
+
+
+def measured(runs: list[Run], scenario: Scenario, cell: Cell, shaken: int | None = None) -> Run:
+    """The first of the runs of `scenarios_of`, with its metrics and warnings."""
+    run = runs[0]
+    if scenario.tactics is not None and scenario.guests is not None:
+        run = replace(run, guests=gaming.serve_guests(run, scenario.guests))
+        run = replace(run, gaming=gaming.against_honest(run, runs[1], scenario.tactics))
+    run = replace(run, metrics=metrics.compute(run))
+    warnings = [*run_warnings.find(run), *scenario.notes.warnings, *cell.warnings]
+    return replace(run, info=run.info | {"shaken": shaken, "warnings": warnings})
 
 
 def _as_run(cell: Cell, scenario: Scenario, outcome: Outcome, **info: object) -> Run:
@@ -121,7 +129,9 @@ def _note_policy(policy: Policy, config: Config, workload: Workload, scenario: S
     for text in [assumed] if isinstance(assumed, str) else assumed:
         notes.assume("policy", str(text))
     if not policy.uses_time_limits:
-        notes.assumptions = [one for one in notes.assumptions if one["key"] != "assume.time_limit"]
+        notes.assumptions = [
+            note for note in notes.assumptions if note["key"] != "assume.time_limit"
+        ]
     elif config.assume.time_limit == "exact" and workload.jobs.time_limit.isna().any():
         notes.warnings.append(
             "True durations stand in for missing time limits. The policy then knows the future, "
@@ -164,7 +174,7 @@ def _accounts_table(accounts: Accounts) -> pd.DataFrame:
     for since in [0, *accounts.change_times()]:
         shares = accounts.shares(since)
         rows += [
-            (one.path, since, one.weight_at(since), shares[one.path], one.quota, one.usage_gpu_s)
-            for one in accounts
+            (own.path, since, own.weight_at(since), shares[own.path], own.quota, own.usage_gpu_s)
+            for own in accounts
         ]
     return conform("accounts", pd.DataFrame(rows, columns=list(SCHEMAS["accounts"])))
