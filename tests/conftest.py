@@ -8,7 +8,7 @@ from sim.cli.main import main
 
 Printed = namedtuple("Printed", "status out err")
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.direct")
 
 settings.register_profile(
     "seeded",

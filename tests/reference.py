@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 
 INTERVAL = 300
 
@@ -28,7 +29,7 @@ class Job:
     done: int = 0
     waits: Counter = field(default_factory=Counter)
 
-    @property
+    @cached_property
     def path(self):
         names = self.account.split("/")
         accounts = ["/".join(names[: n + 1]) for n in range(len(names))]
@@ -36,7 +37,7 @@ class Job:
 
 
 @dataclass(eq=False)
-class Stay:
+class Attempt:
     job: Job
     start: int
     nodes: dict
@@ -70,37 +71,43 @@ class Simulator:
     def run(self, until):
         while (self.coming or self.queue or self.running) and self.now < until:
             now = self.now
-            for stay in [stay for stay in self.running if self.end_of(stay) == now]:
-                self.stop(stay)
+            for attempt in [attempt for attempt in self.running if self.end_of(attempt) == now]:
+                self.stop(attempt)
             joined = [job for time, job in self.coming if time == now]
             self.coming = [(time, job) for time, job in self.coming if time != now]
             self.queue += joined
-            exposed = any(stay.start < stay.protected_until == now for stay in self.running)
+            exposed = any(
+                attempt.start < attempt.protected_until == now for attempt in self.running
+            )
             self.schedule(self.queue if exposed or now % INTERVAL == 0 else joined)
             times = [until, now - now % INTERVAL + INTERVAL, *(time for time, _ in self.coming)]
-            times += [t for stay in self.running for t in (self.end_of(stay), stay.protected_until)]
+            times += [
+                t
+                for attempt in self.running
+                for t in (self.end_of(attempt), attempt.protected_until)
+            ]
             later = min(time for time in times if time > now)
             for job in self.queue:
                 job.waits[self.cause(job)] += later - now
             self.now = later
         return self
 
-    def end_of(self, stay):
-        return stay.start + stay.job.duration - stay.job.done
+    def end_of(self, attempt):
+        return attempt.start + attempt.job.duration - attempt.job.done
 
     def free(self, without=()):
-        held = sum((Counter(s.nodes) for s in self.running if s not in without), Counter())
-        return [self.size - held[node] for node in range(self.nodes)]
+        held = [attempt.nodes for attempt in self.running if attempt not in without]
+        return [self.size - sum(own.get(node, 0) for own in held) for node in range(self.nodes)]
 
     def place(self, job, without=()):
         return place(job.gpus, self.free(without), self.size)
 
-    def stop(self, stay):
-        stay.end = self.now
-        self.running.remove(stay)
+    def stop(self, attempt):
+        attempt.end = self.now
+        self.running.remove(attempt)
 
-    def unsaved(self, stay):
-        return (self.now - stay.start) % self.checkpoint_s if self.checkpoint_s else 0
+    def unsaved(self, attempt):
+        return (self.now - attempt.start) % self.checkpoint_s if self.checkpoint_s else 0
 
     def start(self, job, victims=()):
         funded, protection = self.terms(job)
@@ -110,7 +117,7 @@ class Simulator:
             victim.job.waits["held"] += 1
             self.coming.append((self.now + 1, victim.job))
         self.queue.remove(job)
-        self.running.append(Stay(job, self.now, self.place(job), self.now + protection, funded))
+        self.running.append(Attempt(job, self.now, self.place(job), self.now + protection, funded))
         self.history.append(self.running[-1])
 
     def schedule(self, lookers):
@@ -128,7 +135,7 @@ class Simulator:
 
     def cause(self, job):
         outranked = self.outranked(job)
-        reclaimable = [stay for stay in outranked if stay.protected_until <= self.now]
+        reclaimable = [attempt for attempt in outranked if attempt.protected_until <= self.now]
         if self.place(job, reclaimable):
             return "policy"
         if sum(self.free(reclaimable)) >= job.gpus:
@@ -146,10 +153,10 @@ class Priority(Simulator):
     def start_best(self, lookers):
         for job in sorted(self.queue, key=self.rank):
             victims = []
-            for stay in self.outranked(job) if job in lookers else []:
-                exposed = stay.protected_until <= self.now and stay.start < self.now
+            for attempt in self.outranked(job) if job in lookers else []:
+                exposed = attempt.protected_until <= self.now and attempt.start < self.now
                 if exposed and not self.place(job, victims):
-                    victims.append(stay)
+                    victims.append(attempt)
             if self.place(job, victims):
                 for victim in reversed(victims):
                     if self.place(job, others := [v for v in victims if v is not victim]):
@@ -166,15 +173,17 @@ class Priority(Simulator):
 
     def outranked(self, job):
         """In order of preference."""
-        lower = [stay for stay in self.running if stay.job.priority < job.priority]
-        return sorted(lower, key=lambda stay: (stay.job.priority, -stay.start, -stay.job.order))
+        lower = [attempt for attempt in self.running if attempt.job.priority < job.priority]
+        return sorted(
+            lower, key=lambda attempt: (attempt.job.priority, -attempt.start, -attempt.job.order)
+        )
 
 
 class FairShare(Priority):
     def __init__(self, *args, weights, window_s, max_protection_s, **keys):
         super().__init__(*args)
         self.window_s, self.max_protection_s, self.keys = window_s, max_protection_s, keys
-        self.shares = {"": Fraction(1)}
+        self.shares, self.ratios = {"": Fraction(1)}, {}
         for path, weight in sorted(weights.items()):
             parent = path.rpartition("/")[0]
             total = sum(w for other, w in weights.items() if other.rpartition("/")[0] == parent)
@@ -184,20 +193,26 @@ class FairShare(Priority):
             self.shares[job.path[-1]] = self.shares[job.account] / len(users)
 
     def ratio(self, branch):
+        moment = (branch, self.now, len(self.history), len(self.running))
+        if moment not in self.ratios:
+            self.ratios[moment] = self.usage_over_budget(branch)
+        return self.ratios[moment]
+
+    def usage_over_budget(self, branch):
         since, used = self.now - self.window_s, 0
         if self.keys.get("usage") == "tumbling":
             since = self.now - self.now % self.window_s
-        for stay in self.history:
-            if branch in stay.job.path:
-                end = max(self.now, stay.protected_until) if stay.end is None else stay.end
-                charge = 1 if stay.funded else Fraction(self.keys.get("borrowed_charge", 1))
-                used += charge * stay.job.gpus * max(0, end - max(stay.start, since))
+        for attempt in self.history:
+            if branch in attempt.job.path:
+                end = max(self.now, attempt.protected_until) if attempt.end is None else attempt.end
+                charge = 1 if attempt.funded else Fraction(self.keys.get("borrowed_charge", 1))
+                used += charge * attempt.job.gpus * max(0, end - max(attempt.start, since))
         budget = self.shares[branch] * self.nodes * self.size * self.window_s
         return float(used / budget) if budget else math.inf
 
     def rank(self, job):
         def key(branch):
-            held = sum(stay.job.gpus for stay in self.running if branch in stay.job.path)
+            held = sum(attempt.job.gpus for attempt in self.running if branch in attempt.job.path)
             share = self.shares[branch]
             return (self.ratio(branch), held / share if share else math.inf, branch)
 
@@ -213,10 +228,14 @@ class FairShare(Priority):
 
     def outranked(self, job):
         found = {}
-        for stay in [] if self.over_budget(job) else self.running:
-            theirs = [branch for branch in stay.job.path if branch not in job.path]
-            ours = [branch for branch in job.path if branch not in stay.job.path]
+        for attempt in [] if self.over_budget(job) else self.running:
+            theirs = [branch for branch in attempt.job.path if branch not in job.path]
+            ours = [branch for branch in job.path if branch not in attempt.job.path]
             if theirs and self.ratio(theirs[0]) > 1.1 * self.ratio(ours[0]):
                 ratios = [-self.ratio(branch) for branch in theirs[:-1] or theirs]
-                found[stay] = (ratios, stay.job.gpus * self.unsaved(stay), -stay.job.order)
+                found[attempt] = (
+                    ratios,
+                    attempt.job.gpus * self.unsaved(attempt),
+                    -attempt.job.order,
+                )
         return sorted(found, key=found.get)

@@ -36,15 +36,19 @@ def many(prefix, count, *args, **more):
     return [job(f"{prefix}{n}", *args, **more) for n in range(count)]
 
 
-def replay(jobs, policy="fifo", nodes=1, size=8, racks=None, assume=None, **settings):
-    """Replay under `assume=nothing` plus any changes, and check the engine's rules."""
+def plain_keys(nodes=1, size=8, racks=None, assume=None, **settings):
+    """The keys for a small cluster under `assume=nothing`, with any changes."""
     cluster = {"nodes": nodes, "gpus_per_node": size, "nodes_per_rack": racks}
-    settings = {"warmup": 0, "cluster": cluster | settings.pop("cluster", {})} | settings
-    if not isinstance(assume, str):
-        assume = {"name": "nothing"} | (assume or {})
+    assume = assume if isinstance(assume, str) else {"name": "nothing"} | (assume or {})
+    cluster |= settings.pop("cluster", {})
+    return {"warmup": 0, "cluster": cluster, "assume": assume} | settings
+
+
+def replay(jobs, policy="fifo", *args, **settings):
+    """Run `sim.simulate` with `plain_keys`, and check the engine's rules."""
     with warnings.catch_warnings(action="ignore", category=sim.ReplayWarning):
         trace = pd.DataFrame(jobs) if isinstance(jobs, list) else jobs
-        run = sim.simulate(trace, policy, assume=assume, **settings)
+        run = sim.simulate(trace, policy, **plain_keys(*args, **settings))
     assert broken_rules(run) == []
     return run
 

@@ -1,79 +1,86 @@
 """Checks a run against the engine's rules, from its tables alone."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import chain
+from itertools import accumulate, pairwise
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from sim.model.errors import some_of
 from sim.store.run import Run
 from sim.store.tables import CAUSES
 
-_Tests = Iterator[tuple[str, pd.Series]]
-"""For each rule: its wording, and which jobs or nodes break it."""
+_Rules = Iterator[tuple[str, bool]]
+"""For each rule: its wording, and whether it is broken."""
 
 
 def broken_rules(run: Run) -> list[str]:
-    """One sentence for each rule that the run breaks."""
-    jobs = run.jobs.set_index("job_id")
-    attempts = run.attempts.join(jobs[["gpus", "eligible"]], on="job_id").set_index("job_id")
-    unfinished = set(jobs.index[jobs.state == "unfinished"])
-    tests = chain(
-        _of_attempts(attempts, unfinished), _of_jobs(run, jobs, attempts), _of_nodes(run, attempts)
+    """One sentence for each rule that the run breaks, with the jobs or nodes that break it."""
+    jobs = {job.job_id: job for job in run.jobs.itertuples()}
+    attempts, by_node = defaultdict(list), defaultdict(list)
+    for attempt in run.attempts.itertuples():
+        attempts[attempt.job_id].append(attempt)
+        for node, gpus in zip(attempt.nodes, attempt.node_gpus, strict=True):
+            by_node[node].append((attempt, gpus))
+    broken: dict[str, dict[object, None]] = defaultdict(dict)
+    for name, job in jobs.items():
+        own = attempts[name]
+        for rule, wrong in (
+            *_of_job(job, own, run.info["end_s"]),
+            *_of_victim(own, jobs, attempts),
+        ):
+            if wrong:
+                broken[rule][name] = None
+    for node, held in by_node.items():
+        if _peak(held) > sum(run.info["node_gpus"][node : node + 1]):
+            broken["nodes were over-allocated"][node] = None
+    for outage in run.outages.dropna().itertuples() if len(run.outages) else ():
+        for attempt, _ in by_node[outage.node]:
+            if attempt.start < outage.end and attempt.end > outage.emptied:
+                broken["ran on a node under repair"][attempt.job_id] = None
+    return [f"{rule}: {some_of(names, 5)}" for rule, names in broken.items()]
+
+
+def _of_job(job: Any, attempts: list[Any], end_s: int) -> _Rules:
+    yield "started before being eligible", any(own.start < job.eligible for own in attempts)
+    yield (
+        "rejoined without the second's delay",
+        any(b.start <= a.end for a, b in pairwise(attempts)),
     )
-    return [
-        f"{rule}: {some_of(wrong.index[wrong].unique(), 5)}" for rule, wrong in tests if wrong.any()
-    ]
+    yield "held the wrong number of GPUs", any(sum(own.node_gpus) != job.gpus for own in attempts)
+    finished, outcomes = job.state == "finished", Counter(own.outcome for own in attempts)
+    work_s = sum(own.work_s for own in attempts)
+    yield "did more or less work than their duration", finished and work_s != job.duration
+    yield "finished other than once", outcomes["finished"] != finished
+    yield "miscount their preemptions", outcomes["preempted"] != job.preemptions
+    present_s = max(0, (end_s if job.end is pd.NA else job.end) - job.submit)
+    queued_s = (present_s - sum(own.end - own.start for own in attempts)) * (
+        job.state != "rejected"
+    )
+    yield "have a wait that disagrees with their attempts", job.wait != queued_s
+    parts = [getattr(job, f"wait_{cause}") for cause in CAUSES]
+    yield "have causes that do not add up to their wait", sum(parts) != job.wait or min(parts) < 0
 
 
-def _of_attempts(attempts: pd.DataFrame, unfinished: set[str]) -> _Tests:
-    yield "started before being eligible", attempts.start < attempts.eligible
-    previous_end = attempts.groupby(level=0).end.shift()
-    yield "rejoined without the second's delay", attempts.start <= previous_end
-    yield "held the wrong number of GPUs", attempts.node_gpus.map(sum) != attempts.gpus
-    victims = attempts[attempts.outcome == "preempted"]
-    yield "preempted while protected", victims.end < victims.protected_until
-    yield "preempted at the instant of starting", victims.end == victims.start
-    taken = dict(zip(zip(attempts.index, attempts.start, strict=True), attempts.nodes, strict=True))
-    later = attempts.start.groupby(level=0).max().reindex(victims.preempted_by).to_numpy(float)
-    used = [  # at once and on the victim's nodes; or, after an Evict, anywhere later
-        not set(nodes).isdisjoint(taken[by, end])
-        if (by, end) in taken
-        else last > end or by in unfinished
-        for nodes, by, end, last in zip(
-            victims.nodes, victims.preempted_by, victims.end, later, strict=True
-        )
-    ]
-    in_vain = ~pd.Series(used, victims.index, bool) | (victims.preempted_by == victims.index)
-    yield "preempted for a job that did not take its place", in_vain
+def _of_victim(own: list[Any], jobs: dict[str, Any], attempts: dict[str, list[Any]]) -> _Rules:
+    for victim in (attempt for attempt in own if attempt.outcome == "preempted"):
+        yield "preempted while protected", victim.end < victim.protected_until
+        yield "preempted at the instant of starting", victim.end == victim.start
+        # The preemptor starts at once on the victim's nodes; or, after an Evict, anywhere later.
+        by = victim.preempted_by
+        later = [attempt for attempt in attempts.get(by, ()) if attempt.start >= victim.end]
+        if later and later[0].start == victim.end:
+            used = not set(victim.nodes).isdisjoint(later[0].nodes)
+        else:
+            used = bool(later) or (by in jobs and jobs[by].state == "unfinished")
+        yield "preempted for a job that did not take its place", not used or by == victim.job_id
 
 
-def _of_jobs(run: Run, jobs: pd.DataFrame, attempts: pd.DataFrame) -> _Tests:
-    def total(values: pd.Series) -> pd.Series:
-        return values.astype("int64").groupby(level=0).sum().reindex(jobs.index, fill_value=0)
-
-    finished, work = jobs.state == "finished", total(attempts.work_s)
-    yield "did more or less work than their duration", finished & (work != jobs.duration)
-    finishes = total(attempts.outcome == "finished")
-    yield "finished other than once", finishes != finished.astype("int64")
-    yield "miscount their preemptions", total(attempts.outcome == "preempted") != jobs.preemptions
-    present = (jobs.end.fillna(run.info["end_s"]) - jobs.submit).clip(lower=0)
-    queued = (present - total(attempts.end - attempts.start)).where(jobs.state != "rejected", 0)
-    yield "have a wait that disagrees with their attempts", jobs.wait != queued
-    parts = jobs[[f"wait_{cause}" for cause in CAUSES]]
-    unexplained = (parts.sum(axis=1) != jobs.wait) | (parts < 0).any(axis=1)
-    yield "have causes that do not add up to their wait", unexplained
-
-
-def _of_nodes(run: Run, attempts: pd.DataFrame) -> _Tests:
-    parts = attempts.explode(["nodes", "node_gpus"]).astype({"nodes": int, "node_gpus": int})
-    changes = pd.Series(np.concatenate([parts.node_gpus, -parts.node_gpus]))
-    where = [np.tile(parts.nodes, 2), np.concatenate([parts.start, parts.end])]
-    peak = changes.groupby(where).sum().groupby(level=0).cumsum().groupby(level=0).max()
-    size = pd.Series(run.info["node_gpus"]).reindex(peak.index, fill_value=0)
-    yield "nodes were over-allocated", peak > size
-    met = parts.reset_index().merge(run.outages, left_on="nodes", right_on="node")
-    met = met.dropna(subset="emptied").set_index("job_id")
-    overlap = (met.start_x < met.end_y) & (met.end_x > met.emptied)
-    yield "ran on a node under repair", overlap.astype(bool)
+def _peak(held: list[tuple[Any, int]]) -> int:
+    """The most GPUs that these attempts held on one node at once."""
+    changes: Counter[int] = Counter()
+    for attempt, gpus in held:
+        changes[attempt.start] += gpus
+        changes[attempt.end] -= gpus
+    return max(accumulate(changes[time] for time in sorted(changes)))

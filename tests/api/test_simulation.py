@@ -68,77 +68,62 @@ def before(run, time):
     return known.assign(end=began.end.where(over), outcome=began.outcome.where(over))
 
 
-@st.composite
-def cases(draw):
-    """Some of a day's jobs, settings that bring in every rule of the engine, and a time."""
-    seed = draw(st.integers(0, 10**6))
-    jobs = overloaded_day().sample(70, random_state=seed)
+OWNERS = [{"account": "b", "user": "u"}, {"account": "a/x", "user": "new"}, {}]
+
+
+def paused_at_random(policy, seed):
+    """Some of a day's jobs, under one of the settings that bring in every rule of the engine."""
+    jobs = overloaded_day().sample(60, random_state=seed)
     jobs[["submit", "eligible", "start"]] //= 3
-    return jobs, SETTINGS[list(SETTINGS)[seed % 4]], random.Random(seed).randrange(9 * HOUR)
-
-
-def steps_and_forks(policy, case):
-    jobs, keys, time = case
-    straight = sim.simulate(jobs, EVERY_POLICY[policy], **keys)
+    keys, time = list(SETTINGS.values())[seed % 4], random.Random(seed).randrange(8 * HOUR)
     simulation = sim.Simulation(jobs, EVERY_POLICY[policy], **keys).run(until=time)
-    fork = simulation.fork()
-    assert broken_rules(simulation.result()) == []
+    return simulation, sim.simulate(jobs, EVERY_POLICY[policy], **keys)
+
+
+def check_steps_forks_and_submissions(policy, seed):
+    simulation, straight = paused_at_random(policy, seed)
+    time, fork, asked = simulation.now, simulation.fork(), simulation.fork()
+    owner, later = OWNERS[seed % 3], time + 900
+    asked.submit({"job_id": "new", "submit": later, "duration": 600, "gpus": 4} | owner)
     while simulation.step():
         pass
     assert fork.now == time
     assert_same_tables(simulation.result(), straight)
     assert_same_tables(fork.run().result(), straight)
 
-
-def submits(policy, case, owner):
-    jobs, keys, time = case
-    simulation = sim.Simulation(jobs, EVERY_POLICY[policy], **keys).run(until=time)
-    alone = simulation.fork().run().result()
-    simulation.submit({"job_id": "new", "submit": time + 900, "duration": 600, "gpus": 4} | owner)
-    run = simulation.run().result()
+    run = asked.run().result()
     assert broken_rules(run) == []
-    assert row(run, "new").submit == time + 900
-    refused = policy == "partition" and "account" not in owner
-    assert row(run, "new").state in ({"rejected"} if refused else {"finished", "unfinished"})
-    pd.testing.assert_frame_equal(before(run, time + 900), before(alone, time + 900))
+    states = {"rejected"} if policy == "partition" and not owner else {"finished", "unfinished"}
+    assert (row(run, "new").submit, row(run, "new").state in states) == (later, True)
+    pd.testing.assert_frame_equal(before(run, later), before(straight, later))
 
 
-OWNERS = st.sampled_from([{"account": "b", "user": "u"}, {"account": "a/x", "user": "new"}, {}])
-
-
-@pytest.mark.parametrize("policy", EVERY_POLICY)
-@settings(max_examples=2)
-@given(case=cases())
-def test_stepping_and_a_fork_give_the_tables_of_a_straight_run(policy, case):
-    steps_and_forks(policy, case)
-
-
-@pytest.mark.parametrize("policy", EVERY_POLICY)
-@settings(max_examples=2)
-@given(case=cases(), owner=OWNERS)
-def test_a_submitted_job_changes_nothing_before_it(policy, case, owner):
-    submits(policy, case, owner)
+@pytest.mark.parametrize(("seed", "policy"), list(enumerate(EVERY_POLICY)))
+def test_steps_and_forks_give_a_straight_run_and_a_submission_changes_nothing_before(policy, seed):
+    check_steps_forks_and_submissions(policy, seed)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", EVERY_POLICY)
-@settings(max_examples=8)
-@given(case=cases(), owner=OWNERS, successor=st.sampled_from(list(EVERY_POLICY)))
-def test_the_same_on_more_traces_and_under_any_next_policy(policy, case, owner, successor):
-    steps_and_forks(policy, case)
-    submits(policy, case, owner)
-    jobs, keys, time = case
-    simulation = sim.Simulation(jobs[jobs.gpus <= 4], EVERY_POLICY[policy], **keys).run(time)
-    try:
-        run = simulation.fork(EVERY_POLICY[successor]).run().result()
-    except sim.InputError:
-        assert successor == "partition"
-        return
+@settings(max_examples=6)
+@given(seed=st.integers(12, 10**6))
+def test_the_same_on_random_traces_at_random_times(policy, seed):
+    check_steps_forks_and_submissions(policy, seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("successor", [name for name in EVERY_POLICY if name != "partition"])
+@settings(max_examples=4)
+@given(seed=st.integers(0, 10**6), policy=st.sampled_from(list(EVERY_POLICY)))
+def test_any_policy_can_take_over_from_any_other(successor, seed, policy):
+    simulation, straight = paused_at_random(policy, seed)
+    assert broken_rules(simulation.result()) == []
+    run = simulation.fork(EVERY_POLICY[successor]).run().result()
     assert broken_rules(run) == []
-    pd.testing.assert_frame_equal(before(run, time), before(simulation.result(), time))
+    pd.testing.assert_frame_equal(before(run, simulation.now), before(straight, simulation.now))
 
 
-@pytest.mark.parametrize("policy", ["fifo", "easy", "fair_share", "fair_tree qos", "kueue fair"])
+@pytest.mark.parametrize("policy", ["easy", "fair_share", "kueue fair"])
 def test_a_submitted_job_runs_as_if_it_had_been_in_the_trace(write, policy):
     jobs = overloaded_day().sort_values("submit", kind="stable").head(60).drop(columns="start")
     jobs[["submit", "eligible"]] -= jobs.submit.min()

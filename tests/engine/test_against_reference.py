@@ -1,12 +1,12 @@
 """The indexed policies and the per-class causes, against a plain second implementation."""
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests import reference
+from tests.direct import replay
 from tests.strategies import accounts_yaml, traces, weights
-from tests.support import causes, replay
+from tests.support import causes
 
 NODES, SIZE, UNTIL = 3, 4, 20_000
 
@@ -18,8 +18,8 @@ def assert_same(rows, policy, plain, checkpoint_s=0, **more):
     )
     plain.run(UNTIL)
     ours = {
-        (one.job_id, one.start, one.end, one.nodes, one.node_gpus, one.funded)
-        for one in run.attempts.itertuples()
+        (a.job_id, a.start, a.end, a.nodes, a.node_gpus, a.funded)
+        for a in run.attempts.itertuples()
     }
     theirs = {
         (s.job.job_id, s.start, s.end or UNTIL, tuple(s.nodes), tuple(s.nodes.values()), s.funded)
@@ -42,7 +42,6 @@ def test_priority(rows, checkpoint_s):
     assert_same(rows, "priority", reference.Priority(rows, NODES, SIZE, checkpoint_s), checkpoint_s)
 
 
-@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     rows=traces(),

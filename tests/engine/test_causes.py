@@ -1,4 +1,5 @@
-from tests.support import HOUR, causes, job, many, replay
+from tests.direct import replay
+from tests.support import HOUR, causes, job, many
 
 
 def test_behind_a_blocked_head_the_cause_is_policy():

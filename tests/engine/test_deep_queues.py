@@ -6,7 +6,8 @@ import pytest
 
 from sim.config import presets
 from sim.engine.replay import Replay
-from tests.support import DAY, job, replay
+from tests.direct import replay
+from tests.support import DAY, job
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim.config import presets
+from tests.direct import replay
 from tests.strategies import accounts_yaml, traces, weights
-from tests.support import replay
 
 POLICIES = [
     *presets.names("policy"),

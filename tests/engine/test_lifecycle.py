@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support import HOUR, causes, job, many, replay, row, starts, stays, victims, warned
+from tests.direct import replay
+from tests.support import HOUR, causes, job, many, row, starts, stays, victims, warned
 
 COSTLY = {"checkpoint_interval": "100s", "restart_cost": "30s"}
 

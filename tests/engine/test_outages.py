@@ -5,7 +5,8 @@ import pytest
 import sim
 from sim.model.rules import Outage, Repairs
 from sim.scenario import outages
-from tests.support import DAY, HOUR, causes, job, many, replay, row, starts, stays, warned
+from tests.direct import replay
+from tests.support import DAY, HOUR, causes, job, many, row, starts, stays, warned
 
 PROTECTED = {"name": "fair_share", "max_protection": "1h"}
 

@@ -4,7 +4,8 @@ import pytest
 
 import sim
 from sim.policies import Placement, Policy, Start, Wake
-from tests.support import job, replay, starts, victims
+from tests.direct import replay
+from tests.support import job, starts, victims
 
 JOBS = [job("first", 0, 1000, 6), job("second", 70, 10, 4)]
 HERE = Placement((0,), (4,))

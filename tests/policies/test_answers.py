@@ -3,7 +3,8 @@
 import pandas as pd
 import pytest
 
-from tests.support import EXAMPLE, outside_data, python, replay, starts
+from tests.direct import replay
+from tests.support import EXAMPLE, outside_data, python, starts
 
 
 @pytest.mark.parametrize(

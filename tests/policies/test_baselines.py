@@ -3,8 +3,9 @@ from hypothesis import given, settings
 
 import sim
 from tests import reference
+from tests.direct import replay
 from tests.strategies import traces
-from tests.support import causes, job, many, replay, row, starts, stays, victims, warned
+from tests.support import causes, job, many, row, starts, stays, victims, warned
 
 
 class TestFifo:

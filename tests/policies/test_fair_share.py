@@ -3,6 +3,7 @@ import random
 import pytest
 
 import sim
+from tests.direct import replay
 from tests.support import (
     DAY,
     HOUR,
@@ -11,7 +12,6 @@ from tests.support import (
     gpus_at,
     job,
     many,
-    replay,
     row,
     starts,
     stays,

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 import sim
 from sim.policies import FairTree
 from sim.policies.fair_tree.backfill import Backfill
+from tests.direct import replay
 from tests.strategies import traces
-from tests.support import DAY, HOUR, MIN, causes, job, many, replay, starts, stays, victims
+from tests.support import DAY, HOUR, MIN, causes, job, many, starts, stays, victims
 
 QOS = {"high": {"priority": 100, "preempt": ["low"]}, "low": {}, "other": {"priority": 50}}
 PREEMPT = {"preempt_type": "qos", "qos": QOS}

@@ -5,7 +5,8 @@ import pytest
 
 from sim.policies.fair_tree.tree import Tree
 from sim.sites.accounts_file import AccountsFile
-from tests.support import MIN, job, outside_data, replay, starts, victims
+from tests.direct import replay
+from tests.support import MIN, job, outside_data, starts, victims
 
 SNAPSHOTS = "01_zero_usage 02_two_users 03_ties 04_distinct 05_parent 06_zero_shares 07_reshare"
 

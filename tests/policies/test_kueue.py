@@ -7,6 +7,7 @@ import pytest
 import sim
 from sim.policies.kueue import candidates, scheduler
 from sim.testing import check_policy
+from tests.direct import replay
 from tests.support import (
     EXAMPLE,
     HOUR,
@@ -16,7 +17,6 @@ from tests.support import (
     many,
     outside_data,
     python,
-    replay,
     row,
     starts,
     stays,

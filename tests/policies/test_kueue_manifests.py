@@ -9,8 +9,9 @@ import yaml
 import sim
 from sim.model.cohorts import QueueRules, Quota
 from sim.sites.kueue.manifests import Manifests
+from tests.direct import replay
 from tests.policies.kueue_support import as_manifests, site_yaml
-from tests.support import job, many, replay, victims
+from tests.support import job, many, victims
 
 SITE = """\
 apiVersion: kueue.x-k8s.io/v1beta2

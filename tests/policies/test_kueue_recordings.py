@@ -7,8 +7,9 @@ from itertools import groupby
 import yaml
 
 from sim.policies import Kueue
+from tests.direct import replay
 from tests.policies.kueue_support import as_manifests
-from tests.support import job, outside_data, replay
+from tests.support import job, outside_data
 
 QUEUED = 10_000
 """When the pending workloads join, long after the running ones were admitted."""

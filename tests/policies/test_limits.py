@@ -2,7 +2,8 @@ import pytest
 
 import sim
 from sim.config import presets
-from tests.support import causes, job, replay, row, starts, warned
+from tests.direct import replay
+from tests.support import causes, job, row, starts, warned
 
 
 def smallest_first(job, view):

@@ -12,18 +12,8 @@ import sim
 from sim.config import presets
 from sim.policies import FairShare, Fifo, Policy, Start
 from sim.testing import check_policy
-from tests.support import (
-    DAY,
-    EXAMPLE,
-    HOUR,
-    ROOT,
-    code_blocks,
-    job,
-    pip_install,
-    python,
-    replay,
-    starts,
-)
+from tests.direct import replay
+from tests.support import DAY, EXAMPLE, HOUR, ROOT, code_blocks, job, pip_install, python, starts
 
 GUIDE = "docs/writing-a-policy.md"
 SHORTEST, LAS, LAS_TEST, LIGHTEST = code_blocks(GUIDE, "python")

@@ -3,8 +3,9 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 import sim
+from tests.direct import replay
 from tests.strategies import accounts_yaml, traces, weights
-from tests.support import DAY, HOUR, MIN, gpus_at, job, many, replay, starts, stays, victims
+from tests.support import DAY, HOUR, MIN, gpus_at, job, many, starts, stays, victims
 
 TREE = "small: 8\nlarge: 1"
 KEYS = {"max_protection": "1h", "window": "2d"}

@@ -8,7 +8,8 @@ from sim.config import presets
 from sim.model.cluster import Cluster
 from sim.model.job import Job, Placement, Shape
 from sim.resources.placement import PLACERS
-from tests.support import causes, job, replay, starts, stays, warned
+from tests.direct import replay
+from tests.support import causes, job, starts, stays, warned
 
 
 def place(rule, free, gpus, nodes=None, racks=None):

@@ -13,7 +13,8 @@ from sim.policies.parts import at_risk
 from sim.resources.placement import BestFit
 from sim.resources.state import ClusterState
 from sim.resources.victims import plan_eviction
-from tests.support import DAY, HOUR, causes, job, many, replay, starts, victims
+from tests.direct import replay
+from tests.support import DAY, HOUR, causes, job, many, starts, victims
 
 
 def one_at_a_time(free, candidates, fits):
