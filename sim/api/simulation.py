@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from sim.analysis import user_metrics
 from sim.api.keywords import read_keywords, takes_hydra_config
 from sim.api.traces import Trace, trace_keys, warn
 from sim.config.cell import Cell
@@ -128,6 +129,7 @@ class Simulation:
         if self._earlier_policies:  # no one policy's rules explain the whole run
             runs[0].info["policy_rules"] = asdict(PolicyRules())
         run = measured(runs, scenarios[0], self._cell)
+        run = user_metrics.add_to(run, self._cell.metric_functions())
         warn(run.info["warnings"])
         return run
 

@@ -17,7 +17,7 @@ class _Event(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-class History:
+class PolicyHistory:
     """Stands between the engine and the `policy`, and notes each call of a hook."""
 
     policy: Policy

@@ -6,7 +6,7 @@ from sim.engine.arrivals import Arrivals
 from sim.engine.attempts import FAILED, UNFINISHED
 from sim.engine.clock import Clock
 from sim.engine.feedback import Feedback
-from sim.engine.history import History
+from sim.engine.history import PolicyHistory
 from sim.engine.records import RecordLog
 from sim.engine.work import Work
 from sim.model.job import Attempt, Job, Placement
@@ -37,7 +37,7 @@ class Hold(NamedTuple):
 class Lifecycle:
     """Starts and ends attempts, and tells the `listener` of each: the policy, or its history."""
 
-    listener: Policy | History
+    listener: Policy | PolicyHistory
     requeue_delay_s: int
 
     def __init__(

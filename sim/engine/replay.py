@@ -13,7 +13,7 @@ from sim.engine.arrivals import NEVER, Arrivals
 from sim.engine.clock import Clock
 from sim.engine.copying import copy_of
 from sim.engine.feedback import Feedback
-from sim.engine.history import History
+from sim.engine.history import PolicyHistory
 from sim.engine.jobs import Jobs
 from sim.engine.lifecycle import Lifecycle
 from sim.engine.outages import Outages
@@ -62,7 +62,7 @@ class Replay:
         self._has_outages = bool(setup.repairs.outages)
         self._tracker = WaitCauseTracker(state, self.view, self._has_outages)
         self._passes = Passes(state, self.view, clock, self._life, self._tracker, self._arrivals)
-        self._history = History(state) if changeable else None
+        self._history = PolicyHistory(state) if changeable else None
         self._until = NEVER if setup.until is None else setup.until
         self._rejected: dict[int, str] = {}
         self._new_owners: set[tuple[str, str]] = set()

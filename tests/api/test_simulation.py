@@ -14,7 +14,7 @@ import sim
 from sim.analysis.audit import broken_rules
 from sim.policies import Policy, Start, Usage
 from tests.released.schedules import POLICIES, SETTINGS, overloaded_day
-from tests.support import DAY, HOUR, causes, job, many, row, starts, victims
+from tests.support import DAY, HOUR, ROOT, causes, code_blocks, job, many, row, starts, victims
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 
@@ -171,7 +171,8 @@ def test_each_step_is_one_instant():
 
 
 def test_a_result_in_mid_run_has_the_waits_so_far():
-    run = paused().result()
+    run = paused(metrics={"longest_s": lambda run: run.jobs.wait.max()}).result()
+    assert run.metrics["longest_s"] == 40
     assert run.jobs.state.tolist() == ["unfinished"] * 3
     assert (run.jobs.wait.tolist(), run.attempts.end.tolist()) == ([0, 40, 30], [50])
     assert sim.Simulation(pd.DataFrame([job("a", 0, 9, 1)])).result().attempts.empty
@@ -282,3 +283,10 @@ def test_a_replay_does_not_go_on_from_half_an_instant():
     for call in (simulation.step, simulation.fork, simulation.result):
         with pytest.raises(sim.PolicyError, match="cannot go on"):
             call()
+
+
+def test_the_example_in_the_docs_runs(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    exec(*code_blocks("docs/simulation.md", "python"), {})
+    printed = capsys.readouterr().out
+    assert (printed.count("Name: mine"), "first passes 3" in printed) == (2, True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sim.model.cohorts import ANY, FINAL_SHARE, NEVER
 from sim.model.job import Attempt
-from sim.policies.kueue.quota import ClusterQueue, Node
+from sim.policies.kueue.quota import ClusterQueue, QuotaNode
 from sim.resources.holdings import NO_REACH, Holding, Ranking, Reach, Totals
 
 
@@ -51,15 +51,19 @@ class Borrowers:
     def __init__(self, strategies: Sequence[str]) -> None:
         self.fair = bool(strategies)
         self._ties_pass = FINAL_SHARE in strategies
-        self._rankings: dict[tuple[Node, float], tuple[Ranking[Totals], dict[Node, Totals]]] = {}
+        self._rankings: dict[
+            tuple[QuotaNode, float], tuple[Ranking[Totals], dict[QuotaNode, Totals]]
+        ] = {}
 
     def forget(self) -> None:
         self._rankings.clear()
 
-    def outweighs(self, node: Node, share: float) -> bool:
+    def outweighs(self, node: QuotaNode, share: float) -> bool:
         return node.usage > node.total and self._score(node) > self._bar(share)
 
-    def reach(self, side: Node, cohort: Node, share: float, priority: float, plus: Reach) -> Reach:
+    def reach(
+        self, side: QuotaNode, cohort: QuotaNode, share: float, priority: float, plus: Reach
+    ) -> Reach:
         """Adds the workloads up to this priority, under the siblings that outweigh the share."""
         found = self._rankings.get((cohort, priority))
         if found is None:
@@ -72,7 +76,7 @@ class Borrowers:
             return reach
         return reach.plus(found[1][side], -1)
 
-    def _score(self, node: Node) -> float:
+    def _score(self, node: QuotaNode) -> float:
         """The node's share; a little more for a cohort, whose share an eviction may not lower."""
         share = node.share()
         return math.nextafter(share, math.inf) if self._ties_pass and node.children else share
@@ -82,7 +86,7 @@ class Borrowers:
         return sys.float_info.max if share == math.inf and self._ties_pass else share
 
 
-def _borrowing_queues(node: Node) -> Iterator[ClusterQueue]:
+def _borrowing_queues(node: QuotaNode) -> Iterator[ClusterQueue]:
     if isinstance(node, ClusterQueue):
         yield node
     for child in node.children:
@@ -90,7 +94,7 @@ def _borrowing_queues(node: Node) -> Iterator[ClusterQueue]:
             yield from _borrowing_queues(child)
 
 
-def _held(node: Node, priority: float) -> Totals:
+def _held(node: QuotaNode, priority: float) -> Totals:
     """The totals up to this priority in a queue, or in the queues that borrow under a cohort."""
     queues = (node,) if isinstance(node, ClusterQueue) else _borrowing_queues(node)
     return Totals(
@@ -110,7 +114,7 @@ class Candidates:
         self._claim = claim
         self._borrowers = borrowers
         self._own = False
-        self._sides: list[tuple[Node, Node, float, float]] = []
+        self._sides: list[tuple[QuotaNode, QuotaNode, float, float]] = []
         """For each cohort above: our side, the cohort, the share to outweigh, the top priority."""
         self.reach = NO_REACH
         self.outside = False
@@ -126,7 +130,7 @@ class Candidates:
             (self._add_by_share if borrowers.fair else self._add_by_quota)(highest)
             self.outside = self.reach.gpus > own.gpus
 
-    def __iter__(self) -> Iterator[tuple[Attempt, ClusterQueue, Node]]:
+    def __iter__(self) -> Iterator[tuple[Attempt, ClusterQueue, QuotaNode]]:
         """Those that are not protected, each with its queue and the lowest node above both."""
         for queue, ancestor, highest in self._queues():
             for priority, level in queue.admitted.items():
@@ -142,7 +146,7 @@ class Candidates:
         highest = next((up_to for own, _, up_to in self._queues() if own is queue), -math.inf)
         return attempt.job.priority <= highest + newer
 
-    def _queues(self) -> Iterator[tuple[ClusterQueue, Node, float]]:
+    def _queues(self) -> Iterator[tuple[ClusterQueue, QuotaNode, float]]:
         if self._own:
             yield self._claim.queue, self._claim.queue, self._claim.priority - 1
         for side, cohort, share, highest in self._sides:
@@ -174,7 +178,7 @@ class Candidates:
     def _add_by_quota(self, highest: float) -> None:
         queue, gpus, priority, _ = self._claim
         if queue.usage - self.reach.reclaimable + gpus <= queue.nominal:
-            home: Node | None = queue  # in effect, since it could stop borrowing
+            home: QuotaNode | None = queue  # in effect, since it could stop borrowing
         else:
             home = queue.home(gpus)
         up_to = highest_while_borrowing(queue, priority)
@@ -194,7 +198,7 @@ class Candidates:
             self._add_siblings(side, 0 if within_nominal else side.share(change), highest)
             change = side.passed_up(change) - (self.reach.reclaimable - counted)
 
-    def _add_siblings(self, side: Node, share: float, priority: float) -> None:
+    def _add_siblings(self, side: QuotaNode, share: float, priority: float) -> None:
         if cohort := side.parent:
             self._sides.append((side, cohort, share, priority))
             self.reach = self._borrowers.reach(side, cohort, share, priority, self.reach)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from sim.model.cohorts import FINAL_SHARE
 from sim.model.job import Job
 from sim.policies.kueue.backlog import Rank, rank
-from sim.policies.kueue.quota import ClusterQueue, Node, supposing
+from sim.policies.kueue.quota import ClusterQueue, QuotaNode, supposing
 from sim.policies.kueue.trial import Trial, Victim
 from sim.policies.view import View
 from sim.resources.amounts import Resources
@@ -13,10 +13,10 @@ from sim.resources.amounts import Resources
 
 def tournament(heads: Mapping[ClusterQueue, Job]) -> ClusterQueue:
     """At each cohort, the child with the lowest share wins, counting its candidate; then rank."""
-    leaders: dict[Node | None, tuple[float, Rank, ClusterQueue, int]] = {}
-    rounds: dict[int, list[Node]] = {}
+    leaders: dict[QuotaNode | None, tuple[float, Rank, ClusterQueue, int]] = {}
+    rounds: dict[int, list[QuotaNode]] = {}
 
-    def enter(node: Node, queue: ClusterQueue, order: Rank, gpus: int) -> None:
+    def enter(node: QuotaNode, queue: ClusterQueue, order: Rank, gpus: int) -> None:
         parent = node.parent
         entry = (node.share(gpus) if parent else 0, order, queue, node.passed_up(gpus))
         if parent and parent not in leaders:
@@ -68,7 +68,7 @@ class _Search:
     def __init__(self, job: Job, queue: ClusterQueue) -> None:
         self._job = job
         self._queue = queue
-        self._left: dict[Node, list[Victim]] = {}  # by queue, the next one last
+        self._left: dict[QuotaNode, list[Victim]] = {}  # by queue, the next one last
 
     def victims(self, candidates: list[Victim], strategies: Sequence[str]) -> Iterator[Victim]:
         ours, refused = self._queue, []
@@ -111,7 +111,7 @@ class _Search:
             if not left:
                 involved.discard(queue)
 
-    def _descend(self, node: Node, involved: set[Node]) -> list[Victim]:
+    def _descend(self, node: QuotaNode, involved: set[QuotaNode]) -> list[Victim]:
         """To the borrowing child with the highest share. The incoming queue's path is always open.
 
         Ties go to cohorts, then to the better candidate.
@@ -132,7 +132,7 @@ class _Search:
         return best[1] if best else []
 
 
-def _share_after(path: Sequence[Node], gpus: int) -> float:
+def _share_after(path: Sequence[QuotaNode], gpus: int) -> float:
     """The share of the last node, after this change in the usage of the first."""
     for node in path[:-1]:
         gpus = node.passed_up(gpus)

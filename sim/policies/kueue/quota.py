@@ -10,7 +10,7 @@ from sim.model.job import Attempt
 from sim.resources.holdings import Holding
 
 
-class Node:
+class QuotaNode:
     """A cohort or a ClusterQueue. All amounts are GPUs."""
 
     def __init__(self, quota: Quota) -> None:
@@ -18,9 +18,9 @@ class Node:
         self.name = quota.name
         self.nominal = quota.nominal
         self.weight = quota.weight
-        self.parent: Node | None = None
-        self.children: list[Node] = []
-        self.path: tuple[Node, ...] = ()
+        self.parent: QuotaNode | None = None
+        self.children: list[QuotaNode] = []
+        self.path: tuple[QuotaNode, ...] = ()
         """From this node up to the root."""
         self.height = 0
         self.total = 0
@@ -73,7 +73,7 @@ class Node:
             return self.total
         return min(self.ceiling, self.private + self.parent.potential)
 
-    def home(self, gpus: int) -> "Node | None":
+    def home(self, gpus: int) -> "QuotaNode | None":
         """The lowest node on the path that has room for a workload without borrowing."""
         for node in self.path:
             if node.usage + gpus <= node.total:
@@ -113,7 +113,7 @@ class Level(Holding):
         del self.attempts[attempt.job.order]
 
 
-class ClusterQueue(Node):
+class ClusterQueue(QuotaNode):
     """A leaf of the tree, in which workloads wait and are admitted."""
 
     def __init__(self, quota: Quota, rules: QueueRules) -> None:
@@ -123,14 +123,14 @@ class ClusterQueue(Node):
         self.admitted: dict[int, Level] = {}
         """By priority. Kept only where some queue preempts."""
 
-    def below(self, ancestor: Node) -> tuple[Node, ...]:
+    def below(self, ancestor: QuotaNode) -> tuple[QuotaNode, ...]:
         """The path from this queue up to the ancestor, without the ancestor."""
         return self.path[: -len(ancestor.path)]
 
 
 def build_trees(layout: Layout) -> dict[str, ClusterQueue]:
     """The queues by name, each linked into its tree."""
-    cohorts = {quota.name: Node(quota) for quota in layout.cohorts}
+    cohorts = {quota.name: QuotaNode(quota) for quota in layout.cohorts}
     queues = {quota.name: ClusterQueue(quota, rules) for quota, rules in layout.queues}
     nodes = [*cohorts.values(), *queues.values()]
     for node in nodes:

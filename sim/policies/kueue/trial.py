@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sim.model.job import Attempt, Job
-from sim.policies.kueue.quota import ClusterQueue, Node
+from sim.policies.kueue.quota import ClusterQueue, QuotaNode
 from sim.policies.view import View
 from sim.resources.amounts import Resources
 
@@ -16,7 +16,7 @@ class Victim(NamedTuple):
     uid: str
     attempt: Attempt
     queue: ClusterQueue
-    ancestor: Node
+    ancestor: QuotaNode
     """The lowest node above both this queue and the incoming one."""
 
 
