@@ -12,7 +12,6 @@ from sim.config.grid import make_cells
 from sim.config.policy_choice import ChosenPolicy, PolicyChoice, choose_policy
 from sim.config.scenario_file import dotted
 from sim.config.schema import Config
-from sim.config.trace import LabKeys
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.model.schema import declared
@@ -25,12 +24,13 @@ Policies = Sequence[PolicyChoice] | Mapping[str, PolicyChoice]
 
 def takes_hydra_config(function: Callable[P, R]) -> Callable[P, R]:
     """Let a function take OmegaConf's containers, and `f(config)` in place of `f(**config)`."""
+    names = list(inspect.signature(function).parameters)
 
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> R:
         args, keywords = tuple(map(_resolved, args)), _resolved(keywords)
         if args and _is_whole_config(args[0]):
-            named = dict([*inspect.signature(function).bind_partial(*args).arguments.items()][1:])
+            named = dict(zip(names[1:], args[1:], strict=False))
             return function(**args[0] | named | keywords)  # type: ignore[call-arg]
         return function(*args, **keywords)
 
@@ -48,9 +48,10 @@ def _resolved(value: Any) -> Any:
 
 def _is_whole_config(value: object) -> bool:
     """Tell a mapping of top-level keys from one of `trace` keys."""
-    names = {str(key).partition(".")[0] for key in value} if isinstance(value, dict) else set()
-    is_trace = names & {"file", *declared(LabKeys)}
-    return not is_trace and not names.isdisjoint([*declared(Config), "policies", "grid"])
+    if not isinstance(value, dict) or "file" in value:
+        return False
+    known = {*declared(Config), "policies", "grid"}
+    return any(str(key).partition(".")[0] in known for key in value)
 
 
 class Keywords(NamedTuple):
