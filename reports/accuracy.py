@@ -10,7 +10,8 @@ import math
 import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,14 +19,14 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from sim.network import catalog, fitting, training
+from sim.network import catalog, fitting
 from sim.network.algorithms import ring_copies
+from sim.network.cases import StepCase, hardware_for
 from sim.network.fitting import LARGE_BYTES, Measurement
-from sim.network.hardware import Hardware, Spread, hardware_from
+from sim.network.hardware import Hardware
 from sim.network.step import step_time
 
 PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
-HARDWARE = ["gpu", "intra_link", "nvlink_nodes", "network", "nics_per_node", "nic_gbps"]
 GENERATIONS = ("volta", "ampere", "hopper", "blackwell")
 NETWORKS = ("infiniband", "roce", "slingshot", "efa", "tcpx")
 LINK_PULL, STEP_PULL, MEMBER_PULL, SHARE_PULL = 0.9, 0.4, 1.5, 2
@@ -33,65 +34,64 @@ SHARES = "efficiency|across|through|speedup|tuned|share"
 """Constants that are shares of a known rate, and so start nearer the truth than latencies."""
 
 
-def paths(table, names, fields):
-    return [
-        f"{table}.{name}.{field}".replace("..", ".") for name in names for field in fields.split()
-    ]
+def paths(table, fields, entries=None):
+    """Return the catalog's dotted paths of these fields, in the table itself or in its entries."""
+    owners = [f"{table}.{entry}" for entry in entries] if entries else [table]
+    return [f"{owner}.{field}" for owner in owners for field in fields.split()]
 
 
 COLLECTIVE_CONSTANTS = [
-    *paths("generations", GENERATIONS, "launch_us efficiency hop_us ramp_us"),
-    *paths("generations", GENERATIONS[2:], "switch_efficiency switch_ramp"),
-    *paths(
-        "pcie",
-        [""],
-        "efficiency across_switches across_sockets through_host hop_us host_hop_us ramp_us",
-    ),
-    *paths("networks", NETWORKS, "efficiency hop_us ramp_us"),
-    *paths("protocols", ["ll128", "simple"], "extra_us hop network_hop chunk_kib"),
-    *paths("protocols", ["ll128"], "ramp"),
-    *paths("protocols", ["ll"], "ramp chunk_kib"),
-    *paths(
-        "algorithms",
-        [""],
-        "end_steps tree_efficiency switch_us domain_nodes switch_tree_efficiency",
-    ),
-    *paths(
-        "algorithms",
-        [""],
-        "switch_domain_efficiency sharp_efficiency all_to_all_us all_to_all_efficiency",
-    ),
+    *paths("generations", "launch_us efficiency hop_us ramp_us", GENERATIONS),
+    *paths("generations", "switch_efficiency switch_ramp", GENERATIONS[2:]),
+    *paths("pcie", "efficiency across_switches across_sockets through_host"),
+    *paths("pcie", "hop_us host_hop_us ramp_us"),
+    *paths("networks", "efficiency hop_us ramp_us", NETWORKS),
+    *paths("protocols", "extra_us hop network_hop chunk_kib", ["ll128", "simple"]),
+    *paths("protocols", "ll128.ramp ll.ramp ll.chunk_kib"),
+    *paths("algorithms", "end_steps tree_efficiency switch_us domain_nodes"),
+    *paths("algorithms", "switch_tree_efficiency switch_domain_efficiency sharp_efficiency"),
+    *paths("algorithms", "all_to_all_us all_to_all_efficiency"),
 ]
 STEP_CONSTANTS = [
-    *paths("generations", GENERATIONS[1:3], "matmul_efficiency attention_efficiency"),
-    *paths("generations", ["hopper"], "fp8_speedup tuned_attention"),
-    *paths(
-        "training",
-        [""],
-        "half_width tuned_traffic activation_bytes vocabulary_bytes score_bytes kernel_share "
-        "tensor_exposed",
-    ),
+    *paths("generations", "matmul_efficiency attention_efficiency", GENERATIONS[1:3]),
+    *paths("generations.hopper", "fp8_speedup tuned_attention"),
+    *paths("training", "half_width tuned_traffic activation_bytes vocabulary_bytes score_bytes"),
+    *paths("training", "kernel_share tensor_exposed"),
 ]
 
 
 class Curve(NamedTuple):
+    """A collective's measured times at several sizes. `source` is the cluster."""
+
     name: str
-    cluster: str
+    source: str
     hardware: Hardware
     measurement: Measurement
     headline: bool
     """False for the B200 table, whose few large sizes would flatter the totals."""
 
-
-class Case(NamedTuple):
-    row: dict
-    hardware: Hardware
-    training: training.Training
+    def errors(self, tables):
+        return self.measurement.errors(self.hardware.replace(catalog=tables))
 
 
-def hardware_of(row):
-    given = {name: row[name] for name in HARDWARE if pd.notna(row.get(name))}
-    return hardware_from(given)
+class PublishedStep(StepCase):
+    """A training step's measured time. `source` is the publication and its GPU."""
+
+    def __init__(self, row):
+        super().__init__(without_blanks(row), {}, in_table=True)
+        self.row, self.source = row, f"{row['group'].split('-table')[0]}, {row['gpu']}"
+
+    def errors(self, tables):
+        step = step_time(self.training, self.footprint, self.hardware.replace(catalog=tables))
+        return np.array([step.time_s / self.row["step_time_s"] - 1])
+
+
+def without_blanks(row):
+    return {name: value for name, value in row.items() if pd.notna(value)}
+
+
+def value_at(tables, path):
+    return reduce(getitem, path.split("."), tables)
 
 
 def read_curves(data):
@@ -99,9 +99,7 @@ def read_curves(data):
     b200 = pd.read_csv(data / "b200_busbw.csv")
     forced = {"Ring": "ring", "Tree": "tree", "NVLSTree": "nvls_tree", "auto (NVLS on)": "auto"}
     b200["algorithm"] = b200.setting.map(forced).fillna("sharp")
-    b200 = b200[
-        (b200.algorithm != "sharp") | ((b200.collective == "all_reduce") & (b200.nodes > 2))
-    ]
+    b200 = b200.query("algorithm != 'sharp' or (collective == 'all_reduce' and nodes > 2)")
     copies = [ring_copies(row.collective, 8 * row.nodes) for row in b200.itertuples()]
     b200 = b200.assign(
         curve_id=[f"b200-a-{r.nodes}x8-{r.collective}-{r.algorithm}" for r in b200.itertuples()],
@@ -116,61 +114,50 @@ def read_curves(data):
         points = (rows.bytes.to_numpy(float), rows.time_us.to_numpy(float))
         shape = (first.collective, int(first.nodes), int(first.gpus_per_node))
         measurement = Measurement(*shape, *points, first.algorithm, first.protocol)
-        curves.append(Curve(name, first.cluster, hardware_of(first), measurement, first.headline))
+        hardware = hardware_for(without_blanks(first), {})
+        curves.append(Curve(name, first.cluster, hardware, measurement, first.headline))
     return curves
 
 
-def read_cases(data):
-    cases = []
-    for row in pd.read_csv(data / "step_times.csv").to_dict("records"):
-        given = {name: row[name] for name in training.FIELDS if pd.notna(row.get(name))}
-        hardware = hardware_of(row)
-        cases.append(Case(row, hardware, training.plan(training.checked(given), hardware)))
-    return cases
+def read_steps(data):
+    return [PublishedStep(row) for row in pd.read_csv(data / "step_times.csv").to_dict("records")]
 
 
-def curve_errors(curve, tables):
-    return curve.measurement.errors(curve.hardware.replace(catalog=tables))
+def fit_constants(names, measured, base, strength, weight, without):
+    """Fit the named constants of the catalog `base`, leaving out the source `without`.
 
-
-def case_errors(case, tables):
-    hardware, gpus = case.hardware.replace(catalog=tables), case.training.gpus
-    spread = Spread.compact([min(gpus, 8)] * max(1, gpus // 8), hardware)
-    return np.array(
-        [step_time(case.training, spread, hardware).time_s / case.row["step_time_s"] - 1]
-    )
-
-
-def fit_constants(names, items, errors_of, weights, base, strength):
-    """Each constant is its starting value times a factor of its own and one of its family.
-
+    Each constant is its starting value times a factor of its own and one of its family.
     A family is the same constant over all generations, or all networks. Its factor moves freely,
     and a member's only against a strong pull, so one odd site cannot set a member by itself.
+    A source's total weight grows as the root of its number of points.
     """
+    items = [item for item in measured if item.source != without]
+    sources = pd.Series([item.source for item in items for _ in item.errors(base)])
+    weights = np.sqrt(weight / sources.map(sources.value_counts())).to_numpy()
     family = {name: re.sub(r"^(generations|networks)\.\w+", r"\1.*", name) for name in names}
     pull = {
         group: strength * (SHARE_PULL if re.search(SHARES, group) else 1)
         for group in family.values()
     }
     pull |= {name: MEMBER_PULL * pull[group] for name, group in family.items() if name != group}
-    relevant = [[name for name in names if bears_on(name, item.hardware)] for item in items]
+    relevant = [[name for name in names if affects(name, item.hardware)] for item in items]
     known = [{} for _ in items]
 
     def constants(factors):
         return {
-            name: catalog.value_at(catalog.unfitted(), name)
-            * math.prod(factors[one] for one in {name, group})
+            name: value_at(catalog.unfitted(), name)
+            * math.prod(factors[key] for key in {name, group})
             for name, group in family.items()
         }
 
     def errors(factors):
-        """An item is worked out again only when a constant that bears on it has changed."""
+        """Predict an item again only if a constant that affects it has changed."""
         values = constants(factors)
         tables, found = catalog.with_values(base, values), []
         for item, own, cache in zip(items, relevant, known, strict=True):
             key = tuple(values[name] for name in own)
             if key not in cache:
-                cache[key] = errors_of(item, tables)
+                cache[key] = item.errors(tables)
             found.append(cache[key])
         return np.concatenate(found)
 
@@ -178,31 +165,18 @@ def fit_constants(names, items, errors_of, weights, base, strength):
     return {name: float(f"{value:.3g}") for name, value in fitted.items()}
 
 
-def bears_on(name, hardware):
+def affects(name, hardware):
     table, entry, *_ = name.split(".")
     own = {"generations": hardware.spec["generation"], "networks": hardware.network}
     return entry == own[table] if table in own else table != "pcie" or "pcie" in hardware.intra_link
 
 
-def fit_collectives(curves, without=None):
-    """A cluster's say grows as the root of its number of points."""
-    curves = [curve for curve in curves if curve.cluster != without]
-    clusters = pd.Series([curve.cluster for curve in curves for _ in curve.measurement.sizes])
-    weights = np.sqrt(100 / clusters.map(clusters.value_counts())).to_numpy()
-    return fit_constants(
-        COLLECTIVE_CONSTANTS, curves, curve_errors, weights, catalog.unfitted(), LINK_PULL
-    )
-
-
-def fit_steps(cases, base, without=None):
-    cases = [case for case in cases if source_of(case) != without]
-    sources = pd.Series(map(source_of, cases))
-    weights = np.sqrt(400 / sources.map(sources.value_counts())).to_numpy()
-    return fit_constants(STEP_CONSTANTS, cases, case_errors, weights, base, STEP_PULL)
-
-
-def source_of(case):
-    return f"{case.row['group'].split('-table')[0]}, {case.row['gpu']}"
+def fit_folds(names, measured, base, strength, weight):
+    """Return the fitted constants by the source that was left out. Under None, none was."""
+    sources = [None, *dict.fromkeys(item.source for item in measured)]
+    with ProcessPoolExecutor() as pool:
+        fits = pool.map(partial(fit_constants, names, measured, base, strength, weight), sources)
+        return dict(zip(sources, fits, strict=True))
 
 
 def class_of(curve):
@@ -213,36 +187,28 @@ def class_of(curve):
     return f"One node or domain: {kind}"
 
 
-def points(curves, errors_of):
-    return pd.concat(
-        pd.DataFrame(
-            {
-                "curve": curve.name,
-                "cluster": curve.cluster,
-                "kind": class_of(curve),
-                "headline": curve.headline,
-            }
-            | {"collective": curve.measurement.collective, "bytes": curve.measurement.sizes}
-            | {"error": errors_of(curve)}
-        )
-        for curve in curves
-    )
+def points(curves, tables_for):
+    """Return a row for each measured size, with its error under `tables_for(cluster)`."""
+    return pd.concat(points_of(curve, curve.errors(tables_for(curve.source))) for curve in curves)
+
+
+def points_of(curve, errors):
+    measured = curve.measurement
+    table = pd.DataFrame({"bytes": measured.sizes, "error": errors, "headline": curve.headline})
+    table = table.assign(curve=curve.name, cluster=curve.source, hardware=class_of(curve))
+    return table.assign(collective=measured.collective, algorithm=measured.algorithm)
 
 
 def calibrated_points(curves, tables_for):
-    """Each node count of a cluster, predicted from a calibration on its other node counts."""
+    """Predict each node count of a cluster from a calibration on its other node counts."""
     found = []
-    for cluster in dict.fromkeys(curve.cluster for curve in curves):
-        own = [curve for curve in curves if curve.cluster == cluster]
-        for nodes in sorted({curve.measurement.nodes for curve in own}):
-            held = [curve for curve in own if curve.measurement.nodes == nodes]
-            if seen := [curve.measurement for curve in own if curve.measurement.nodes != nodes]:
-                largest = max(own, key=lambda curve: curve.measurement.nodes)
-                hardware = largest.hardware.replace(catalog=tables_for(cluster))
-                fitted = fitting.calibrate(seen, hardware)
-                found.append(
-                    points(held, lambda curve, fitted=fitted: curve.measurement.errors(fitted))
-                )
+    for cluster, nodes in dict.fromkeys((c.source, c.measurement.nodes) for c in curves):
+        own = [curve for curve in curves if curve.source == cluster]
+        if seen := [curve.measurement for curve in own if curve.measurement.nodes != nodes]:
+            largest = max(own, key=lambda curve: curve.measurement.nodes)
+            fitted = fitting.fit_links(seen, largest.hardware.replace(catalog=tables_for(cluster)))
+            held = (curve for curve in own if curve.measurement.nodes == nodes)
+            found += [points_of(curve, curve.measurement.errors(fitted)) for curve in held]
     return pd.concat(found)
 
 
@@ -252,31 +218,33 @@ def choices(curves, tables_for):
     for curve in curves:
         m = curve.measurement
         if m.algorithm in ("ring", "tree") and m.collective == "all_reduce":
-            predicted = m.predict(curve.hardware.replace(catalog=tables_for(curve.cluster)))
+            predicted = m.predict(curve.hardware.replace(catalog=tables_for(curve.source)))
             for size, *times in zip(m.sizes, m.times_us, predicted, strict=True):
-                rows.append((curve.cluster, m.nodes, m.gpus_per_node, size, m.algorithm, *times))
+                rows.append((curve.source, m.nodes, m.gpus_per_node, size, m.algorithm, *times))
     where = ["cluster", "nodes", "gpus", "bytes"]
     table = pd.DataFrame(rows, columns=[*where, "algorithm", "measured", "predicted"])
     both = table.pivot_table(["measured", "predicted"], where, "algorithm").dropna()
-    right = (both.measured.ring < both.measured.tree) == (
-        both.predicted.ring <= both.predicted.tree
-    )
-    gap = (both.measured.ring / both.measured.tree).map(lambda ratio: max(ratio, 1 / ratio) - 1)
-    return pd.DataFrame({"right": right, "gap": gap}).reset_index()
+    ratio = both.measured.ring / both.measured.tree
+    right = (ratio < 1) == (both.predicted.ring <= both.predicted.tree)
+    return pd.DataFrame({"right": right, "gap": np.maximum(ratio, 1 / ratio) - 1}).reset_index()
 
 
-def step_points(cases, tables_for):
+def step_points(steps, tables_for):
     return pd.DataFrame(
-        case.row
-        | {"source": source_of(case), "error": case_errors(case, tables_for(source_of(case)))[0]}
-        | {"dense16": case.training.experts == 1 and case.training.precision != "fp8"}
-        for case in cases
+        step.row
+        | {"source": step.source, "error": step.errors(tables_for(step.source))[0]}
+        | {"dense16": step.training.experts == 1 and step.training.precision != "fp8"}
+        for step in steps
     )
 
 
-def spread_of(errors):
+def median_and_p90(errors):
     size = errors.abs()
     return f"{size.median():.1%} / {size.quantile(0.9):.0%}" if len(size) else "none"
+
+
+def by_size(table):
+    return [median_and_p90(table.error), median_and_p90(table.error[table.bytes >= LARGE_BYTES])]
 
 
 def markdown(header, rows):
@@ -284,156 +252,88 @@ def markdown(header, rows):
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
-def by_size(table):
-    return [spread_of(table.error), spread_of(table.error[table.bytes >= LARGE_BYTES])]
+def breakdown(table, column):
+    rows = [[by, own.curve.nunique(), len(own), *by_size(own)] for by, own in table.groupby(column)]
+    return markdown([column.capitalize(), "Curves", "Points", "All sizes", "64 MiB and more"], rows)
 
 
-def breakdown(table, column, title):
+def summary(shipped, left_out, calibrated, steps):
+    def of_curves(table):
+        return [table.headline.sum(), *by_size(table[table.headline])]
+
+    def of_steps(errors):
+        return [steps.dense16.sum(), median_and_p90(errors[steps.dense16]), ""]
+
     rows = [
-        [name, own.curve.nunique(), len(own), *by_size(own)] for name, own in table.groupby(column)
+        ["From the spec sheet, on a cluster left out of the fit", *of_curves(left_out), "20%; 10%"],
+        ["The same, with the shipped constants", *of_curves(shipped), ""],
+        ["Calibrated, on a node count left out", *of_curves(calibrated), "10%; 5%"],
+        ["Dense 16-bit step times, from a source left out", *of_steps(steps.error), "10%"],
+        ["The same, with the shipped constants", *of_steps(steps.shipped), ""],
     ]
-    return markdown([title, "Curves", "Points", "All sizes", "64 MiB and more"], rows)
+    header = ["Case", "Points", "All sizes", "64 MiB and more", "Target for the median"]
+    return markdown(header, rows)
 
 
-def sections(seen, unseen, tuned, picks, shipped_picks, steps_seen, steps_unseen):
-    main, dense = unseen[unseen.headline], steps_unseen[steps_unseen.dense16]
-    worst = (
-        main.groupby("curve")
-        .error.agg(size=lambda e: e.abs().median(), bias="median")
-        .nlargest(8, "size")
-    )
-    worst_steps = dense.loc[dense.error.abs().nlargest(5).index]
-    clear = picks[picks.gap > 0.05]
-    return {
-        "summary": markdown(
-            ["Case", "Points", "All sizes", "64 MiB and more", "Target for the median"],
-            [
-                [
-                    "From the spec sheet, on a cluster left out of the fit",
-                    len(main),
-                    *by_size(main),
-                    "20%; 10%",
-                ],
-                [
-                    "The same, with the shipped constants",
-                    len(main),
-                    *by_size(seen[seen.headline]),
-                    "",
-                ],
-                [
-                    "Calibrated, on a node count left out",
-                    tuned.headline.sum(),
-                    *by_size(tuned[tuned.headline]),
-                    "10%; 5%",
-                ],
-                [
-                    "Dense 16-bit step times, from a source left out",
-                    len(dense),
-                    spread_of(dense.error),
-                    "",
-                    "10%",
-                ],
-                [
-                    "The same, with the shipped constants",
-                    len(dense),
-                    spread_of(steps_seen.error[steps_seen.dense16]),
-                    "",
-                    "",
-                ],
-            ],
-        ),
-        "classes": breakdown(main, "kind", "Hardware"),
-        "collectives": breakdown(main, "collective", "Collective"),
-        "b200": breakdown(
-            unseen[~unseen.headline].assign(algorithm=lambda t: t.curve.str.split("-").str[-1]),
-            "algorithm",
-            "Algorithm",
-        ),
-        "worst": markdown(
-            ["Curve", "Median error", "Median signed error"],
-            [[name, f"{row['size']:.0%}", f"{row.bias:+.0%}"] for name, row in worst.iterrows()],
-        ),
-        "calibrated": breakdown(tuned, "cluster", "Cluster"),
-        "choice": markdown(
-            ["Points", "Right"],
-            [
-                [name, f"{own.right.sum()} of {len(own)} ({own.right.mean():.0%})"]
-                for name, own in [
-                    ("All", picks),
-                    ("Where they differ by over 5%", clear),
-                    *picks.groupby("cluster"),
-                    ("All, with the shipped constants", shipped_picks),
-                ]
-            ],
-        ),
-        "steps": markdown(
-            ["Source", "Rows", "Left out", "Median signed error", "Shipped constants"],
-            [
-                [
-                    name,
-                    len(own),
-                    spread_of(own.error),
-                    f"{own.error.median():+.0%}",
-                    spread_of(steps_seen.error[own.index]),
-                ]
-                for name, own in [
-                    *dense.groupby("source"),
-                    ("FP8 or mixture of experts", steps_unseen[~steps_unseen.dense16]),
-                ]
-            ],
-        ),
-        "worst steps": markdown(
-            ["Model", "GPUs", "Sequence", "Micro-batch", "Error"],
-            [
-                [
-                    f"{r.model} ({r.source})",
-                    r.gpus,
-                    r.seq_len,
-                    f"{r.micro_batch:.0f}",
-                    f"{r.error:+.0%}",
-                ]
-                for r in worst_steps.itertuples()
-            ],
-        ),
-    }
+def worst_curves(table):
+    errors = table.groupby("curve").error.agg(size=lambda e: e.abs().median(), bias="median")
+    worst = errors.nlargest(8, "size").itertuples()
+    rows = [[name, f"{size:.0%}", f"{bias:+.0%}"] for name, size, bias in worst]
+    return markdown(["Curve", "Median error", "Median signed error"], rows)
+
+
+def right_choices(picks, shipped):
+    groups = {"All": picks, "Where they differ by over 5%": picks[picks.gap > 0.05]}
+    groups |= dict(list(picks.groupby("cluster"))) | {"All, with the shipped constants": shipped}
+    rows = [[by, f"{p.right.sum()} of {len(p)} ({p.right.mean():.0%})"] for by, p in groups.items()]
+    return markdown(["Points", "Right"], rows)
+
+
+def steps_by_source(steps):
+    others, rows = ("FP8 or mixture of experts", steps[~steps.dense16]), []
+    for name, own in [*steps[steps.dense16].groupby("source"), others]:
+        bias = f"{own.error.median():+.0%}"
+        rows.append([name, len(own), median_and_p90(own.error), bias, median_and_p90(own.shipped)])
+    header = ["Source", "Rows", "Left out", "Median signed error", "Shipped constants"]
+    return markdown(header, rows)
+
+
+def worst_steps(steps):
+    rows = [
+        [f"{r.model} ({r.source})", r.gpus, r.seq_len, f"{r.micro_batch:.0f}", f"{r.error:+.0%}"]
+        for r in steps.loc[steps.error.abs().nlargest(5).index].itertuples()
+    ]
+    return markdown(["Model", "GPUs", "Sequence", "Micro-batch", "Error"], rows)
 
 
 def main(data):
-    curves, cases = read_curves(data), read_cases(data)
-    clusters = [None, *dict.fromkeys(curve.cluster for curve in curves)]
-    sources = [None, *dict.fromkeys(map(source_of, cases))]
-    with ProcessPoolExecutor() as pool:
-        links = dict(
-            zip(clusters, pool.map(partial(fit_collectives, curves), clusters), strict=True)
-        )
-        base = catalog.with_values(catalog.unfitted(), links[None])
-        steps = dict(zip(sources, pool.map(partial(fit_steps, cases, base), sources), strict=True))
-    header = (
-        "# Written by reports/accuracy.py. These replace the starting values in hardware.yaml.\n"
-    )
-    catalog.FITTED_FILE.write_text(header + yaml.safe_dump(links[None] | steps[None]))
+    curves, published = read_curves(data), read_steps(data)
+    link_fits = fit_folds(COLLECTIVE_CONSTANTS, curves, catalog.unfitted(), LINK_PULL, 100)
+    links = {out: catalog.with_values(catalog.unfitted(), fit) for out, fit in link_fits.items()}
+    step_fits = fit_folds(STEP_CONSTANTS, published, links[None], STEP_PULL, 400)
+    whole = {out: catalog.with_values(links[None], fit) for out, fit in step_fits.items()}
+    note = "# Written by reports/accuracy.py. These replace the starting values in hardware.yaml.\n"
+    catalog.FITTED_FILE.write_text(note + yaml.safe_dump(link_fits[None] | step_fits[None]))
 
-    def without_cluster(cluster):
-        return catalog.with_values(catalog.unfitted(), links[cluster])
-
-    def without_source(source):
-        return catalog.with_values(base, steps[source])
-
-    found = sections(
-        points(curves, lambda curve: curve_errors(curve, base)),
-        points(curves, lambda curve: curve_errors(curve, without_cluster(curve.cluster))),
-        calibrated_points(curves, without_cluster),
-        choices(curves, without_cluster),
-        choices(curves, lambda _: base),
-        step_points(cases, lambda _: without_source(None)),
-        step_points(cases, without_source),
-    )
+    left_out, calibrated = points(curves, links.get), calibrated_points(curves, links.get)
+    steps = step_points(published, whole.get)
+    steps["shipped"] = step_points(published, lambda _: whole[None]).error
+    tables = {
+        "summary": summary(points(curves, lambda _: links[None]), left_out, calibrated, steps),
+        "classes": breakdown(left_out[left_out.headline], "hardware"),
+        "collectives": breakdown(left_out[left_out.headline], "collective"),
+        "b200": breakdown(left_out[~left_out.headline], "algorithm"),
+        "worst": worst_curves(left_out[left_out.headline]),
+        "calibrated": breakdown(calibrated, "cluster"),
+        "choice": right_choices(choices(curves, links.get), choices(curves, lambda _: links[None])),
+        "steps": steps_by_source(steps),
+        "worst steps": worst_steps(steps[steps.dense16]),
+    }
     page = PAGE.read_text(encoding="utf-8")
-    for name, table in found.items():
-        before, _, rest = page.partition(f"<!-- {name} -->\n")
-        page = f"{before}<!-- {name} -->\n{table}\n<!-- end -->{rest.partition('<!-- end -->')[2]}"
+    for name, table in tables.items():
+        page = re.sub(rf"(?s)(<!-- {name} -->\n).*?(?=<!-- end -->)", rf"\g<1>{table}\n", page)
     PAGE.write_text(page, encoding="utf-8")
-    print(found["summary"])
+    print(tables["summary"])
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from sim.version import __version__
 if TYPE_CHECKING:
     from sim import figures
     from sim.api import check, compare, differences, explain, load_run, load_trace, simulate, sweep
+    from sim.api.network import calibrate, collective, steptime
     from sim.api.simulation import Simulation
     from sim.model.errors import InputError, PolicyError, ReplayWarning
     from sim.store.run import Run
@@ -23,7 +24,9 @@ __all__ = [
     "Run",
     "Simulation",
     "__version__",
+    "calibrate",
     "check",
+    "collective",
     "compare",
     "differences",
     "explain",
@@ -31,6 +34,7 @@ __all__ = [
     "load_run",
     "load_trace",
     "simulate",
+    "steptime",
     "sweep",
 ]
 

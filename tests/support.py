@@ -12,7 +12,8 @@ import pytest
 
 import sim
 from sim.analysis.audit import broken_rules
-from sim.network.hardware import Spread, hardware_from
+from sim.network.footprint import Footprint
+from sim.network.hardware import hardware_from
 
 MIN, HOUR, DAY = 60, 3600, 86_400
 ROOT = Path(__file__).parents[1]
@@ -113,7 +114,7 @@ def hardware(**keys):
 
 
 def nodes_of(hardware, count, gpus=None):
-    return Spread.compact([gpus or hardware.gpus_per_node] * count, hardware)
+    return Footprint.compact([gpus or hardware.gpus_per_node] * count, hardware)
 
 
 def nccl_log(nodes, gpus_per_node, time_us, sizes, gpu="NVIDIA H100 80GB HBM3"):

@@ -52,6 +52,14 @@ def test_notebooks_run(path):
     assert any(cell.get("outputs") for cell in notebook.cells)
 
 
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_notebooks_start_no_subprocess(path):
+    cells = nbformat.read(path, as_version=4).cells
+    code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
+    compile(code, path, "exec")  # `!` and `%%bash` are not Python
+    assert re.findall(r"\b(?:subprocess|os|multiprocessing|get_ipython|workers)\b", code) == []
+
+
 def test_every_column_and_metric_is_documented():
     run = replay(EXAMPLE)
     names = [*(column for schema in SCHEMAS.values() for column in schema), *run.info]

@@ -3,16 +3,20 @@
 from sim.analysis.explain import explain
 from sim.analysis.intervals import differences
 from sim.api.checks import check
+from sim.api.network import calibrate, collective, steptime
 from sim.api.replays import compare, load_run, simulate, sweep
 from sim.api.traces import load_trace
 
 __all__ = [
+    "calibrate",
     "check",
+    "collective",
     "compare",
     "differences",
     "explain",
     "load_run",
     "load_trace",
     "simulate",
+    "steptime",
     "sweep",
 ]

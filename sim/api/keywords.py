@@ -29,7 +29,7 @@ def takes_hydra_config(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> R:
         args, keywords = tuple(map(_resolved, args)), _resolved(keywords)
-        if args and _is_whole_config(args[0]):
+        if args and _is_whole_config(args[0], names[0]):
             named = dict(zip(names[1:], args[1:], strict=False))
             return function(**args[0] | named | keywords)  # type: ignore[call-arg]
         return function(*args, **keywords)
@@ -46,12 +46,12 @@ def _resolved(value: Any) -> Any:
     return value
 
 
-def _is_whole_config(value: object) -> bool:
+def _is_whole_config(value: object, parameter: str) -> bool:
     """Tell a mapping of top-level keys from one of `trace` keys."""
     if not isinstance(value, dict) or "file" in value:
         return False
     known = {*declared(Config), "policies", "grid"}
-    return any(str(key).partition(".")[0] in known for key in value)
+    return parameter != "trace" or any(str(key).partition(".")[0] in known for key in value)
 
 
 class Keywords(NamedTuple):

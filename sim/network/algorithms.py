@@ -11,7 +11,7 @@ PROTOCOLS = ("ll", "ll128", "simple")
 
 
 class Traffic(NamedTuple):
-    """A link carries `copies` bytes for each byte of the buffer, at `share` of its rate."""
+    """What one link carries: `copies` bytes per byte of the buffer, at `share` of its rate."""
 
     link: Link
     copies: float
@@ -29,7 +29,7 @@ class Route(NamedTuple):
 
     protocol: str
     latency_us: float
-    loads: tuple[Traffic, ...]
+    traffic: tuple[Traffic, ...]
 
 
 def ring_copies(collective: str, ranks: int) -> float:
@@ -62,22 +62,23 @@ def _far_us(fabric: Fabric, protocol: str = "simple") -> float:
     return fabric.network.hop_us * factor
 
 
-def _loads(fabric: Fabric, protocol: str, inside: Traffic, between: Traffic) -> tuple[Traffic, ...]:
-    """Return the loads on the links that the group uses, slowed by the protocol's overhead."""
+def _traffic(
+    fabric: Fabric, protocol: str, inside: Traffic, between: Traffic
+) -> tuple[Traffic, ...]:
+    """Return the traffic on the links that the group uses, slowed by the protocol's overhead."""
     share = fabric.hardware.catalog["protocols"][protocol]["efficiency"]
-    loads = [inside] * (fabric.width > 1) + [between] * (fabric.islands > 1)
-    loads = [load._replace(share=load.share * share) for load in loads]
+    traffic = [inside] * (fabric.width > 1) + [between] * (fabric.islands > 1)
+    traffic = [t._replace(share=t.share * share) for t in traffic]
     if protocol == "ll":
         cap = fabric.hardware.generation["ll_cap"]
         if fabric.islands > 1:
             cap = fabric.constants["ll_cap_two" if fabric.islands == 2 else "ll_cap_more"]
-        copies = max(load.copies for load in loads)
-        loads.append(Traffic(Link("the LL protocol's cap", cap), copies))
-    return tuple(loads)
+        traffic.append(Traffic(Link("the LL protocol's cap", cap), max(t.copies for t in traffic)))
+    return tuple(traffic)
 
 
 def _end_steps(fabric: Fabric) -> float:
-    """Return the cost of copying in and out, in copies. It is negligible next to PCIe's."""
+    """Return the extra copies for reading and writing the buffer, which show only on NVLink."""
     return fabric.constants["end_steps"] * fabric.on_nvlink / fabric.ranks
 
 
@@ -91,17 +92,17 @@ def ring(collective: str, fabric: Fabric) -> Iterator[Route]:
             inside = Traffic(fabric.inside, 1, forwards=ranks - islands)
             between = Traffic(fabric.between(), 1, forwards=islands - 1)
             first_us = hop_us if fabric.width > 1 else far_us
-            yield Route(protocol, launch_us + first_us, _loads(fabric, protocol, inside, between))
+            yield Route(protocol, launch_us + first_us, _traffic(fabric, protocol, inside, between))
             continue
         laps = 2 if collective == "all_reduce" else 1
         hops_us = laps * ((ranks - islands) * hop_us + (islands - 1) * far_us)
         inside = Traffic(fabric.inside, copies + _end_steps(fabric))
-        loads = _loads(fabric, protocol, inside, Traffic(fabric.between(), copies))
-        yield Route(protocol, launch_us + hops_us, loads)
+        traffic = _traffic(fabric, protocol, inside, Traffic(fabric.between(), copies))
+        yield Route(protocol, launch_us + hops_us, traffic)
 
 
 def _tree_network(fabric: Fabric, efficiency: str) -> Traffic:
-    """Return a tree's network load: the buffer goes up and down, or once between two islands."""
+    """Return a tree's network traffic: the buffer goes up and down, or once between two islands."""
     link = fabric.between(min(fabric.rack_islands, 2))
     if fabric.islands > 2:
         return Traffic(link, 2, fabric.constants[efficiency], forwards=tree_depth(fabric.islands))
@@ -120,13 +121,15 @@ def tree(collective: str, fabric: Fabric) -> Iterator[Route]:
     # There is a channel for each GPU, but for 4 at least and 8 at most.
     kernels = Traffic(Link("the GPUs' tree kernels", cap * min(max(fabric.width, 4), 8)), 2)
     for protocol, launch_us, hop_us, far_us in _protocols(fabric):
-        loads = _loads(fabric, protocol, inside, _tree_network(fabric, "tree_network_efficiency"))
-        loads += (kernels,) * (fabric.islands > 1)
-        yield Route(protocol, launch_us + 2 * (chain * hop_us + depth * far_us), loads)
+        traffic = _traffic(
+            fabric, protocol, inside, _tree_network(fabric, "tree_network_efficiency")
+        )
+        traffic += (kernels,) * (fabric.islands > 1)
+        yield Route(protocol, launch_us + 2 * (chain * hop_us + depth * far_us), traffic)
 
 
 def _in_switch(fabric: Fabric) -> Traffic | None:
-    """Each GPU sends the buffer to the NVSwitch once, and its own reduced shard once more."""
+    """Return the traffic to an NVSwitch that reduces, if any: the buffer, and then one shard."""
     share = fabric.hardware.generation["switch_efficiency"]
     if fabric.hardware.intra_link != "nvswitch" or not share or fabric.width == 1:
         return None
@@ -143,18 +146,18 @@ def _switch_us(fabric: Fabric, hops: int = 0) -> float:
 
 def nvls(collective: str, fabric: Fabric) -> Iterator[Route]:
     """Reduction, or multicast, in the NVSwitch of one island."""
-    load = _in_switch(fabric)
-    if load and fabric.islands == 1 and collective not in ("broadcast", "all_to_all"):
-        copies = load.copies if collective == "all_reduce" else 1
-        yield Route("simple", _switch_us(fabric), (load._replace(copies=copies),))
+    inside = _in_switch(fabric)
+    if inside and fabric.islands == 1 and collective not in ("broadcast", "all_to_all"):
+        copies = inside.copies if collective == "all_reduce" else 1
+        yield Route("simple", _switch_us(fabric), (inside._replace(copies=copies),))
 
 
 def nvls_tree(collective: str, fabric: Fabric) -> Iterator[Route]:
     """NVLS inside each island, and a double binary tree between them."""
-    load, depth = _in_switch(fabric), tree_depth(fabric.islands)
-    if load and fabric.islands > 1 and collective == "all_reduce":
+    inside, depth = _in_switch(fabric), tree_depth(fabric.islands)
+    if inside and fabric.islands > 1 and collective == "all_reduce":
         between = _tree_network(fabric, "switch_tree_efficiency")
-        yield Route("simple", _switch_us(fabric, 2 * depth), (load, between))
+        yield Route("simple", _switch_us(fabric, 2 * depth), (inside, between))
 
 
 def sharp(collective: str, fabric: Fabric) -> Iterator[Route]:
@@ -164,8 +167,8 @@ def sharp(collective: str, fabric: Fabric) -> Iterator[Route]:
         copies = min(fabric.width - 1, 2)
         chain = Traffic(fabric.inside, copies, fabric.constants["tree_efficiency"])
         between = Traffic(fabric.between(), 1, fabric.constants["sharp_efficiency"])
-        loads = _loads(fabric, "simple", _in_switch(fabric) or chain, between)
-        yield Route("simple", _switch_us(fabric, 2), loads)
+        traffic = _traffic(fabric, "simple", _in_switch(fabric) or chain, between)
+        yield Route("simple", _switch_us(fabric, 2), traffic)
 
 
 def direct(collective: str, fabric: Fabric) -> Iterator[Route]:
@@ -178,13 +181,13 @@ def direct(collective: str, fabric: Fabric) -> Iterator[Route]:
     senders = fabric.rack_islands * other_racks / (1 - 1 / fabric.islands) if far else 1
     inside = Traffic(fabric.inside, (width - 1) / ranks + _end_steps(fabric), share)
     between = Traffic(fabric.between(senders), width * (ranks - width) / ranks, share)
-    loads = _loads(fabric, "simple", inside, between)
+    traffic = _traffic(fabric, "simple", inside, between)
     if math.isfinite(fabric.socket_gbytes_per_s):  # half of the GPUs send to the other half
         socket = Link("the link between CPU sockets", fabric.socket_gbytes_per_s)
-        loads += (Traffic(socket, width * width / 4 / ranks),)
+        traffic += (Traffic(socket, width * width / 4 / ranks),)
     # Sends go to an island's worth of peers at a time.
     hops_us = (fabric.islands - 1) * _far_us(fabric)
-    yield Route("simple", fabric.launch_us + constants["all_to_all_us"] + hops_us, loads)
+    yield Route("simple", fabric.launch_us + constants["all_to_all_us"] + hops_us, traffic)
 
 
 def gather_to_one(collective: str, fabric: Fabric) -> Iterator[Route]:
@@ -194,9 +197,9 @@ def gather_to_one(collective: str, fabric: Fabric) -> Iterator[Route]:
     nic_share = 1 / min(fabric.width, fabric.hardware.nics_per_node)
     inside = Traffic(fabric.inside, each * (fabric.width - 1))
     between = Traffic(fabric.between(), each * (fabric.ranks - fabric.width), nic_share)
-    loads = _loads(fabric, "simple", inside, between)
+    traffic = _traffic(fabric, "simple", inside, between)
     *_, (_, launch_us, hop_us, far_us) = _protocols(fabric)
-    yield Route("simple", launch_us + 2 * (far_us if fabric.islands > 1 else hop_us), loads)
+    yield Route("simple", launch_us + 2 * (far_us if fabric.islands > 1 else hop_us), traffic)
 
 
 ALGORITHMS: dict[str, Callable[[str, Fabric], Iterator[Route]]] = {

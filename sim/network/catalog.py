@@ -13,6 +13,8 @@ Catalog = Mapping[str, Any]
 FITTED_FILE = Path(__file__).with_name("fitted.yaml")
 _OPEN_TABLES = ("gpus", "nodes", "generations", "networks")
 """The tables to which a user may add entries."""
+_ZERO_ALLOWED = ("nvlink_gbytes_per_s", "switch_efficiency", "end_steps", "ll128")
+_ZERO_ALLOWED_ENDINGS = ("_us", "_bytes", "_share", "_exposed", "_reduction")
 
 
 @cache
@@ -27,11 +29,6 @@ def unfitted() -> Catalog:
 @cache
 def built_in() -> Catalog:
     return with_values(unfitted(), read_yaml(FITTED_FILE))
-
-
-def value_at(catalog: Catalog, path: str) -> Any:
-    head, _, rest = path.partition(".")
-    return value_at(catalog[head], rest) if rest else catalog[head]
 
 
 def with_values(catalog: Catalog, values: Mapping[str, Any]) -> Catalog:
@@ -56,21 +53,17 @@ def extended(changes: object) -> Catalog:
             label = str(written).lower()
             entries[label] = _entry(f"{key}.{written}", label, given, entries)
     for label, gpu in catalog["gpus"].items():
-        keys.choice(
-            f"cluster.catalog.gpus.{label}.generation", gpu["generation"], catalog["generations"]
-        )
-        keys.choice(f"cluster.catalog.gpus.{label}.node", gpu["node"], catalog["nodes"])
+        for field in ("generation", "node"):
+            keys.choice(f"cluster.catalog.gpus.{label}.{field}", gpu[field], catalog[f"{field}s"])
     return catalog
 
 
 def _entry(key: str, label: str, given: object, entries: Catalog) -> Catalog:
+    """Read a user's entry: complete, or as changes to the one that `like` or its label names."""
     fields = dict(keys.section(key, given))
     like = fields.pop("like", label if label in entries else None)
-    base = (
-        next(iter(entries.values()))
-        if like is None
-        else entries[keys.choice(f"{key}.like", like, entries)]
-    )
+    template = next(iter(entries)) if like is None else keys.choice(f"{key}.like", like, entries)
+    base = entries[template]
     changed = _changed(key, base, fields)
     if like is None and (missing := [name for name in base if name not in fields]):
         raise InputError(
@@ -87,12 +80,6 @@ def _changed(key: str, base: Catalog, given: object) -> Catalog:
         elif isinstance(base[name], str):
             changed[name] = str(value)
         else:
-            may_be_zero = name.endswith(("_us", "_bytes", "_share", "_exposed", "_reduction"))
-            may_be_zero |= name in (
-                "nvlink_gbytes_per_s",
-                "switch_efficiency",
-                "end_steps",
-                "ll128",
-            )
+            may_be_zero = name.endswith(_ZERO_ALLOWED_ENDINGS) or name in _ZERO_ALLOWED
             changed[name] = keys.number(f"{key}.{name}", value, 0 if may_be_zero else 0.001)
     return changed

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from sim.model.errors import InputError
 from sim.network.algorithms import ALGORITHMS, Route, ring_copies
 from sim.network.fabric import fabric_of
-from sim.network.hardware import Hardware, Spread
+from sim.network.footprint import Footprint
+from sim.network.hardware import Hardware
 
 AUTO = "auto"
 
@@ -42,13 +43,13 @@ class _Curve:
     """The time of one route, as a function of the buffer's size."""
 
     def __init__(self, algorithm: str, route: Route, hardware: Hardware) -> None:
-        protocol, loads = hardware.catalog["protocols"][route.protocol], route.loads
+        protocol, traffic = hardware.catalog["protocols"][route.protocol], route.traffic
         self.algorithm, self.route = algorithm, route
-        self.limit = max(loads, key=lambda load: load.us_per_byte)
+        self.limit = max(traffic, key=lambda t: t.us_per_byte)
         self.us_per_byte = self.limit.us_per_byte
-        ramps = (protocol["ramp"] * load.link.ramp_us * load.us_per_byte for load in loads)
+        ramps = (protocol["ramp"] * t.link.ramp_us * t.us_per_byte for t in traffic)
         self.us_per_root_byte: float = sum(ramp**0.5 for ramp in ramps)
-        self.forward_us_per_byte = sum(load.forwards * load.us_per_byte for load in loads)
+        self.forward_us_per_byte = sum(t.forwards * t.us_per_byte for t in traffic)
         self.chunk_bytes: float = 1024 * protocol["chunk_kib"]
 
     def pipeline_us(self, size: float | NDArray[np.float64]) -> float | NDArray[np.float64]:
@@ -66,16 +67,16 @@ class Collective:
     def __init__(
         self,
         name: str,
-        spread: Spread,
+        footprint: Footprint,
         hardware: Hardware,
         algorithm: str = AUTO,
         protocol: str = AUTO,
     ) -> None:
-        self._bus_factor = ring_copies(name, spread.ranks)
+        self._bus_factor = ring_copies(name, footprint.ranks)
         self._curves: list[_Curve] = []
-        if spread.ranks == 1:
+        if footprint.ranks == 1:
             return
-        fabric = fabric_of(spread, hardware)
+        fabric = fabric_of(footprint, hardware)
         excluded = ("gather_to_one",) if hardware.sharp else ("gather_to_one", "sharp")
         automatic = [candidate for candidate in ALGORITHMS if candidate not in excluded]
         self._curves = [
@@ -111,11 +112,11 @@ class Collective:
 
 
 def nearest_available(
-    name: str, spread: Spread, hardware: Hardware, algorithm: str, protocol: str
+    name: str, footprint: Footprint, hardware: Hardware, algorithm: str, protocol: str
 ) -> tuple[str, str]:
     """Return a forced algorithm and protocol, with `auto` for either that cannot run here."""
     for choice in ((algorithm, protocol), (algorithm, AUTO), (AUTO, protocol)):
         with suppress(Unavailable):
-            Collective(name, spread, hardware, *choice)
+            Collective(name, footprint, hardware, *choice)
             return choice
     return AUTO, AUTO

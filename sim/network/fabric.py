@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple, cast
 
-from sim.network.hardware import NVLINKS, Hardware, Spread
+from sim.network.footprint import Footprint
+from sim.network.hardware import NVLINKS, Hardware
 
 _MESH_GPUS = 4
 
@@ -16,6 +17,7 @@ class Link(NamedTuple):
     """The achieved rate: per GPU inside a node, and per node on the network."""
     hop_us: float = 0
     ramp_us: float = 0
+    """The overhead of each chunk of a pipelined transfer."""
 
 
 class Fabric(NamedTuple):
@@ -46,7 +48,7 @@ class Fabric(NamedTuple):
         return cast(Mapping[str, float], self.hardware.catalog["algorithms"])
 
     def between(self, senders: float = 1) -> Link:
-        """Return an island's way out, when `senders` islands of its rack send to other racks.
+        """Return an island's network link, when `senders` islands of its rack send to other racks.
 
         Each flow is hashed to one of the rack's uplinks, and shares it with the flows that land
         there too. With many flows, that comes to the uplinks' total rate.
@@ -59,35 +61,35 @@ class Fabric(NamedTuple):
         return self.network._replace(name=f"{self.network.name} between racks", gbytes_per_s=rate)
 
 
-def fabric_of(spread: Spread, hardware: Hardware) -> Fabric:
-    ranks, nics = Counter[int](), Counter[int]()
+def fabric_of(footprint: Footprint, hardware: Hardware) -> Fabric:
+    ranks, nics, groups = Counter[int](), Counter[int](), footprint.concurrent_groups
     per_gpu = math.ceil(hardware.nics_per_node / hardware.gpus_per_node)
-    for seat in spread.seats:
-        ranks[seat.domain] += seat.gpus
-        nics[seat.domain] += min(hardware.nics_per_node, seat.gpus * spread.alongside * per_gpu)
-    racks = Counter(rack for _, rack in {(seat.domain, seat.rack) for seat in spread.seats})
+    for node in footprint.nodes:
+        ranks[node.domain] += node.gpus
+        nics[node.domain] += min(hardware.nics_per_node, node.gpus * groups * per_gpu)
+    racks = Counter(rack for _, rack in {(node.domain, node.rack) for node in footprint.nodes})
     width = max(ranks.values())
     most_flows = hardware.nics_per_node * hardware.catalog["algorithms"]["domain_nodes"]
     flows = min(*nics.values(), most_flows)
-    inside, socket = _inside(hardware, width, spread.alongside)
-    network = _network(hardware, flows / spread.alongside, between_racks=len(racks) > 1)
+    inside, socket = _inside(hardware, width, groups)
+    network = _network(hardware, flows / groups, between_racks=len(racks) > 1)
     if hardware.intra_link not in NVLINKS and width * inside.gbytes_per_s < network.gbytes_per_s:
         network = network._replace(name=inside.name, gbytes_per_s=width * inside.gbytes_per_s)
     if len(ranks) > 1:
-        network = _degraded(network, spread.degraded)
+        network = _degraded(network, footprint.degraded)
     else:
-        inside = _degraded(inside, spread.degraded)
+        inside = _degraded(inside, footprint.degraded)
     uplinks = (hardware.nodes_per_rack or 1) * hardware.nics_per_node / hardware.oversubscription
-    rival_flows = spread.rivals * hardware.nics_per_node
+    other_flows = footprint.other_jobs * hardware.nics_per_node
     return Fabric(
         hardware=hardware,
-        ranks=spread.ranks,
+        ranks=footprint.ranks,
         islands=len(ranks),
         width=width,
         launch_us=hardware.measured.get("launch_us", hardware.generation["launch_us"]),
         inside=inside,
         network=network,
-        uplink_share=(flows, rival_flows, uplinks) if len(racks) > 1 else None,
+        uplink_share=(flows, other_flows, uplinks) if len(racks) > 1 else None,
         rack_islands=max(racks.values()),
         socket_gbytes_per_s=socket,
     )
@@ -120,7 +122,7 @@ def full_intra_link(hardware: Hardware) -> Link:
     return _calibrated(link, hardware, "intra")
 
 
-def _inside(hardware: Hardware, width: int, alongside: int) -> tuple[Link, float]:
+def _inside(hardware: Hardware, width: int, concurrent_groups: int) -> tuple[Link, float]:
     """Return the link that `width` ranks of an island get, and the rate between CPU sockets."""
     link, pcie = full_intra_link(hardware), hardware.catalog["pcie"]
     if hardware.intra_link == "nvlink_mesh":  # a GPU's links go to fixed neighbours
@@ -129,13 +131,13 @@ def _inside(hardware: Hardware, width: int, alongside: int) -> tuple[Link, float
         return link._replace(gbytes_per_s=link.gbytes_per_s * share), math.inf
     if hardware.intra_link not in pcie["nominal"]:
         return link, math.inf
-    best, used = link.gbytes_per_s / pcie["efficiency"], width * alongside
+    best, used = link.gbytes_per_s / pcie["efficiency"], width * concurrent_groups
     if used > hardware.gpus_per_pcie_switch:
         rate = best * pcie["across_switches"]
         link = link._replace(name=f"{link.name} across switches", gbytes_per_s=rate)
     if used <= math.ceil(hardware.gpus_per_node / hardware.sockets):
         return link, math.inf
-    socket = best * pcie["across_sockets"] / alongside
+    socket = best * pcie["across_sockets"] / concurrent_groups
     if socket < link.gbytes_per_s:
         link = link._replace(name="the link between CPU sockets", gbytes_per_s=socket)
     return link, socket

@@ -1,6 +1,7 @@
 """Fits positive constants to measured times. `calibrate` and the built-in constants both use it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +9,16 @@ from numpy.typing import NDArray
 
 from sim.network.collectives import AUTO, Collective
 from sim.network.fabric import full_intra_link, full_network_link
-from sim.network.hardware import Hardware, Spread
+from sim.network.footprint import Footprint
+from sim.network.hardware import Hardware
 
 Floats = NDArray[np.float64]
 LARGE_BYTES = 64 * 2**20
 _PULL = {"network_gbytes_per_s": 0.05, "intra_gbytes_per_s": 0.3}
 _USUAL_PULL = 0.15
+"""The weight that holds a fitted value near the spec sheet, unless `_PULL` has another."""
 _TOLERATED = 0.1
-"""Log errors well above this pull less and less, so that a fit follows the bulk of the points."""
+"""The scale of the Cauchy loss: a log error well above this counts as an outlier."""
 
 
 class Measurement(NamedTuple):
@@ -30,17 +33,16 @@ class Measurement(NamedTuple):
     protocol: str = AUTO
 
     def predict(self, hardware: Hardware) -> Floats:
-        spread = Spread.compact([self.gpus_per_node] * self.nodes, hardware)
-        return Collective(
-            self.collective, spread, hardware, self.algorithm, self.protocol
-        ).times_us(self.sizes)
+        footprint = Footprint.compact([self.gpus_per_node] * self.nodes, hardware)
+        run = Collective(self.collective, footprint, hardware, self.algorithm, self.protocol)
+        return run.times_us(self.sizes)
 
     def errors(self, hardware: Hardware) -> Floats:
-        """Relative to the measured times."""
+        """Return the signed error of each prediction, as a share of the measured time."""
         return self.predict(hardware) / self.times_us - 1
 
-    def only(self, kept: NDArray[np.bool_]) -> "Measurement":
-        return self._replace(sizes=self.sizes[kept], times_us=self.times_us[kept])
+    def every_other(self, first: int) -> "Measurement":
+        return self._replace(sizes=self.sizes[first::2], times_us=self.times_us[first::2])
 
 
 def fit(
@@ -50,9 +52,9 @@ def fit(
     pull: Mapping[str, float],
     tolerances: Sequence[float] = (_TOLERATED,),
 ) -> dict[str, float]:
-    """Least Cauchy loss of the log errors, with each of the tolerances in turn.
+    """Minimise the Cauchy loss of the log errors, at each of the `tolerances` in turn.
 
-    `pull` draws each constant towards where it started.
+    `pull` weighs a penalty on each constant's distance from its `start`.
     """
     from scipy.optimize import least_squares
 
@@ -68,21 +70,14 @@ def fit(
         return np.concatenate([roots * softened, pulls * (logs - 1)])
 
     logs = np.ones(len(names))  # from 1, because the solver scales its first step by them
+    solve = partial(least_squares, residuals, bounds=(-7, 9), diff_step=1e-3, ftol=1e-4)
     for tolerance in tolerances:
-        logs = least_squares(
-            residuals,
-            logs,
-            bounds=(-7, 9),
-            diff_step=1e-3,
-            ftol=1e-4,
-            max_nfev=40,
-            args=(tolerance,),
-        ).x
+        logs = solve(logs, max_nfev=40, args=(tolerance,)).x
     return values(logs)
 
 
-def calibrate(curves: Sequence[Measurement], hardware: Hardware) -> Hardware:
-    """The hardware with `measured` values for the links that these curves use."""
+def fit_links(curves: Sequence[Measurement], hardware: Hardware) -> Hardware:
+    """Return the hardware with `measured` values for the links that these curves use."""
     hardware = hardware.replace(measured={})
     start = {"launch_us": float(hardware.generation["launch_us"])}
     links = {}
@@ -104,10 +99,10 @@ def calibrate(curves: Sequence[Measurement], hardware: Hardware) -> Hardware:
     # Training moves large buffers, and most rows of a log are small ones.
     weights = np.concatenate([np.where(curve.sizes >= LARGE_BYTES, 3.0, 1.0) for curve in curves])
     pull = {name: _PULL.get(name, _USUAL_PULL) for name in start}
-    # A link that does not limit has no slope to follow, so the network also starts slower.
+    # Only the limiting link has a gradient, so also try a start at which the network limits.
     starts = [start]
     if "network" in links:
         starts.append(start | {"network_gbytes_per_s": start["network_gbytes_per_s"] / 4})
-    fits = [fit(one, errors, weights, pull, (1.0, _TOLERATED)) for one in starts]
+    fits = [fit(start, errors, weights, pull, (1.0, _TOLERATED)) for start in starts]
     best = min(fits, key=lambda values: float(weights @ np.abs(np.log1p(errors(values)))))
     return hardware.replace(measured={name: float(f"{value:.4g}") for name, value in best.items()})

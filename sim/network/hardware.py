@@ -1,9 +1,7 @@
-"""A kind of node with its network, and the part of such a cluster that a job landed on."""
+"""The keys that describe a kind of node and its network."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 from sim.model import keys
 from sim.model.cluster import MAX_GPUS_PER_NODE, MAX_NODES
@@ -14,20 +12,12 @@ from sim.network.catalog import Catalog, extended
 CLUSTER_FILE_FORMAT = 1
 NVLINKS = ("nvswitch", "nvlink_mesh")
 INTRA_LINKS = (*NVLINKS, *(f"pcie{n}{path}" for n in (3, 4, 5) for path in ("", "_host")))
-MEASURED = (
-    "launch_us",
-    *(
-        f"{side}_{what}"
-        for side in ("intra", "network")
-        for what in ("gbytes_per_s", "hop_us", "ramp_us")
-    ),
-)
+_LINK_VALUES = ("gbytes_per_s", "hop_us", "ramp_us")
+MEASURED = ("launch_us", *(f"{side}_{v}" for side in ("intra", "network") for v in _LINK_VALUES))
 """What `calibrate` fits. The network's rate is that of a whole node."""
 
-_OF_THE_USUAL_NODE = (
-    *("gpus_per_node", "intra_link", "nvlink_nodes"),
-    *("network", "nics_per_node", "nic_gbps"),
-)
+_NIC_KEYS = ("nics_per_node", "nic_gbps")
+_USUAL_NODE_KEYS = ("gpus_per_node", "intra_link", "nvlink_nodes", "network", *_NIC_KEYS)
 _CATALOG = Kind(lambda name, changes: extended(changes), "by table", is_open=True)
 
 
@@ -72,10 +62,10 @@ class Hardware(Group):
         gpu = keys.choice(f"{prefix}gpu", self.gpu.lower(), catalog["gpus"])
         node, nodes = catalog["gpus"][gpu]["node"], catalog["nodes"]
         nics = nodes.get(f"{node}_{self.network}") or nodes.get(self.network, nodes[node])
-        usual = nodes[node] | {name: nics[name] for name in ("nics_per_node", "nic_gbps")}
+        usual = nodes[node] | {name: nics[name] for name in _NIC_KEYS}
         filled = {
             name: declared(Hardware)[name].read(prefix + name, usual[name])
-            for name in _OF_THE_USUAL_NODE
+            for name in _USUAL_NODE_KEYS
             if getattr(self, name) is None
         }
         hardware = self.replace(gpu=gpu, **filled)
@@ -114,68 +104,3 @@ class Hardware(Group):
 def hardware_from(cluster: Mapping[str, Any], name: str = "cluster") -> Hardware:
     """Parse those of a cluster's keys that describe hardware."""
     return Hardware.parse(name, {key: cluster[key] for key in declared(Hardware) if key in cluster})
-
-
-class Seat(NamedTuple):
-    """A job's GPUs on one node."""
-
-    gpus: int
-    domain: int
-    """Nodes with the same number are joined by NVLink."""
-    rack: int
-
-
-class Spread(NamedTuple):
-    """All that a collective needs to know of a placement. Ranks go in the order of the seats."""
-
-    seats: tuple[Seat, ...]
-    degraded: float = 1.0
-    """The share of its bandwidth that the worst link has left."""
-    rivals: int = 0
-    """Other jobs whose traffic leaves one of these racks."""
-    alongside: int = 1
-    """Groups of the same job that use these nodes' NICs at the same time, this one included."""
-
-    @classmethod
-    def on(cls, nodes: Sequence[int], gpus: Sequence[int], hardware: Hardware) -> "Spread":
-        """Renumber the nodes, so that placements of one shape share a cached answer."""
-        per_rack, per_domain = hardware.nodes_per_rack or MAX_NODES, hardware.nvlink_nodes
-        racks = _ranked([node // per_rack for node in nodes])
-        return cls(_seats(racks, _ranked([node // per_domain for node in nodes]), tuple(gpus)))
-
-    @classmethod
-    def compact(cls, gpus: Sequence[int], hardware: Hardware) -> "Spread":
-        return cls.on(range(len(gpus)), gpus, hardware)
-
-    @property
-    def ranks(self) -> int:
-        return sum(seat.gpus for seat in self.seats)
-
-
-def _ranked(numbers: list[int]) -> tuple[int, ...]:
-    """Renumber from 0 without gaps, keeping the order."""
-    ranks = {number: rank for rank, number in enumerate(sorted(set(numbers)))}
-    return tuple([ranks[number] for number in numbers])
-
-
-@lru_cache(4096)
-def _seats(
-    racks: tuple[int, ...], domains: tuple[int, ...], gpus: tuple[int, ...]
-) -> tuple[Seat, ...]:
-    """Order a job's nodes: the fullest rack first, and in it the fullest domain."""
-    places = list(zip(racks, domains, gpus, strict=True))
-    in_rack, in_domain = Counter[int](), Counter[int]()
-    for rack, domain, count in places:
-        in_rack[rack] += count
-        in_domain[domain] += count
-    places.sort(key=lambda p: (-in_rack[p[0]], p[0], -in_domain[p[1]], p[1], -p[2]))
-    new_racks: dict[int, int] = {}
-    new_domains: dict[int, int] = {}
-    return tuple(
-        Seat(
-            count,
-            new_domains.setdefault(domain, len(new_domains)),
-            new_racks.setdefault(rack, len(new_racks)),
-        )
-        for rack, domain, count in places
-    )

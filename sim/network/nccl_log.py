@@ -10,6 +10,7 @@ from typing import NamedTuple, NoReturn
 from sim.io.files import read_text
 from sim.io.table import plain
 from sim.model.errors import InputError
+from sim.network.algorithms import COLLECTIVES
 
 _TYPE_BYTES = {
     **dict.fromkeys(["int8", "uint8", "char", "f8e4m3", "f8e5m2"], 1),
@@ -29,18 +30,12 @@ _ROW = re.compile(
 _RANK = re.compile(r"Rank\s+(\d{1,9})\s.*?\bon\s+(\S+)\s+device\s+\d+\s+\[[^\]]*\]\s*(.*)")
 _NAMED = re.compile(r"Collective test starting: (\w+?)_perf")
 _FORCED = re.compile(r"NCCL_(ALGO|PROTO)(?: set by environment to |=)(\w+)\s*$")
-_COLLECTIVES = {
-    "allreduce": "all_reduce",
-    "allgather": "all_gather",
-    "reducescatter": "reduce_scatter",
-    "alltoall": "all_to_all",
-    "broadcast": "broadcast",
-}
+_COLLECTIVES = {plain(name): name for name in COLLECTIVES}
 _ROUNDING = 0.005
 """The most by which a printed bandwidth can be off."""
 
 
-class _Result(NamedTuple):
+class _Row(NamedTuple):
     """One row of an nccl-tests table."""
 
     size: int
@@ -63,8 +58,9 @@ class _Test:
     hosts: dict[int, str] = field(default_factory=dict)
     """The host of each rank that the log lists."""
     gpus: set[str] = field(default_factory=set)
-    rows: list[_Result] = field(default_factory=list)
+    rows: list[_Row] = field(default_factory=list)
     needs_footer: bool = False
+    """True from the test's preamble until its closing line."""
 
 
 class Benchmark(NamedTuple):
@@ -80,10 +76,12 @@ class Benchmark(NamedTuple):
 
 
 class Log(NamedTuple):
+    path: Path
     benchmarks: list[Benchmark]
     forced: dict[str, str]
     """`algorithm` and `protocol`, where the log shows that they were set."""
     skipped: Counter[str]
+    """The number of unusable rows, by the reason."""
 
 
 def read_log(path: Path) -> Log:
@@ -103,7 +101,7 @@ def read_log(path: Path) -> Log:
         raise InputError(f"{path} has no table of nccl-tests results.")
     names = {"ALGO": "algorithm", "PROTO": "protocol"}
     forced = {names[said[1]]: said[2] for line in lines if (said := _FORCED.search(line))}
-    return Log(list(merged.values()), forced, skipped)
+    return Log(path, list(merged.values()), forced, skipped)
 
 
 def _split(lines: list[str], path: Path, skipped: Counter[str]) -> list[_Test]:
@@ -131,7 +129,7 @@ def _split(lines: list[str], path: Path, skipped: Counter[str]) -> list[_Test]:
             if "FAILED" in line:
                 stop("the test gave wrong values, so its times mean nothing.")
             test.needs_footer = False
-        elif (found := _ROW.search(line)) and (row := _result(found)):
+        elif (found := _ROW.search(line)) and (row := _row(found)):
             if found["wrong"].isdecimal() and found["wrong"].strip("0"):
                 stop("the test gave wrong values.")
             if row.size:
@@ -150,7 +148,7 @@ def _split(lines: list[str], path: Path, skipped: Counter[str]) -> list[_Test]:
     return [test for test in tests if test.rows]
 
 
-def _result(found: re.Match[str]) -> _Result | None:
+def _row(found: re.Match[str]) -> _Row | None:
     """Parse a row. Return None unless its size, time and bandwidth agree with each other."""
     if found["time"].count(".") > 1 or not (time := float(found["time"])):
         return None
@@ -160,7 +158,7 @@ def _result(found: re.Match[str]) -> _Result | None:
     unchecked = found["wrong"] != "N/A" and "N/A" in found["rest"]
     for time_us in (time, time * 1000):  # the oldest layout prints milliseconds
         if abs(size / time_us / 1e3 - algbw) <= 2 * _ROUNDING + 0.03 * algbw:
-            return _Result(size, time_us, algbw, busbw, shards, op, root, unchecked)
+            return _Row(size, time_us, algbw, busbw, shards, op, root, unchecked)
     return None
 
 
@@ -177,6 +175,7 @@ def _joined(tests: list[_Test]) -> list[_Test]:
 
 
 def _collective(test: _Test, path: Path) -> str | None:
+    """Identify a test's collective by its name or its columns. None if it is not modelled."""
     if test.named:
         return _COLLECTIVES.get(test.named.replace("_", ""))
     row = max(test.rows, key=lambda row: row.size)
@@ -200,11 +199,11 @@ def _benchmark(test: _Test, collective: str, path: Path) -> Benchmark:
     listed = max(test.hosts, default=-1) + 1
     ranks = listed if listed and least <= listed <= most else None
     # The list of ranks may be partial. It gives a node's size only if it reaches a second node.
-    unbroken = Counter(takewhile(bool, map(test.hosts.get, range(len(test.hosts)))))
-    whole = unbroken.total() == ranks
-    if whole and len(set(unbroken.values())) > 1:
+    leading = Counter(takewhile(bool, map(test.hosts.get, range(len(test.hosts)))))
+    lists_all = leading.total() == ranks
+    if lists_all and len(set(leading.values())) > 1:
         raise InputError(f"{path} has different numbers of ranks on its nodes.")
-    gpus_per_node = max(unbroken.values()) if whole or len(unbroken) > 1 else None
+    gpus_per_node = max(leading.values()) if lists_all or len(leading) > 1 else None
     if listed > most:
         why = f"its bandwidths are those of {most:.0f}"
         raise InputError(f"{path} lists {listed} ranks, but {why}.")

@@ -1,4 +1,4 @@
-"""What jobs train: the profile of each job, and its layout on the job's GPUs."""
+"""The models that a trace's jobs are assumed to train, chosen by name or by the job's size."""
 
 import math
 from collections.abc import Mapping
@@ -13,14 +13,13 @@ from sim.io.packaged import read_yaml
 from sim.io.table import plain
 from sim.model.errors import InputError
 from sim.model.schema import by_name, group_of, key, whole
-from sim.network import training
 from sim.network.hardware import Hardware
-from sim.network.training import Training
+from sim.network.training import ModelKeys, Training, plan
 
 BUILT_IN = read_yaml(Path(__file__).with_name("profiles.yaml"))
 
 
-class ProfileKeys(training.ModelKeys):
+class ProfileKeys(ModelKeys):
     min_gpus: int | None = key(None, whole(1), "The smallest job that is assumed to train it.")
 
 
@@ -35,12 +34,12 @@ class Profile:
 
     def on(self, gpus: int, hardware: Hardware) -> Training:
         try:
-            return training.plan(self.cut_to(gpus), hardware)
+            return plan(Training.model_construct(**self.cut_to(gpus)), hardware)
         except InputError as error:
             raise InputError(f"assume.profiles.{self.name}: {error}") from error
 
     def cut_to(self, gpus: int) -> dict[str, Any]:
-        """Each degree of parallelism is cut to what divides the GPUs; the rest are replicas."""
+        """Return the keys on `gpus` GPUs, with each degree of parallelism cut to a divisor."""
         fields, left = dict(self.fields), gpus
         if fields.get("ep", 1) > 1:
             fields.setdefault("experts", math.lcm(fields["ep"], 8))
@@ -73,6 +72,7 @@ def find(profiles: tuple[Profile, ...], model: str) -> Profile | None:
 
 
 def assign(jobs: pd.DataFrame, profiles: tuple[Profile, ...]) -> list[Profile]:
+    """Return each job's profile: the one that its `model` names, or else the one for its size."""
     sized = by_size(profiles)
     steps = np.searchsorted([profile.min_gpus or 0 for profile in sized], jobs.gpus, "right") - 1
     models = jobs.model.fillna("").tolist()

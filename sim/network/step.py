@@ -7,7 +7,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from sim.network.collectives import Collective, Cost
-from sim.network.hardware import Hardware, Seat, Spread
+from sim.network.footprint import Footprint, NodeGpus
+from sim.network.hardware import Hardware
 from sim.network.training import SHARDING, Training
 
 _BYTES = 2
@@ -21,11 +22,11 @@ class Step(NamedTuple):
 
     compute_s: float
     bubble_s: float
-    tensor_s: float
-    context_s: float
-    expert_s: float
-    pipeline_s: float
-    data_s: float
+    tp_s: float
+    cp_s: float
+    ep_s: float
+    pp_s: float
+    dp_s: float
     contention_s: float
     """Computation that is lost to the kernels of overlapped communication."""
     algorithm: str | None
@@ -50,42 +51,44 @@ class _Compute(NamedTuple):
 
 
 class _Overlap(NamedTuple):
+    """Communication time: the part that delays the step, and the part that computation hides."""
+
     exposed_s: float
     hidden_s: float
 
 
-def step_time(training: Training, spread: Spread, hardware: Hardware) -> Step:
+def step_time(training: Training, footprint: Footprint, hardware: Hardware) -> Step:
     t, constants = training, hardware.catalog["training"]
-    compute, groups = _compute(t, hardware), _Groups(spread, hardware)
+    compute, groups = _compute(t, hardware), _Groups(footprint, hardware)
     layers, count = t.layers / t.pp, t.micro_batches
     activations = t.micro_batch * t.seq_len / t.cp * t.hidden * _BYTES
     passes = 3 if t.recompute == "full" else 2
 
     # In each layer of each micro-batch.
-    tensor_s = layers * passes * 2 * groups.seconds("all_reduce", 1, t.tp, activations)
+    tp_s = layers * passes * 2 * groups.seconds("all_reduce", 1, t.tp, activations)
     exposed = constants["tensor_exposed"]
-    tensor = _Overlap(tensor_s * exposed, tensor_s * (1 - exposed))
+    tensor = _Overlap(tp_s * exposed, tp_s * (1 - exposed))
     keys_values = 2 * _KEY_VALUE_SHARE * activations * t.cp / t.tp
-    context_s = layers * (passes + 1) * groups.seconds("all_gather", t.tp, t.cp, keys_values)
-    context = _overlap(context_s, compute.attention_s)
+    cp_s = layers * (passes + 1) * groups.seconds("all_gather", t.tp, t.cp, keys_values)
+    context = _overlap(cp_s, compute.attention_s)
     routed = activations * t.experts_per_token / t.tp
-    expert_s = layers * passes * 2 * groups.seconds("all_to_all", t.tp, t.ep, routed)
+    ep_s = layers * passes * 2 * groups.seconds("all_to_all", t.tp, t.ep, routed)
     # Between stages: activations forward and their gradients back.
     hop_s = groups.seconds("broadcast", t.gpus // t.pp, min(t.pp, 2), activations / t.tp)
     pipeline = _overlap(2 * t.interleave * hop_s, compute.forward_s + compute.backward_s)
 
     micro_s = compute.forward_s + compute.backward_s
-    stage_s = micro_s + tensor.exposed_s + context.exposed_s + expert_s + pipeline.exposed_s
+    stage_s = micro_s + tensor.exposed_s + context.exposed_s + ep_s + pipeline.exposed_s
     data, algorithm = _data_parallel(t, compute, groups)
     hidden_s = count * (tensor.hidden_s + context.hidden_s + pipeline.hidden_s) + data.hidden_s
     return Step(
         compute_s=count * micro_s + _optimizer_s(t, hardware),
         bubble_s=(t.pp - 1) * (stage_s / t.interleave + 2 * hop_s),
-        tensor_s=count * tensor.exposed_s,
-        context_s=count * context.exposed_s,
-        expert_s=count * expert_s,
-        pipeline_s=count * pipeline.exposed_s,
-        data_s=data.exposed_s,
+        tp_s=count * tensor.exposed_s,
+        cp_s=count * context.exposed_s,
+        ep_s=count * ep_s,
+        pp_s=count * pipeline.exposed_s,
+        dp_s=data.exposed_s,
         contention_s=0.0 if hardware.copy_engines else hidden_s * constants["kernel_share"],
         algorithm=algorithm,
     )
@@ -115,9 +118,9 @@ def _compute(t: Training, hardware: Hardware) -> _Compute:
     logits_s = tokens / gpus * constants["vocabulary_bytes"] * per_byte_s
 
     layers_s = products_s + traffic_s + attention_s
-    again_s = {"none": 0, "selective": 0 if flash else attention_s, "full": layers_s}
+    recompute_s = {"none": 0, "selective": 0 if flash else attention_s, "full": layers_s}
     rescoring_s = 0.5 * attention_s * flash
-    backward_s = 2 * (layers_s + logits_s) + rescoring_s + again_s[t.recompute]
+    backward_s = 2 * (layers_s + logits_s) + rescoring_s + recompute_s[t.recompute]
     return _Compute(layers_s + logits_s, backward_s, 3 * attention_s + rescoring_s)
 
 
@@ -159,10 +162,10 @@ def _data_parallel(
 class _Groups:
     """A job's process groups. Ranks are ordered by tensor, context, data and pipeline index."""
 
-    def __init__(self, spread: Spread, hardware: Hardware) -> None:
-        self._spread = spread
+    def __init__(self, footprint: Footprint, hardware: Hardware) -> None:
+        self._footprint = footprint
         self._hardware = hardware
-        self._ends = list(accumulate(seat.gpus for seat in spread.seats))
+        self._ends = list(accumulate(node.gpus for node in footprint.nodes))
 
     def seconds(self, name: str, stride: int, size: int, size_bytes: float) -> float:
         return self.cost(name, stride, size, size_bytes).time_us / 1e6
@@ -172,27 +175,27 @@ class _Groups:
         groups = (Collective(name, shape, self._hardware) for shape in self._shapes(stride, size))
         return max((group.cost(size_bytes) for group in groups), key=lambda cost: cost.time_us)
 
-    def _shapes(self, stride: int, size: int) -> list[Spread]:
-        """Return the distinct placements of the groups, sampling each block's first and last."""
-        seats, ranks, block = self._spread.seats, self._ends[-1], stride * size
+    def _shapes(self, stride: int, size: int) -> list[Footprint]:
+        """Return the groups' distinct footprints. A block of ranks holds `stride` groups."""
+        nodes, ranks, block = self._footprint.nodes, self._ends[-1], stride * size
         if size == 1:
-            return [Spread((seats[0]._replace(gpus=1),))]
-        # Only a block that holds the end of a node can differ from the first.
+            return [Footprint((nodes[0]._replace(gpus=1),))]
+        # Sample the first and last group of the first block, and of each block at a node's edge.
         edges = (rank // block * block for end in self._ends for rank in (end - 1, end))
-        shapes: dict[Spread, None] = {}
+        shapes: dict[Footprint, None] = {}
         for start in dict.fromkeys(first for first in (0, *edges) if first + block <= ranks):
             for offset in {0, stride - 1}:
                 members = range(start + offset, start + block, stride)
-                gpus_by_seat = Counter(bisect_right(self._ends, rank) for rank in members)
-                shapes[self._spread_of(gpus_by_seat)] = None
+                gpus_by_node = Counter(bisect_right(self._ends, rank) for rank in members)
+                shapes[self._footprint_of(gpus_by_node)] = None
         return list(shapes)
 
-    def _spread_of(self, gpus_by_seat: Counter[int]) -> Spread:
-        seats = self._spread.seats
-        first = seats[next(iter(gpus_by_seat))]
-        used = ((seats[index], gpus) for index, gpus in gpus_by_seat.items())
-        own = tuple(Seat(n, seat.domain - first.domain, seat.rack - first.rack) for seat, n in used)
-        alongside = min(seats[index].gpus // gpus for index, gpus in gpus_by_seat.items())
-        # A job's degraded link is in its network, unless it has only one island.
-        spans = len({seat.domain for seat in own}) > 1 or seats[0].domain == seats[-1].domain
-        return Spread(own, self._spread.degraded if spans else 1.0, self._spread.rivals, alongside)
+    def _footprint_of(self, gpus_by_node: Counter[int]) -> Footprint:
+        job = self._footprint
+        used = [(job.nodes[index], gpus) for index, gpus in gpus_by_node.items()]
+        _, domain, rack = used[0][0]
+        own = tuple(NodeGpus(gpus, node.domain - domain, node.rack - rack) for node, gpus in used)
+        concurrent_groups = min(node.gpus // gpus for node, gpus in used)
+        # A job's degraded link is in its network, unless the job has only one NVLink domain.
+        crosses = any(node.domain for node in own) or job.nodes[0].domain == job.nodes[-1].domain
+        return Footprint(own, job.degraded if crosses else 1.0, job.other_jobs, concurrent_groups)

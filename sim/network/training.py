@@ -1,24 +1,26 @@
-"""What a job trains and how it is laid out, with a practitioner's choices for the rest."""
+"""A model and its parallel layout. `plan` makes the usual choice for each key that is not given."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from sim.model.errors import InputError
-from sim.model.schema import Group, Kind, declared, key, one_of, real, whole
+from sim.model.schema import Group, Kind, key, one_of, real, whole
 from sim.network.hardware import Hardware
 
 SHARDING = {"ddp": 0, "zero1": 12, "zero2": 14, "fsdp": 16}
-"""The bytes shared out, of a parameter's 16: 12 of optimizer, 2 of gradient and 2 of weight."""
+"""How many of a parameter's 16 bytes are sharded: 12 of optimizer, 2 of gradient, 2 of weight."""
 _STATE_BYTES = 16
-_LEAST_HEAD = 16
+_NARROWEST_HEAD = 16
 _USUAL_LAYERS = {0.125: 12, 0.35: 24, 1.3: 24, 2.7: 32, 7: 32, 13: 40, 70: 80, 175: 96, 1000: 128}
 """By billions of parameters, in the GPT-3 and Llama families."""
 _USUAL_TOKENS = 8192
 """Tokens in a micro-batch."""
+_LAYOUT = ["params_b", "layers", "hidden", "experts", "experts_per_token", "seq_len", "precision"]
+_LAYOUT += ["recompute", "kernels", "tp", "pp", "cp", "ep", "dp", "interleave", "sharding"]
+_LAYOUT += ["global_batch", "micro_batch", "bucket_mb"]
 _COUNT, _SIZE = whole(1, 10**8), real(0.000001, 1_000_000)
 
 
@@ -30,27 +32,27 @@ class ModelKeys(Group):
     """What is trained and how, on any number of GPUs. `plan` chooses what is left null."""
 
     params_b: float = key(None, _SIZE, "Billions of parameters.")
-    layers: int | None = key(None, _COUNT, "Null: as in a GPT-3 or Llama model of that size.")
-    hidden: int | None = key(None, _COUNT, "The hidden width. Null: what the size implies.")
-    experts: int | None = key(None, _COUNT, "Null: dense, or at least 8 if ep is above 1.")
-    experts_per_token: int | None = key(None, _COUNT, "Null: 2, if there are experts.")
-    seq_len: int | None = key(None, _COUNT, "Tokens in a sequence. Null: 4,096.")
-    precision: str | None = key(None, _choice("bf16", "fp16", "fp8"), "Null: bf16.")
-    recompute: str | None = key(None, _choice("none", "selective", "full"), "Null: none.")
-    kernels: str | None = key(
+    layers: int = key(None, _COUNT, "Null: as in a GPT-3 or Llama model of that size.")
+    hidden: int = key(None, _COUNT, "The hidden width. Null: what the size implies.")
+    experts: int = key(None, _COUNT, "Null: dense, or at least 8 if ep is above 1.")
+    experts_per_token: int = key(None, _COUNT, "Null: 2, if there are experts.")
+    seq_len: int = key(None, _COUNT, "Tokens in a sequence. Null: 4,096.")
+    precision: str = key(None, _choice("bf16", "fp16", "fp8"), "Null: bf16.")
+    recompute: str = key(None, _choice("none", "selective", "full"), "Null: none.")
+    kernels: str = key(
         None, _choice("unfused", "eager", "tuned"), "Null: goes by the precision and sharding."
     )
-    tp: int | None = key(None, _COUNT, "The degree of tensor parallelism.")
-    pp: int | None = key(None, _COUNT, "Pipeline stages.")
-    cp: int | None = key(None, _COUNT, "The degree of context parallelism.")
-    ep: int | None = key(None, _COUNT, "The degree of expert parallelism.")
-    interleave: int | None = key(None, _COUNT, "Virtual pipeline stages on each GPU.")
-    sharding: str | None = key(
+    tp: int = key(None, _COUNT, "The degree of tensor parallelism.")
+    pp: int = key(None, _COUNT, "Pipeline stages.")
+    cp: int = key(None, _COUNT, "The degree of context parallelism.")
+    ep: int = key(None, _COUNT, "The degree of expert parallelism.")
+    interleave: int = key(None, _COUNT, "Virtual pipeline stages on each GPU.")
+    sharding: str = key(
         None, _choice(*SHARDING, none="ddp", zero3="fsdp"), "Null: zero1 if it fits, else fsdp."
     )
-    micro_batch: int | None = key(None, _COUNT, "Sequences in a micro-batch.")
-    accumulation: int | None = key(None, _COUNT, "Micro-batches in a step.")
-    bucket_mb: float | None = key(None, _SIZE, "The size of a bucket of gradients, in MB.")
+    micro_batch: int = key(None, _COUNT, "Sequences in a micro-batch.")
+    accumulation: int = key(None, _COUNT, "Micro-batches in a step.")
+    bucket_mb: float = key(None, _SIZE, "The size of a bucket of gradients, in MB.")
 
     def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
         if given.get("params_b") is None:
@@ -60,44 +62,16 @@ class ModelKeys(Group):
         return self
 
 
-class TrainingKeys(ModelKeys):
-    """A model on a number of GPUs."""
-
-    gpus: int | None = key(None, whole(1, 10**6), "The job's GPUs. Needed unless dp is given.")
-    dp: int | None = key(None, whole(1, 10**6), "Data-parallel replicas. Null: the GPUs left over.")
-    global_batch: int | None = key(None, _COUNT, "Sequences in a step, over all replicas.")
-
-
-FIELDS = tuple(declared(TrainingKeys))
-
-
-@dataclass(frozen=True)
-class Training:
+class Training(ModelKeys):
     """A transformer on `tp` × `cp` × `dp` × `pp` GPUs. Each `ep` replicas share the experts."""
 
-    params_b: float
-    layers: int
-    hidden: int
-    experts: int
-    experts_per_token: int
-    seq_len: int
-    precision: str
-    recompute: str
-    kernels: str
-    tp: int
-    pp: int
-    cp: int
-    ep: int
-    dp: int
-    interleave: int
-    sharding: str
-    global_batch: int
-    micro_batch: int
-    bucket_mb: float
+    gpus: int = key(None, whole(1, 10**6), "The job's GPUs. Needed unless dp is given.")
+    dp: int = key(None, whole(1, 10**6), "Data-parallel replicas. Null: the GPUs left over.")
+    global_batch: int = key(None, _COUNT, "Sequences in a step, over all replicas.")
 
-    @property
-    def gpus(self) -> int:
-        return self.tp * self.pp * self.cp * self.dp
+    def layout(self) -> dict[str, Any]:
+        """Return the keys that `plan` settles, in the order in which they are shown."""
+        return {name: getattr(self, name) for name in _LAYOUT}
 
     @property
     def micro_batches(self) -> float:
@@ -124,11 +98,9 @@ class Training:
     @property
     def state_gb(self) -> float:
         """Weights, gradients and optimizer state on one GPU. Activations come on top."""
-        shared = SHARDING[self.sharding]
-        return (
-            sum(p * (_STATE_BYTES - shared + shared / count) for p, count in self.replicated())
-            / 1e9
-        )
+        sharded = SHARDING[self.sharding]
+        kept = _STATE_BYTES - sharded
+        return sum(params * (kept + sharded / copies) for params, copies in self.replicated()) / 1e9
 
 
 def memory_problem(training: Training, hardware: Hardware) -> str | None:
@@ -142,119 +114,86 @@ def memory_problem(training: Training, hardware: Hardware) -> str | None:
     )
 
 
-def checked(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the typed value of each training key that is not null."""
-    return {name: value for name, value in TrainingKeys.parse("", given) if value is not None}
-
-
-def plan(given: Mapping[str, Any], hardware: Hardware) -> Training:
-    """Lay out a model from its `checked` keys. Raises InputError if that is impossible."""
-    shape, degrees = _shape(given), _degrees(given, hardware)
-    if degrees["pp"] * degrees["interleave"] > shape["layers"]:
+def plan(asked: Training, hardware: Hardware) -> Training:
+    """Fill in the null keys. Raises InputError if the layout is impossible."""
+    t = _with_degrees(_with_shape(asked), hardware)
+    if t.pp * t.interleave > t.layers:
         raise InputError(
-            f"pp={degrees['pp']} × interleave={degrees['interleave']} is more than the "
-            f"{shape['layers']} layers."
+            f"pp={t.pp} × interleave={t.interleave} is more than the {t.layers} layers."
         )
-    if (
-        degrees["tp"] > max(1, shape["hidden"] // _LEAST_HEAD)
-        or given.get("hidden", 0) % degrees["tp"]
-    ):
-        raise InputError(f"tp={degrees['tp']} cannot split a hidden width of {shape['hidden']}.")
-    if shape["experts"] % degrees["ep"] or shape["experts_per_token"] > shape["experts"]:
+    if t.tp > max(1, t.hidden // _NARROWEST_HEAD) or (asked.hidden and t.hidden % t.tp):
+        raise InputError(f"tp={t.tp} cannot split a hidden width of {t.hidden}.")
+    if t.experts % t.ep or t.experts_per_token > t.experts:
         raise InputError(
-            f"experts={shape['experts']} must be a multiple of ep={degrees['ep']}, and at least "
-            f"experts_per_token={shape['experts_per_token']}."
+            f"experts={t.experts} must be a multiple of ep={t.ep}, and at least "
+            f"experts_per_token={t.experts_per_token}."
         )
-    precision = given.get("precision", "bf16")
-    training = Training(
-        **shape,
-        **degrees,
-        **_batches(given, degrees, shape["seq_len"]),
-        precision=precision,
-        recompute=given.get("recompute", "none"),
-        kernels=given.get("kernels", _usual_kernels(precision, given.get("sharding"))),
-        sharding=given.get("sharding", "zero1"),
-        bucket_mb=given.get("bucket_mb", 2 * max(40, degrees["dp"])),  # as Megatron-LM does
+    # Runs in fp16 date from before fused attention, and zero2 and fsdp suggest plain PyTorch.
+    kernels = "eager" if t.sharding in ("zero2", "fsdp") else "tuned"
+    t = _with_batches(t).replace(
+        precision=t.precision or "bf16",
+        recompute=t.recompute or "none",
+        kernels=t.kernels or ("unfused" if t.precision == "fp16" else kernels),
+        sharding=t.sharding or "zero1",
+        bucket_mb=t.bucket_mb or 2 * max(40, t.dp),  # as Megatron-LM does
     )
-    if "sharding" not in given and memory_problem(training, hardware):
-        return replace(training, sharding="fsdp")
-    return training
+    return t.replace(sharding="fsdp") if not asked.sharding and memory_problem(t, hardware) else t
 
 
-def _usual_kernels(precision: str, sharding: str | None) -> str:
-    """fp16 marks the software before fused attention, and these shardings mark plain PyTorch."""
-    if precision == "fp16":
-        return "unfused"
-    return "eager" if sharding in ("zero2", "fsdp") else "tuned"
-
-
-def _shape(given: Mapping[str, Any]) -> dict[str, Any]:
-    experts = given.get("experts", math.lcm(given["ep"], 8) if given.get("ep", 1) > 1 else 1)
-    # A layer has 4 h² parameters of attention and 8 h² in each expert.
-    per_layer = 4 + 8 * experts
-    dense_b = given["params_b"] * 12 / per_layer
+def _with_shape(t: Training) -> Training:
+    experts = t.experts or (math.lcm(t.ep, 8) if (t.ep or 1) > 1 else 1)
+    per_layer = 4 + 8 * experts  # a layer has 4 h² parameters of attention, and 8 h² per expert
+    dense_b, squares = t.params_b * 12 / per_layer, t.params_b * 1e9 / per_layer
     usual = np.interp(math.log(dense_b), np.log(list(_USUAL_LAYERS)), list(_USUAL_LAYERS.values()))
-    squares = given["params_b"] * 1e9 / per_layer
-    layers = given.get("layers") or round(
-        squares / given["hidden"] ** 2 if "hidden" in given else usual
+    stages = (t.pp or 1) * (t.interleave or 1)
+    layers = t.layers or max(round(squares / t.hidden**2 if t.hidden else usual), stages)
+    return t.replace(
+        layers=layers,
+        hidden=t.hidden or max(1, round(math.sqrt(squares / layers))),
+        experts=experts,
+        experts_per_token=t.experts_per_token or min(2, experts),
+        seq_len=t.seq_len or 4096,
     )
-    layers = given.get("layers", max(layers, given.get("pp", 1) * given.get("interleave", 1)))
-    return {
-        "params_b": given["params_b"],
-        "layers": layers,
-        "hidden": given.get("hidden", max(1, round(math.sqrt(squares / layers)))),
-        "experts": experts,
-        "experts_per_token": given.get("experts_per_token", min(2, experts)),
-        "seq_len": given.get("seq_len", 4096),
-    }
 
 
-def _degrees(given: Mapping[str, Any], hardware: Hardware) -> dict[str, Any]:
-    tp, pp, cp, ep = (given.get(name, 1) for name in ("tp", "pp", "cp", "ep"))
-    if "gpus" not in given and "dp" not in given:
+def _with_degrees(t: Training, hardware: Hardware) -> Training:
+    """Divide the GPUs among the kinds of parallelism. Spare GPUs go to tp, and then to pp."""
+    if not t.gpus and not t.dp:
         raise InputError("gpus is needed: how many GPUs the job has.")
-    gpus = given.get("gpus") or tp * pp * cp * given["dp"] * (ep if given["dp"] % ep else 1)
-    dp = given.get("dp", gpus // (tp * pp * cp))
-    open_degrees = not {"tp", "pp"} <= given.keys()
-    if tp * pp * cp * dp * ep == gpus or ("dp" in given and open_degrees and dp * cp % ep):
-        dp *= ep  # some count dp without ep
-    if "dp" not in given and open_degrees and "global_batch" in given:
-        most = given["global_batch"] // given.get("micro_batch", 1)  # replicas that it can feed
+    tp, pp, cp, ep = (degree or 1 for degree in (t.tp, t.pp, t.cp, t.ep))
+    gpus = t.gpus or tp * pp * cp * t.dp * (ep if t.dp % ep else 1)
+    dp, can_grow = t.dp or gpus // (tp * pp * cp), not (t.tp and t.pp)
+    if tp * pp * cp * dp * ep == gpus or (t.dp and can_grow and dp * cp % ep):
+        dp *= ep  # some frameworks count dp without ep
+    if not t.dp and can_grow and t.global_batch:
+        most = t.global_batch // (t.micro_batch or 1)  # replicas that the batch can feed
         dp = next((n for n in range(min(dp, most), 0, -1) if dp % n == 0), dp)
     if dp and gpus % (tp * pp * cp * dp) == 0:
-        rest = gpus // (tp * pp * cp * dp)
-        if "tp" not in given:
-            tp = math.gcd(rest, hardware.gpus_per_node) if "pp" not in given else rest
-            rest //= tp
-        pp *= rest if "pp" not in given else 1
+        spare = gpus // (tp * pp * cp * dp)
+        if not t.tp:
+            tp = spare if t.pp else math.gcd(spare, hardware.gpus_per_node)
+            spare //= tp
+        pp = t.pp or spare
     if tp * pp * cp * dp != gpus or dp * cp % ep:
         layout = f"tp={tp} × pp={pp} × cp={cp}"
         if tp * pp * cp * dp == gpus:
             wrong = f"ep={ep} does not divide dp × cp = {dp * cp}"
-        elif "dp" in given:
-            wrong = f"{layout} × dp={given['dp']} does not make gpus={gpus}"
+        elif t.dp:
+            wrong = f"{layout} × dp={t.dp} does not make gpus={gpus}"
         else:
             wrong = f"{layout} does not divide gpus={gpus}"
         raise InputError(f"The layout is impossible: {wrong}.")
-    return {
-        "tp": tp,
-        "pp": pp,
-        "cp": cp,
-        "ep": ep,
-        "dp": dp,
-        "interleave": given.get("interleave", 1) if pp > 1 else 1,
-    }
+    interleave = (t.interleave or 1) if pp > 1 else 1
+    return t.replace(gpus=gpus, tp=tp, pp=pp, cp=cp, ep=ep, dp=dp, interleave=interleave)
 
 
-def _batches(given: Mapping[str, Any], degrees: Mapping[str, int], seq_len: int) -> dict[str, Any]:
-    dp, pp = degrees["dp"], degrees["pp"]
-    micro = given.get("micro_batch", 1 if pp > 1 else max(1, _USUAL_TOKENS // seq_len))
-    accumulation = given.get("accumulation", 4 * pp if pp > 1 else 1)
-    batch = given.get("global_batch", dp * micro * accumulation)
-    if "micro_batch" not in given:
-        micro = math.gcd(micro, math.ceil(batch / dp))
-    if batch < dp or micro > math.ceil(batch / dp):
+def _with_batches(t: Training) -> Training:
+    micro = t.micro_batch or (1 if t.pp > 1 else max(1, _USUAL_TOKENS // t.seq_len))
+    accumulation = t.accumulation or (4 * t.pp if t.pp > 1 else 1)
+    batch = t.global_batch or t.dp * micro * accumulation
+    micro = t.micro_batch or math.gcd(micro, math.ceil(batch / t.dp))
+    if batch < t.dp or micro > math.ceil(batch / t.dp):
         raise InputError(
-            f"global_batch={batch} is too small for {dp} replicas with micro_batch={micro}."
+            f"global_batch={batch} is too small for {t.dp} replicas with micro_batch={micro}."
         )
-    return {"global_batch": batch, "micro_batch": micro}
+    return t.replace(global_batch=batch, micro_batch=micro)

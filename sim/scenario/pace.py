@@ -14,7 +14,8 @@ from sim.model.job import Job, Placement, Shape
 from sim.model.rules import Pace
 from sim.model.units import counted
 from sim.network import profiles
-from sim.network.hardware import Hardware, Seat, Spread
+from sim.network.footprint import Footprint, NodeGpus
+from sim.network.hardware import Hardware
 from sim.network.profiles import Profile
 from sim.network.step import Step, step_time
 from sim.network.training import memory_problem
@@ -59,23 +60,25 @@ class Pacer:
         nodes, degraded = placement.nodes, self._site.degraded_links
         kind = self._kind(nodes) if self._kind_of else 0
         if len(nodes) == 1:
-            spread = _on_one_node(job.gpus)
+            footprint = _on_one_node(job.gpus)
         else:
-            spread = Spread.on(self._seats(nodes, kind), placement.gpus, self.kinds[kind])
-            if degraded and spread.seats[-1].domain:  # it uses the network
-                spread = spread._replace(degraded=min(degraded.get(node, 1.0) for node in nodes))
-            if self._site.uplink_contention and spread.seats[-1].rack:
+            footprint = Footprint.on(self._numbers(nodes, kind), placement.gpus, self.kinds[kind])
+            if degraded and footprint.nodes[-1].domain:  # it uses the network
+                worst = min(degraded.get(node, 1.0) for node in nodes)
+                footprint = footprint._replace(degraded=worst)
+            if self._site.uplink_contention and footprint.nodes[-1].rack:
                 racks = self._crossing[job.order] = set(map(self._cluster.rack_of, nodes))
-                spread = spread._replace(rivals=max(self._uplink_users[rack] for rack in racks))
+                others = max(self._uplink_users[rack] for rack in racks)
+                footprint = footprint._replace(other_jobs=others)
                 self._uplink_users.update(racks)
-        return self._pace(self.profiles[job.row], spread, self._recorded_nodes[job.row], kind)
+        return self._pace(self.profiles[job.row], footprint, self._recorded_nodes[job.row], kind)
 
     def _kind(self, nodes: Sequence[int]) -> int:
         """Return the kind of the largest node. A job is timed as if all were like that one."""
         return self._kind_of[max(nodes, key=self._cluster.node_gpus.__getitem__)]
 
-    def _seats(self, nodes: Sequence[int], kind: int) -> Sequence[int]:
-        """Renumber listed nodes as if all racks were the size of the largest, as Spread needs."""
+    def _numbers(self, nodes: Sequence[int], kind: int) -> Sequence[int]:
+        """Renumber listed nodes as if all racks were as large as the largest, for Footprint."""
         size = self.kinds[kind].nodes_per_rack
         if not (self._kind_of and size):
             return nodes
@@ -89,9 +92,12 @@ class Pacer:
         if job.order in self._crossing:
             self._uplink_users.subtract(self._crossing.pop(job.order))
 
-    def _predict(self, profile: Profile, spread: Spread, recorded_nodes: int, kind: int) -> Pace:
-        step = step_time(profile.on(spread.ranks, self.reference(kind)), spread, self.kinds[kind])
-        then = self._reference_step(profile, spread.ranks, recorded_nodes, kind)
+    def _predict(
+        self, profile: Profile, footprint: Footprint, recorded_nodes: int, kind: int
+    ) -> Pace:
+        training = profile.on(footprint.ranks, self.reference(kind))
+        step = step_time(training, footprint, self.kinds[kind])
+        then = self._reference_step(profile, footprint.ranks, recorded_nodes, kind)
         return Pace(
             step.time_s / then.time_s, step.time_s, step.algorithm, then.communication_share
         )
@@ -102,14 +108,13 @@ class Pacer:
         hardware = self.reference(kind)
         possible = recorded_nodes * hardware.gpus_per_node >= gpus
         shape = Shape.of(gpus, hardware.gpus_per_node, recorded_nodes if possible else None)
-        return step_time(
-            profile.on(gpus, hardware), Spread.compact(shape.parts, hardware), hardware
-        )
+        footprint = Footprint.compact(shape.parts, hardware)
+        return step_time(profile.on(gpus, hardware), footprint, hardware)
 
 
 @cache
-def _on_one_node(gpus: int) -> Spread:
-    return Spread((Seat(gpus, 0, 0),))
+def _on_one_node(gpus: int) -> Footprint:
+    return Footprint((NodeGpus(gpus, 0, 0),))
 
 
 def make_pacer(jobs: pd.DataFrame, cluster: Cluster, config: Config, notes: Notes) -> Pacer | None:

@@ -13,7 +13,7 @@ from sim.config.policy_choice import built_in, policy_keys
 from sim.config.schema import Config, all_keys
 from sim.config.trace import LabKeys
 from sim.model.schema import declared
-from sim.network.predictions import CollectiveKeys
+from sim.network.cases import CollectiveKeys
 from tests.support import EXAMPLE, ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")

@@ -32,11 +32,11 @@ def documented(label):
 
 
 def test_collectives_from_the_spec_sheet(curves):
-    points = accuracy.points(curves, lambda curve: accuracy.curve_errors(curve, SHIPPED))
+    points = accuracy.points(curves, lambda cluster: SHIPPED)
     every, large = medians(points)
     assert every < 0.13
     assert large < 0.06
-    by_class = points.error.abs().groupby(points.kind).median()
+    by_class = points.error.abs().groupby(points.hardware).median()
     assert by_class.filter(like="One node").max() < 0.17
     assert by_class["Between nodes: infiniband"] < 0.17
     assert accuracy.by_size(points[points.headline]) in documented("The same"), "run make accuracy"
@@ -56,11 +56,11 @@ def test_the_faster_of_ring_and_tree(curves):
 
 
 def test_step_times():
-    points = accuracy.step_points(accuracy.read_cases(outside_data("nccl")), lambda source: SHIPPED)
+    points = accuracy.step_points(accuracy.read_steps(outside_data("nccl")), lambda source: SHIPPED)
     dense = points[points.dense16]
     assert dense.error.abs().groupby(dense.source).median().max() < 0.05
     assert dense.error.abs().quantile(0.9) < 0.12
-    assert [accuracy.spread_of(dense.error)] in documented("The same"), "run make accuracy"
+    assert [accuracy.median_and_p90(dense.error)] in documented("The same"), "run make accuracy"
 
 
 def test_no_constant_belongs_to_a_site_or_a_single_gpu():
@@ -70,4 +70,4 @@ def test_no_constant_belongs_to_a_site_or_a_single_gpu():
     )
     assert sorted(fitted) == sorted(names)
     assert not any(name.startswith(("gpus.", "nodes.")) for name in fitted)
-    assert all(catalog.value_at(SHIPPED, name) <= 1 for name in fitted if "efficiency" in name)
+    assert all(accuracy.value_at(SHIPPED, name) <= 1 for name in fitted if "efficiency" in name)

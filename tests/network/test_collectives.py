@@ -9,7 +9,7 @@ from sim import InputError
 from sim.network.algorithms import ALGORITHMS, COLLECTIVES, ring_copies, tree_depth
 from sim.network.catalog import built_in
 from sim.network.collectives import Collective
-from sim.network.hardware import Spread
+from sim.network.footprint import Footprint
 from tests.support import hardware, nodes_of
 
 GIB = 2**30
@@ -204,7 +204,7 @@ def test_all_to_all_across_racks_is_held_to_the_uplinks_total_rate():
 
 def test_the_node_with_the_fewest_gpus_has_the_fewest_nics():
     even, uneven = (
-        Collective("all_reduce", Spread.compact(parts, H100), H100, "ring", "simple").cost(GIB)
+        Collective("all_reduce", Footprint.compact(parts, H100), H100, "ring", "simple").cost(GIB)
         for parts in ([5, 5], [8, 2])
     )
     assert uneven.bandwidth_us == pytest.approx(2.5 * even.bandwidth_us)
@@ -222,7 +222,7 @@ def test_gpu_initiated_sends_cut_latency_and_not_bandwidth():
 def test_placements_of_one_shape_are_equal():
     on = hardware(nodes_per_rack=4)
     assert (
-        Spread.on([9, 1, 2], [8, 8, 8], on)
-        == Spread.on([4, 5, 30], [8, 8, 8], on)
+        Footprint.on([9, 1, 2], [8, 8, 8], on)
+        == Footprint.on([4, 5, 30], [8, 8, 8], on)
         != nodes_of(on, 3)
     )

@@ -6,7 +6,7 @@ from sim import InputError
 from sim.model.job import Shape
 from sim.network import training
 from sim.network.collectives import Collective
-from sim.network.hardware import Spread
+from sim.network.footprint import Footprint
 from sim.network.step import step_time
 from tests.support import hardware, nodes_of
 
@@ -14,12 +14,12 @@ H100, SLOW = hardware(), hardware(intra_link="pcie4", nics_per_node=1, nic_gbps=
 
 
 def plan(on=H100, **keys):
-    return training.plan(training.checked({"params_b": 7} | keys), on)
+    return training.plan(training.Training.parse("", {"params_b": 7} | keys), on)
 
 
 def step(on=H100, **keys):
     layout = plan(on, **keys)
-    return step_time(layout, Spread.compact(Shape.of(layout.gpus, 8).parts, on), on)
+    return step_time(layout, Footprint.compact(Shape.of(layout.gpus, 8).parts, on), on)
 
 
 def test_one_gpu_only_computes_at_a_plausible_share_of_its_peak():
@@ -31,15 +31,15 @@ def test_one_gpu_only_computes_at_a_plausible_share_of_its_peak():
 @pytest.mark.parametrize(
     ("keys", "term"),
     [
-        ({"tp": 8}, "tensor_s"),
-        ({"cp": 16}, "context_s"),
-        ({"ep": 8}, "expert_s"),
+        ({"tp": 8}, "tp_s"),
+        ({"cp": 16}, "cp_s"),
+        ({"ep": 8}, "ep_s"),
         ({"pp": 8}, "bubble_s"),
-        ({}, "data_s"),
+        ({}, "dp_s"),
     ],
 )
 def test_each_kind_of_parallelism_has_its_own_cost(keys, term):
-    kinds = ("tensor_s", "context_s", "expert_s", "bubble_s")
+    kinds = ("tp_s", "cp_s", "ep_s", "bubble_s")
     found = step(SLOW, gpus=16, **keys)._asdict()
     assert found[term] > 0
     assert not any(found[other] for other in kinds if other != term)
@@ -54,13 +54,13 @@ def test_the_bubble_is_the_textbook_share(interleave, share):
 def test_buckets_hide_all_but_the_last_one():
     whole = Collective("all_reduce", nodes_of(H100, 2), H100).cost(14e9).time_us / 1e6
     keys = {"gpus": 16, "sharding": "ddp"}
-    assert step(bucket_mb=14_000, **keys).data_s == pytest.approx(whole)
-    assert step(bucket_mb=140, **keys).data_s < whole / 30
+    assert step(bucket_mb=14_000, **keys).dp_s == pytest.approx(whole)
+    assert step(bucket_mb=140, **keys).dp_s < whole / 30
 
 
 def test_sharding_pays_for_every_micro_batch_and_plain_replicas_once():
     def growth(sharding):
-        one, four = (step(SLOW, gpus=16, sharding=sharding, accumulation=n).data_s for n in (1, 4))
+        one, four = (step(SLOW, gpus=16, sharding=sharding, accumulation=n).dp_s for n in (1, 4))
         return four / one
 
     assert (growth("ddp"), growth("fsdp")) == pytest.approx((1, 4))
@@ -83,17 +83,18 @@ def test_recomputing_everything_adds_about_a_third_and_fp8_saves_time():
 def test_tensor_parallelism_that_leaves_the_node_costs_more():
     layout = plan(gpus=8, tp=8)
     inside, split = (
-        step_time(layout, Spread.compact(parts, H100), H100) for parts in ([8], [4, 4])
+        step_time(layout, Footprint.compact(parts, H100), H100) for parts in ([8], [4, 4])
     )
-    assert split.tensor_s > 1.3 * inside.tensor_s
+    assert split.tp_s > 1.3 * inside.tp_s
 
 
 def test_one_group_across_a_boundary_is_enough_to_slow_a_step():
     layout = plan(gpus=24, tp=4)
     aligned, last_split = (
-        step_time(layout, Spread.compact(parts, H100), H100) for parts in ([8, 8, 8], [8, 8, 6, 2])
+        step_time(layout, Footprint.compact(parts, H100), H100)
+        for parts in ([8, 8, 8], [8, 8, 6, 2])
     )
-    assert last_split.tensor_s > aligned.tensor_s
+    assert last_split.tp_s > aligned.tp_s
 
 
 @pytest.mark.parametrize(("gpus", "fits"), [(3, False), (4, True)])
