@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from sim.analysis import timeline, waits
+from sim.analysis.run_data import RunData
 from sim.analysis.statistics import share
+from sim.analysis.timeline import Steps
 from sim.model.units import DAY, HOUR, MINUTE, WEEK
 from sim.store.run import Run
 
@@ -30,11 +31,9 @@ class Agreement:
     """Compares a replay with the record, on the jobs that both measure, and grades it."""
 
     def __init__(self, recorded: Run, simulated: Run) -> None:
-        self.runs = dict(zip(SIDES, (recorded, simulated), strict=True))
-        theirs, ours = (_net_waits(run) for run in self.runs.values())
-        jobs = theirs.rename(columns={"wait": "recorded"}).join(
-            ours.wait.rename("simulated"), how="inner"
-        )
+        self.runs = {"recorded": RunData(recorded), "simulated": RunData(simulated)}
+        theirs, ours = (_net_waits(data, side) for side, data in self.runs.items())
+        jobs = theirs.join(ours.simulated, how="inner")
         self.left_out = len(theirs.index.symmetric_difference(ours.index))
         span_s = int(jobs.submit.max() - jobs.submit.min()) if len(jobs) else 0
         most = min(_MOST_PERIODS, 1 + len(jobs) // _JOBS_PER_PERIOD)
@@ -57,7 +56,7 @@ class Agreement:
             "wait_p90_s": both.quantile(0.9),
         }.items():
             rows.append((name, real, ours, share(ours - real, real), _grade_wait(real, ours)))
-        real, ours = (run.metrics["utilization"] for run in self.runs.values())
+        real, ours = (data.run.metrics["utilization"] for data in self.runs.values())
         grade = _grade(abs(ours - real), CLOSE_UTILIZATION, ROUGH_UTILIZATION)
         rows.append(("utilization", real, ours, ours - real, grade))
         for grouping in GROUPINGS:
@@ -70,7 +69,7 @@ class Agreement:
 
     @property
     def verdict(self) -> str:
-        """`untested`, `poor`, `rough`, `fair` or `good`. The median, often 0, has no say."""
+        """`untested`, `poor`, `rough`, `fair` or `good`. The median, often 0, is ignored."""
         if self.queued.max() < LEAST_QUEUED:
             return "untested"
         totals = set(self.checks.grade[["wait_mean_s", "wait_p90_s", "utilization"]])
@@ -94,23 +93,22 @@ class Agreement:
         other than a lack of GPUs held jobs back.
         """
         shares = {}
-        for side, run in self.runs.items():
-            held = timeline.gpus_held(timeline.attempts(run))
-            jobs = run.jobs[run.jobs.job_id.isin(self.jobs.index)].dropna(subset="start")
-            idle_s = 0.0
+        for side, data in self.runs.items():
+            held, jobs, idle_s = data.held, data.run.jobs, 0.0
+            jobs = jobs[jobs.job_id.isin(self.jobs.index)].dropna(subset="start")
             for gpus, own in jobs.groupby("gpus"):
-                room = held.levels[:-1] + gpus <= timeline.capacity(run)
-                steps = timeline.Steps(held.times[:-1], held.times[1:], room)
+                room = held.levels[:-1] + gpus <= data.capacity
+                steps = Steps(held.times[:-1], held.times[1:], room)
                 idle_s += (steps.area(own.start) - steps.area(own.eligible)).sum()
             shares[side] = share(idle_s, (jobs.start - jobs.eligible).sum())
         return shares
 
 
-def _net_waits(run: Run) -> pd.DataFrame:
+def _net_waits(data: RunData, column: str) -> pd.DataFrame:
     """Waits from becoming eligible. A replay copies the time before, which would flatter it."""
-    jobs = waits.measured(run).set_index("job_id")
+    jobs = data.jobs.set_index("job_id")
     wait = (jobs.wait - (jobs.eligible - jobs.submit)).clip(lower=0).astype(float)
-    return jobs[["submit", "size", "account"]].assign(wait=wait)
+    return jobs[["submit", "size", "account"]].assign(**{column: wait})
 
 
 def _grade_wait(real: float, ours: float) -> str:

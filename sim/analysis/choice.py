@@ -1,7 +1,7 @@
 """Choosing among the cells of a sweep: the Pareto front, and the best within limits."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +24,7 @@ def front_metrics(study: Study) -> list[str]:
     return [name if is_wait else "wait_p90_s", "fairness_worst", "lost_share"]
 
 
-def _means(results: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+def _means(results: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     means = {name: intervals.by_replicate(results, name).mean(skipna=False) for name in names}
     return pd.DataFrame(means)
 

@@ -45,9 +45,8 @@ def worst(data: RunData, span: tuple[float, float], most: int) -> list[Episode]:
         moment, gpus = map(int, own.loc[own.cost.idxmax(), ["start", "gpus"]])
         job, peers = _waiting_job(data.run, moment, gpus)
         blockers = _in_the_way(data, job, peers, moment)
-        found.append(
-            Episode(int(own.start.min()), int(own.end.max()), cost, moment, gpus, job, blockers)
-        )
+        start, end = int(own.start.min()), int(own.end.max())
+        found.append(Episode(start, end, cost, moment, gpus, job, blockers))
     return found
 
 
@@ -76,8 +75,7 @@ def _in_the_way(data: RunData, job: pd.Series, peers: pd.Series, moment: int) ->
             return running.iloc[:0].assign(held=0)
         usable[node] = False
         short += [node] * bool(free[node] < part)
-    there = np.isin(placed.node, short)
-    held = pd.Series(placed.gpus[there]).groupby(placed.attempt[there]).sum()
+    held = placed[placed.node.isin(short)].groupby("attempt").gpus.sum()
     blockers = running.iloc[held.index].assign(held=held.to_numpy())
     return blockers.sort_values(["held", "end"], ascending=[True, False], kind="stable")
 

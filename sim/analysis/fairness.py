@@ -94,21 +94,20 @@ def entitlements(
 
 
 def _water_fill(total: Floats, demands: Floats, weights: Floats) -> Floats:
-    """Divide `total` among siblings, with a row for each and a column for each instant."""
+    """Divide `total` among siblings, with a row for each and a column for each instant.
+
+    Where GPUs are short, each sibling's GPUs per weight rise, up to its demand, until none is left.
+    """
     granted = demands * (weights > 0)
     short = np.flatnonzero(granted.sum(axis=0) > total)
-    granted[:, short] = _level_out(total[short], granted[:, short], weights[:, short])
-    return np.asarray(granted)
-
-
-def _level_out(total: Floats, demands: Floats, weights: Floats) -> Floats:
-    """Raise every sibling's GPUs per weight, up to its demand, until `total` is used up."""
+    total, demands, weights = total[short], granted[:, short], weights[:, short]
     order = np.argsort(demands / np.where(weights > 0, weights, 1), axis=0)
     asks, claims = (np.take_along_axis(values, order, 0) for values in (demands, weights))
     left = total - (asks.cumsum(axis=0) - asks)
     unmet = claims[::-1].cumsum(axis=0)[::-1]
     level = (left / np.where(unmet > 0, unmet, np.inf)).max(axis=0)
-    return np.asarray(np.minimum(demands, level * weights))
+    granted[:, short] = np.minimum(demands, level * weights)
+    return np.asarray(granted)
 
 
 def jain_index(data: RunData) -> float:

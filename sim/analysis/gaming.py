@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sim.analysis import waits
 from sim.analysis.run_data import RunData
 from sim.analysis.statistics import mean
 from sim.store.run import Run
@@ -66,7 +65,7 @@ def against_honest(run: Run, honest: Run, tactics: pd.DataFrame) -> pd.DataFrame
 
 def _delays(run: Run) -> pd.DataFrame:
     """Time from submission to end, less the work done: waits, restarts, lost work and slowdown."""
-    jobs = waits.measured(run).set_index("job_id")
+    jobs = RunData(run).jobs.set_index("job_id")
     whole = run.jobs.part_of.fillna(run.jobs.job_id).set_axis(run.jobs.job_id)
     work_s = run.attempts.work_s.groupby(run.attempts.job_id.map(whole)).sum()
     present = jobs.end.fillna(run.info["end_s"]) - jobs.submit

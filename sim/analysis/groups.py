@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from sim.analysis import fairness, metrics, quantities, waits
+from sim.analysis import fairness, metrics, quantities
 from sim.analysis.metrics import rounded
-from sim.analysis.run_data import RunData
+from sim.analysis.run_data import RunData, size_bands
 from sim.analysis.timeline import floats
 from sim.model.units import HOUR
 from sim.store.run import Run
@@ -87,7 +87,7 @@ def _gpu_hours(data: RunData) -> pd.DataFrame:
     kept_s = attempts.work_s * attempts.busy * inside
     seconds = {"goodput_gpu_hours": kept_s, "lost_gpu_hours": lost_s * attempts.measured}
     by_job = pd.DataFrame(seconds).mul(attempts.gpus / HOUR, axis=0).groupby(attempts.job_id).sum()
-    about = jobs[["job_id", "account", "kind"]].assign(size=waits.size_bands(jobs.gpus))
+    about = jobs[["job_id", "account", "kind"]].assign(size=size_bands(jobs.gpus))
     return about.join(by_job, on="job_id")
 
 

@@ -9,13 +9,14 @@ from enum import Enum, auto
 
 import numpy as np
 
-from sim.analysis import bursts, fairness, gaming, quantities
+from sim.analysis import bursts, fairness, gaming, quantities, timeline
 from sim.analysis.quantities import (
     attempts_ended,
     count_jobs,
     drain_times,
     first_waits,
     gpu_hours_of,
+    online_gpus,
     outages,
     queued_share,
     sessions,
@@ -109,7 +110,8 @@ _OF_A_RUN = (
     Metric("queued_share_capacity", queued_share("capacity"), SHARE),
 
     # Capacity and demand, over the measured span.
-    Metric("utilization", quantities.utilization, SHARE, LOWER, "Utilization", in_record=True),
+    Metric("utilization", lambda data: share(data.held.average(data.span), online_gpus(data)),
+           SHARE, LOWER, "Utilization", in_record=True),
     Metric("goodput", share_used_for("work"), SHARE, LOWER, "Goodput", "goodput"),
     Metric("idle_holding_share", share_used_for("idle_holding"),
            SHARE, HIGHER, "Capacity held idle"),
@@ -118,18 +120,19 @@ _OF_A_RUN = (
     Metric("lost_share", share_used_for("lost"), SHARE, HIGHER, "Lost work, of capacity"),
     Metric("placement_share", share_used_for("placement"),
            SHARE, HIGHER, "Lost to placement or hardware"),
-    Metric("fragmentation", quantities.fragmentation,
+    Metric("fragmentation",
+           lambda data: share(timeline.stranded(data.run).average(data.span), online_gpus(data)),
            SHARE, HIGHER, "Fragmentation", "fragmentation"),
     Metric("throughput_jobs_per_day", quantities.jobs_per_day,
            NUMBER, LOWER, "Throughput, jobs a day", in_record=True),
     Metric("throughput_gpu_hours_per_day", lambda data: quantities.gpus_by_use(data)["work"] * 24,
            NUMBER, LOWER, "Throughput, GPU-hours a day"),
     Metric("offered_load", quantities.offered_load, LOAD, label="Offered load", in_record=True),
-    Metric("demand_mean", lambda data: quantities.load(data).demand / data.capacity,
+    Metric("demand_mean", lambda data: data.demand.average(data.span) / data.capacity,
            NUMBER, in_record=True),
-    Metric("demand_peak", lambda data: quantities.load(data).peak_demand / data.capacity,
+    Metric("demand_peak", lambda data: data.demand.levels.max() / data.capacity,
            NUMBER, in_record=True),
-    Metric("backlog_growth_gpus_per_day", lambda data: quantities.load(data).growth_per_day,
+    Metric("backlog_growth_gpus_per_day", quantities.backlog_growth,
            NUMBER, HIGHER, "Queue growth, GPUs a day", in_record=True),
 
     # Disruption of the measured jobs.

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,22 +16,15 @@ IDLE, DRAINING, IN_REPAIR = -1, -2, -3
 _MOST_ROWS = 1024
 
 
-class Allocations(NamedTuple):
-    """A row for each node of each attempt."""
-
-    attempt: Ints
-    """The attempt's position in its table."""
-    node: Ints
-    gpus: Ints
-
-
-def allocations(attempts: pd.DataFrame) -> Allocations:
+def allocations(attempts: pd.DataFrame) -> pd.DataFrame:
+    """A row for each `node` of each `attempt` (its position in the table), with its `gpus`."""
     counts = np.fromiter(map(len, attempts.nodes), np.int64, len(attempts))
     nodes, gpus = (
         np.fromiter(chain.from_iterable(attempts[name]), np.int64, counts.sum())
         for name in ("nodes", "node_gpus")
     )
-    return Allocations(np.repeat(np.arange(len(attempts)), counts), nodes, gpus)
+    positions = np.repeat(np.arange(len(attempts)), counts)
+    return pd.DataFrame({"attempt": positions, "node": nodes, "gpus": gpus}, copy=False)
 
 
 def picture(data: RunData, teams: Sequence[str], times: Floats) -> Ints:
@@ -54,12 +46,11 @@ def picture(data: RunData, teams: Sequence[str], times: Floats) -> Ints:
     team = pd.Index(teams).get_indexer(attempts.account)
     team[team < 0] = len(teams)
     found = allocations(attempts)
-    attempt, node, gpus = (column[np.isin(found.node, nodes)] for column in found)
+    attempt, node, gpus = found[found.node.isin(nodes)].to_numpy().T
     changes = np.zeros((len(teams) + 1, len(nodes), len(times) + 1), np.int32)
-    for edge, sign in ((first, 1), (last, -1)):
-        np.add.at(
-            changes, (team[attempt], np.searchsorted(nodes, node), edge[attempt]), sign * gpus
-        )
+    place = team[attempt], np.searchsorted(nodes, node)
+    np.add.at(changes, (*place, first[attempt]), gpus)
+    np.add.at(changes, (*place, last[attempt]), -gpus)
 
     image = np.full((rows, len(times)), IDLE, np.int64)
     _mark_outages(image, data.run, node_of, times)

@@ -1,7 +1,6 @@
 """The arithmetic of the metrics that need more than a line. docs/metrics.md defines each."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -58,9 +57,9 @@ def queued_share(cause: str) -> _Function:
     return lambda data: queued_shares(data)[cause]
 
 
-def _over_capacity(data: RunData, gpus: float) -> float:
-    """Mean GPUs as a share of those that outages left, over the measured span."""
-    return share(gpus, data.capacity - data.offline.average(data.span))
+def online_gpus(data: RunData) -> float:
+    """The mean GPUs that outages left, over the measured span."""
+    return data.capacity - data.offline.average(data.span)
 
 
 @once_per_run
@@ -69,15 +68,7 @@ def gpus_by_use(data: RunData) -> dict[str, float]:
 
 
 def share_used_for(use: str) -> _Function:
-    return lambda data: _over_capacity(data, gpus_by_use(data)[use])
-
-
-def utilization(data: RunData) -> float:
-    return _over_capacity(data, load(data).held)
-
-
-def fragmentation(data: RunData) -> float:
-    return _over_capacity(data, timeline.stranded(data.run).average(data.span))
+    return lambda data: share(gpus_by_use(data)[use], online_gpus(data))
 
 
 def jobs_per_day(data: RunData) -> float:
@@ -92,24 +83,13 @@ def offered_load(data: RunData) -> float:
     return share((gpus * duration)[arrived].sum(), data.capacity * last)
 
 
-class Load(NamedTuple):
-    """GPUs held and wanted, as means over the measured span, and the growth of those queued."""
-
-    held: float
-    demand: float
-    peak_demand: float
-    growth_per_day: float
-
-
-@once_per_run
-def load(data: RunData) -> Load:
-    held, demand = timeline.gpus_held(data.attempts), timeline.gpus_held(data.wanted)
-    growth = np.nan
-    if data.span[1] > data.span[0]:
-        edges = np.linspace(*data.span, 101)
-        queued = demand.averages(edges) - held.averages(edges)
-        growth = round(np.polyfit(edges[:-1] / DAY, queued, 1)[0], 6) + 0.0
-    return Load(held.average(data.span), demand.average(data.span), demand.levels.max(), growth)
+def backlog_growth(data: RunData) -> float:
+    """The trend of the queued GPUs over the measured span, in GPUs a day."""
+    if data.span[1] <= data.span[0]:
+        return np.nan
+    edges = np.linspace(*data.span, 101)
+    queued = data.demand.averages(edges) - data.held.averages(edges)
+    return float(round(np.polyfit(edges[:-1] / DAY, queued, 1)[0], 6) + 0.0)
 
 
 def gpu_hours_of(seconds: str, kind: str | None = None) -> _Function:
@@ -146,7 +126,7 @@ def repairs_needing_person(data: RunData) -> int:
 
 def outage_gpu_hours(data: RunData) -> float:
     warmup_s, end_s = data.run.info["warmup_s"], data.run.info["end_s"]
-    return float(np.diff(data.offline.area([warmup_s, max(warmup_s, end_s)]))[0] / HOUR)
+    return data.offline.gpu_hours((warmup_s, max(warmup_s, end_s)))
 
 
 @once_per_run

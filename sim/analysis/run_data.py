@@ -5,11 +5,23 @@ from copy import copy
 from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
+import numpy as np
 import pandas as pd
 
-from sim.analysis import timeline, waits
+from sim.analysis import timeline
+from sim.analysis.timeline import Steps
 from sim.store.run import Run
+from sim.store.tables import CAUSES, conform
 
+SIZES = {
+    1: "1 GPU",
+    2: "2–7 GPUs",
+    8: "8 GPUs",
+    9: "9–32 GPUs",
+    33: "33–127 GPUs",
+    128: "128+ GPUs",
+}
+"""Bands of job size, by the smallest in each."""
 _Result = TypeVar("_Result")
 
 
@@ -19,21 +31,44 @@ class RunData:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.capacity, self.span = timeline.capacity(run), timeline.measured_span(run)
-        self.offline = timeline.offline(run)
+        times, repair, drain = timeline.floats(run.offline, "time", "repair_gpus", "drain_gpus")
+        self.offline = Steps.of_samples(times, repair + drain, run.info["end_s"])
+        """The GPUs that outages took: those under repair, and those idle on draining nodes."""
         self.results: dict[object, Any] = {}
 
     @cached_property
     def jobs(self) -> pd.DataFrame:
-        """The measured jobs."""
-        return waits.measured(self.run)
+        """The measured jobs as the trace has them: split ones rejoined, and guests put back."""
+        jobs = self.run.jobs
+        jobs = _rejoined(jobs) if jobs.part_of.notna().any() else jobs[jobs.measured]
+        if len(self.run.guests):
+            jobs = pd.concat([jobs, _guests_as_jobs(self.run)], ignore_index=True)
+        return jobs.assign(size=size_bands(jobs.gpus))
 
     @cached_property
     def attempts(self) -> pd.DataFrame:
-        return timeline.attempts(self.run)
+        """The attempts, with the columns that describe their jobs."""
+        columns = ("gpus", "account", "kind", "busy", "measured")
+        about = timeline.jobs_of(self.run, self.run.attempts.job_id, *columns)
+        return pd.DataFrame(dict([*self.run.attempts.items(), *about.items()]), copy=False)
 
     @cached_property
     def wanted(self) -> pd.DataFrame:
-        return timeline.wanted(self.run)
+        """When each job wanted GPUs, whether it had them or not."""
+        jobs = self.run.jobs
+        end = jobs.end.to_numpy("int64", na_value=self.run.info["end_s"])
+        start = np.minimum(jobs.eligible.to_numpy(), end)
+        spells = {"gpus": jobs.gpus, "account": jobs.account, "start": start, "end": end}
+        return pd.DataFrame(spells, copy=False)[jobs.state != "rejected"]
+
+    @cached_property
+    def held(self) -> Steps:
+        return timeline.gpus_held(self.attempts)
+
+    @cached_property
+    def demand(self) -> Steps:
+        """The GPUs of running and queued jobs."""
+        return timeline.gpus_held(self.wanted)
 
     @cached_property
     def teams(self) -> list[str]:
@@ -57,3 +92,33 @@ def once_per_run(compute: Callable[[RunData], _Result]) -> Callable[[RunData], _
         return cast(_Result, data.results[compute])
 
     return shared
+
+
+def size_bands(gpus: pd.Series) -> pd.Categorical:
+    codes = np.searchsorted(list(SIZES), gpus, "right") - 1
+    return pd.Categorical.from_codes(codes, list(SIZES.values()), ordered=True)
+
+
+def _rejoined(jobs: pd.DataFrame) -> pd.DataFrame:
+    """The measured jobs, with the parts of each split job added up into one row."""
+    parts = jobs.groupby(jobs.part_of.fillna(jobs.job_id))
+    summed = ["duration", "preemptions", "wait", *(f"wait_{cause}" for cause in CAUSES)]
+    failed = jobs[jobs.state != "finished"]
+    states = failed.state.groupby(failed.part_of.fillna(failed.job_id)).first()
+    first = jobs[jobs.measured & jobs.part_of.isna()].set_index("job_id")
+    whole = first.assign(end=parts.end.max(), state=states, **parts[summed].sum())
+    whole = whole.assign(end=whole.end.mask(whole.state.eq("unfinished").fillna(False)))
+    return whole.fillna({"state": "finished"}).reset_index()
+
+
+def _guests_as_jobs(run: Run) -> pd.DataFrame:
+    """The jobs that ran inside a squatter's. They count as `held` while their host does not run."""
+    guests = run.guests[run.guests.measured].reset_index(drop=True)
+    hosts = run.jobs.set_index("job_id").loc[guests.host].reset_index(drop=True)
+    ran = np.minimum(guests.duration, guests.end - guests.start)
+    wait = guests.end - guests.submit - ran
+    own = guests.drop(columns=["host", "interruptions"])
+    jobs = hosts.assign(**dict.fromkeys([f"wait_{cause}" for cause in CAUSES], 0), **own)
+    state = np.where(ran < guests.duration, "unfinished", "finished")
+    jobs = jobs.assign(state=state, wait=wait, wait_held=wait, preemptions=guests.interruptions)
+    return conform("jobs", jobs)

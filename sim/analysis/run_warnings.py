@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from sim.analysis import timeline
 from sim.model.errors import some_of
 from sim.model.units import DAY, counted, human_time
@@ -22,7 +24,7 @@ def find(run: Run) -> Iterator[str]:
             f"Abandoned {counted(len(abandoned), 'job')} ({some_of(abandoned, 5)}): {cause} "
             "faster than they could save their work. This flatters the waits."
         )
-    yield from _thrashing(run)
+    yield from _thrashing(run, abandoned)
     if rejected := run.info["rejected"]:
         reasons = (why if len(rejected) == 1 else f"{why} ({n:,})" for why, n in rejected.items())
         count = counted(sum(rejected.values()), "job")
@@ -38,15 +40,12 @@ def find(run: Run) -> Iterator[str]:
     yield from _saturation(run)
 
 
-def _thrashing(run: Run) -> Iterator[str]:
+def _thrashing(run: Run, abandoned: pd.Series) -> Iterator[str]:
     saved_nothing = (run.attempts.outcome == "preempted") & (run.attempts.work_s == 0)
     if saved_nothing.sum() < _THRASHING:
         return
     futile = run.attempts.job_id[saved_nothing].value_counts()
-    futile = futile[futile >= _THRASHING].drop(
-        run.jobs.job_id[run.jobs.state == "abandoned"], errors="ignore"
-    )
-    if len(futile):
+    if len(futile := futile[futile >= _THRASHING].drop(abandoned, errors="ignore")):
         yield (
             f"Jobs kept evicting each other: {counted(len(futile), 'job')} lost {_THRASHING} or "
             f"more attempts before reaching a checkpoint (at worst {futile.max():,})."
@@ -63,21 +62,17 @@ def _saturation(run: Run) -> Iterator[str]:
             f"All measured jobs arrive within {human_time(end - start)}. Utilization, "
             "fragmentation and fairness cover only that time, and say little of the whole run."
         )
-        return
-    if run.config["assume"]["closed_loop"] or run.config["assume"]["backlog"]:
+    elif run.config["assume"]["closed_loop"] or run.config["assume"]["backlog"]:
         yield (
             "Submissions follow the schedule, so each policy sees other arrivals, and a slow one "
             "is sent less work. Compare throughput as well as waits."
         )
-        return
-    if not (load >= 1 or piling_up) or not metrics["wait_max_s"] > 0:
-        return
-    trend = "and the queue is steady"
-    if abs(growth) > 0.5:
-        gpus = counted(round(abs(growth)), "GPU")
-        way = "and the queue grows" if growth > 0 else "although the queue shrinks"
-        trend = f"{way} by {gpus} a day"
-    yield (
-        f"The cluster is {'saturated' if load >= 1 else 'falling behind'}: the offered load is "
-        f"{load:.2f} {trend}. In that state, waits depend on the trace's length."
-    )
+    elif (load >= 1 or piling_up) and metrics["wait_max_s"] > 0:
+        trend = "and the queue is steady"
+        if abs(growth) > 0.5:
+            way = "and the queue grows" if growth > 0 else "although the queue shrinks"
+            trend = f"{way} by {counted(round(abs(growth)), 'GPU')} a day"
+        yield (
+            f"The cluster is {'saturated' if load >= 1 else 'falling behind'}: the offered load is "
+            f"{load:.2f} {trend}. In that state, waits depend on the trace's length."
+        )

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
+from sim.model.units import HOUR
 from sim.store.run import Run
 
 Floats = NDArray[np.float64]
@@ -42,6 +43,9 @@ class Steps:
         edges = np.asarray(edges, float)
         return np.asarray(np.diff(self.area(edges)) / np.diff(edges))
 
+    def gpu_hours(self, span: tuple[int, int]) -> float:
+        return float(np.diff(self.area(span))[0] / HOUR)
+
     def average(self, span: tuple[int, int]) -> float:
         return float(self.averages(span)[0]) if span[1] > span[0] else np.nan
 
@@ -61,12 +65,6 @@ def capacity(run: Run) -> int:
     return int(sum(run.info["node_gpus"]))
 
 
-def offline(run: Run) -> Steps:
-    """The GPUs that outages took: those under repair, and those idle on draining nodes."""
-    times, repair, drain = floats(run.offline, "time", "repair_gpus", "drain_gpus")
-    return Steps.of_samples(times, repair + drain, run.info["end_s"])
-
-
 def last_arrival(run: Run) -> int:
     submits = run.jobs.submit.to_numpy()[np.asarray(run.jobs.state != "rejected", bool)]
     return int(min(submits.max(initial=0), run.info["end_s"]))
@@ -83,26 +81,12 @@ def measured_span(run: Run) -> tuple[int, int]:
     return start, last if last > start else max(start, run.info["end_s"])
 
 
-def attempts(run: Run) -> pd.DataFrame:
-    """The attempts, with the columns that describe their jobs."""
-    about = jobs_of(run, run.attempts.job_id, "gpus", "account", "kind", "busy", "measured")
-    return pd.DataFrame(dict([*run.attempts.items(), *about.items()]), copy=False)
-
-
 def jobs_of(run: Run, ids: pd.Series, *columns: str) -> pd.DataFrame:
     """These columns of each id's job. Arrow looks the ids up without making Python strings."""
     asked, known = (pa.array(column, pa.large_string()) for column in (ids, run.jobs.job_id))
     rows = pc.index_in(asked, known).fill_null(-1).to_numpy()
     taken = {name: run.jobs[name].array.take(rows, allow_fill=True) for name in columns}
     return pd.DataFrame(taken, ids.index, copy=False)
-
-
-def wanted(run: Run) -> pd.DataFrame:
-    """When each job wanted GPUs, whether it had them or not."""
-    jobs, end = run.jobs, run.jobs.end.to_numpy("int64", na_value=run.info["end_s"])
-    start = np.minimum(jobs.eligible.to_numpy(), end)
-    spells = {"gpus": jobs.gpus, "account": jobs.account, "start": start, "end": end}
-    return pd.DataFrame(spells, copy=False)[jobs.state != "rejected"]
 
 
 def under_way(spells: pd.DataFrame, time: int) -> pd.DataFrame:

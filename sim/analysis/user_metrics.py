@@ -40,11 +40,10 @@ def check(functions: Functions, taken: Collection[str] = ()) -> None:
 def add_to(run: Run, functions: Functions) -> Run:
     """The run with these after its built-in metrics, in place of any user's that it had."""
     check(functions)
-    run = replace(
-        run, metrics={name: run.metrics[name] for name in run.metrics if name in BUILT_IN}
-    )
+    built_in = {name: value for name, value in run.metrics.items() if name in BUILT_IN}
+    run = replace(run, metrics=built_in)
     values = {name: _call(name, function, run) for name, function in functions.items()}
-    return replace(run, metrics=run.metrics | values)
+    return replace(run, metrics=built_in | values)
 
 
 def names_in(results: pd.DataFrame) -> list[str]:

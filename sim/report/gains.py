@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from sim.analysis import intervals, waits
+from sim.analysis import intervals
 from sim.analysis.metrics import named
+from sim.analysis.run_data import SIZES
 from sim.model.errors import some_of
 from sim.model.units import counted, human_time
 from sim.report import numbers
@@ -32,7 +33,7 @@ class Shift(NamedTuple):
         """Sizes in their order; others from the greatest gain to the greatest loss in mean wait."""
         names = list(self.changes.group.unique())
         if self.by == "size":
-            return [size for size in waits.SIZES.values() if size in names]
+            return [size for size in SIZES.values() if size in names]
         change = self.of("wait_mean_s").difference.reindex(names).fillna(0)
         # Gains and losses take turns, so that many gains cannot crowd out those who pay.
         turn = change.abs().groupby(change > 0).rank(method="first", ascending=False)

@@ -4,17 +4,35 @@ from collections.abc import Iterator
 
 from matplotlib.figure import Figure
 
+from sim.analysis import choice
 from sim.analysis.agreement import Agreement
-from sim.report import gains, sweep_page, validation_page
-from sim.report.figures import breakdowns, group_changes, over_time, style, waits
+from sim.analysis.objectives import Measure
+from sim.report import gains, sweeps
+from sim.report.figures import breakdowns, group_changes, over_time, style, sweep, validation, waits
 from sim.report.report_data import ReportData
 from sim.store.study import Study
 
-_FORMS = ("svg", "png")
+MOST_SLICES = 6
+
+
+@style.house_style()
+def files(study: Study) -> dict[str, bytes]:
+    """The content of each figure's SVG and PNG file, by file name."""
+    if study.kind == "validate":
+        figures = dict(of_validation(Agreement(*study.runs.values())))
+    else:
+        figures = dict(of_runs(study, ReportData(study.runs, study)))
+    for section, _, figure in of_sweep(study) if study.kind == "sweep" else ():
+        figures[f"{section}_{1 + sum(name.startswith(section) for name in figures)}"] = figure
+    return {
+        f"{name}.{form}": style.as_bytes(figure, form)
+        for name, figure in figures.items()
+        for form in ("svg", "png")
+    }
 
 
 def of_runs(study: Study, report: ReportData) -> Iterator[tuple[str, Figure]]:
-    """Yield the figures of the runs that have something to show. Call it within the house style."""
+    """Yield the figures of the runs that have something to show."""
     shifts = gains.shifts(study) if study.replicates > 1 else {}
     for by in gains.NOUNS:
         drawn = [shift for own in shifts.values() for shift in own if shift.by == by]
@@ -41,18 +59,29 @@ def of_runs(study: Study, report: ReportData) -> Iterator[tuple[str, Figure]]:
         yield "nodes", over_time.nodes(report)
 
 
-def files(study: Study) -> dict[str, bytes]:
-    """The content of each figure's SVG and PNG file, by file name."""
-    with style.house_style():
-        figures = (
-            validation_page.figures(Agreement(*study.runs.values()))
-            if study.kind == "validate"
-            else dict(of_runs(study, ReportData.of(study)))
-        )
-        for section, _, figure in sweep_page.pictures(study) if study.kind == "sweep" else ():
-            figures[f"{section}_{1 + sum(name.startswith(section) for name in figures)}"] = figure
-    return {
-        f"{name}.{form}": style.as_bytes(figure, form)
-        for name, figure in figures.items()
-        for form in _FORMS
-    }
+def of_validation(found: Agreement) -> Iterator[tuple[str, Figure]]:
+    if len(found.jobs):
+        yield "waits", validation.distribution(found)
+        yield "groups", validation.groups(found)
+        yield "time", validation.over_time(found)
+
+
+def of_sweep(study: Study) -> Iterator[tuple[str, str, Figure]]:
+    """Yield each figure of the grid with its section and caption."""
+    tables, advice = study.tables, study.recommendation
+    estimates = {measure: measure.estimates(tables) for measure in sweeps.measures(study)}
+    axes = sweeps.axes_of(study)
+    for x, y in zip(axes, [*reversed(axes)] if len(axes) > 1 else [None], strict=False):
+        parts = sweeps.slices(study, x, y)
+        if advice:  # so that its slice is never among those left out
+            parts.sort(key=lambda part: advice.cell not in part.cells.values())
+        references = [label for label, own in study.varied.items() if x.key not in own]
+        for part in parts[:MOST_SLICES]:
+            if x is axes[0] and y and len({value for _, value in part.cells}) > 1:
+                yield "heat", part.name, sweep.heat(estimates, part, x, y, advice)
+            if x is axes[0] or x.is_ordered:
+                yield "curves", part.name, sweep.curves(estimates, part, x, y, references)
+    metrics = choice.front_metrics(study)
+    three = {Measure(metric): estimates[Measure(metric)] for metric in metrics}
+    best = choice.pareto_front(study.results, metrics)
+    yield "front", "", sweep.front(three, sweeps.ranked(study), best, advice)

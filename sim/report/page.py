@@ -1,4 +1,4 @@
-"""The self-contained HTML report: what every kind of page has, around that kind's own content."""
+"""The self-contained HTML report. Its templates lay out a study's sentences, tables and figures."""
 
 import re
 import shlex
@@ -7,8 +7,13 @@ from functools import cache
 import jinja2
 import yaml
 
-from sim.report import replay_page, summary, summary_text, sweep_page, validation_page
-from sim.report.report_data import ReportData
+from sim.analysis import agreement, choice
+from sim.analysis.metrics import named
+from sim.model.units import human_time
+from sim.report import gains, gallery, summary, summary_text, sweeps, tables, topics, validation
+from sim.report.figures import style
+from sim.report.figures.validation import MOST_ACCOUNTS
+from sim.report.report_data import MOST_RUNS_DRAWN, MOST_TEAMS_DRAWN, ReportData
 from sim.store.run import Run
 from sim.store.study import NO_PART_IN_A_PAGE, Study
 
@@ -18,35 +23,62 @@ _BETWEEN = re.compile(r"(?<=\d) (?=(s|min|h|d|pt|GPUs?)\b)|(?<=[±→]) ")
 """Spaces at which a line should not break."""
 
 
+@style.house_style()
 def render(study: Study) -> str:
-    if study.kind == "validate":
-        return _framed(study, "validation.html", **validation_page.content(study))
-    is_sweep, report = study.kind == "sweep", ReportData.of(study)
-    return _framed(
-        study,
-        "sweep.html" if is_sweep else "replay.html",
-        colours=report.colours,
-        paragraphs=summary_text.paragraphs(study, report),
-        **replay_page.content(study, report),
-        **(sweep_page.content(study) if is_sweep else {}),
-    )
+    content = _of_validation(study) if study.kind == "validate" else _of_runs(study)
+    if study.kind == "sweep":
+        content |= _of_sweep(study)
+    template = {"validate": "validation.html", "sweep": "sweep.html"}.get(study.kind, "replay.html")
+    content |= {
+        "study": study,
+        "labels": list(study.runs),
+        "subject": summary.subject(study),
+        "warnings": summary_text.warnings(study),
+        "assumptions": _assumptions(study.runs),
+        "command": study.command and shlex.join(["schedsim", *study.command]),
+        "configs": {label: _keys(run) for label, run in study.runs.items()},
+    }
+    return _environment().get_template(template).render(content)
 
 
-def _framed(study: Study, name: str, **content: object) -> str:
-    template = _environment().get_template(name)
-    return template.render(
-        labels=list(study.runs),
-        generated=study.first.info["trace"]["generated"],
-        version=study.first.info["version"],
-        subject=summary.subject(study),
-        replicates=study.replicates,
-        warnings=summary_text.warnings(study),
-        assumptions=_assumptions(study.runs),
-        command=study.command and shlex.join(["schedsim", *study.command]),
-        digests=study.first.info["digests"],
-        configs={label: _keys(run) for label, run in study.runs.items()},
-        **content,
-    )
+def _of_runs(study: Study) -> dict[str, object]:
+    """All of a run's or a comparison's page, and the second half of a sweep's."""
+    report = ReportData(study.runs, study)
+    drawn, step_s = report.drawn.values(), report.edges[1]
+    spans = (end - start for start, end in (data.span for data in drawn))
+    attempts = {label: data.attempts for label, data in report.simulated.items()}
+    return {
+        "report": report,
+        "colours": report.colours,
+        "figures": {name: style.as_data_uri(fig) for name, fig in gallery.of_runs(study, report)},
+        "paragraphs": summary_text.paragraphs(study, report),
+        "untimed": [label for label, own in attempts.items() if own.communication.isna().all()],
+        "any_faster": any((data.attempts.slowdown < 0.99).any() for data in drawn),
+        "step": human_time(step_s) if step_s >= 1 else "under a second",
+        "span": " or ".join(dict.fromkeys(map(human_time, spans))),
+        "most": {"teams": MOST_TEAMS_DRAWN, "runs": MOST_RUNS_DRAWN, "rows": tables.MOST_ROWS},
+    }
+
+
+def _of_sweep(study: Study) -> dict[str, object]:
+    axes, pictures = sweeps.axes_of(study), gallery.of_sweep(study)
+    return {
+        "pictures": [(part, caption, style.as_data_uri(fig)) for part, caption, fig in pictures],
+        "front": [named(metric).title for metric in choice.front_metrics(study)],
+        "slices": len(sweeps.slices(study, axes[0], axes[-1])) if axes else 0,
+        "most_slices": gallery.MOST_SLICES,
+    }
+
+
+def _of_validation(study: Study) -> dict[str, object]:
+    found = agreement.Agreement(*study.runs.values())
+    return {
+        "found": found,
+        "figures": {name: style.as_data_uri(fig) for name, fig in gallery.of_validation(found)},
+        "period": human_time(found.period_s),
+        "most_accounts": MOST_ACCOUNTS,
+        "limits": agreement,
+    }
 
 
 @cache
@@ -60,6 +92,8 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["unbroken"] = lambda text: _BETWEEN.sub("\xa0", text)
+    for module in (gains, style, summary, sweeps, tables, topics, validation):
+        environment.globals[module.__name__.rpartition(".")[2]] = module
     return environment
 
 

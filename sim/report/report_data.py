@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from sim.analysis import budgets, episodes, groups, timeline, waits
-from sim.analysis.run_data import RunData
-from sim.analysis.timeline import Floats
+from sim.analysis import episodes, gpu_hours, groups
+from sim.analysis.run_data import SIZES, RunData
+from sim.model.accounts import lineage
 from sim.report.figures import style
 from sim.store.run import Run
 from sim.store.study import Study
@@ -24,28 +24,24 @@ _STEPS, _FEW_JOBS = 240, 100
 class ReportData:
     """The runs on one page, by label, with the colours, time axis and rows that they share."""
 
-    def __init__(self, runs: Mapping[str, Run]) -> None:
-        self.edges = _edges(runs)
+    def __init__(self, runs: Mapping[str, Run], study: Study | None = None) -> None:
+        """Given the runs' `study`, the waits by group are means over its replicates."""
         self.runs = {label: RunData(run) for label, run in runs.items()}
         self.drawn = dict(list(self.runs.items())[:MOST_RUNS_DRAWN])
+        self.simulated = {label: d for label, d in self.drawn.items() if not d.run.is_recorded}
+        """The drawn runs that know why jobs waited, where they ran and what they lost."""
         self.colours = style.colours(list(runs)[: MOST_RUNS_DRAWN + 1])  # beyond, they repeat
-        self.first = next(iter(runs.values()))
-        self._groups: pd.DataFrame | None = None
+        if study and study.kind == "sweep":
+            self.colours |= dict.fromkeys(list(runs)[1:], style.RECOMMENDED)
+        self.warmup_s = next(iter(runs.values())).info["warmup_s"]
+        self.edges = np.linspace(0, max(1, *map(_axis_end_s, self.runs.values())), _STEPS + 1)
+        """The steps of every time axis."""
+        self._groups = study.groups if study else None
         self._waits: dict[str, ByLabel] = {}
 
-    @classmethod
-    def of(cls, study: Study) -> "ReportData":
-        """For a study's page, on which the waits by group are means over the replicates."""
-        report = cls(study.runs)
-        report._groups = study.groups
-        if study.kind == "sweep":
-            report.colours |= dict.fromkeys(list(study.runs)[1:], style.RECOMMENDED)
-        return report
-
     @property
-    def simulated(self) -> dict[str, RunData]:
-        """The drawn runs that know why jobs waited, where they ran and what they lost."""
-        return {label: data for label, data in self.drawn.items() if not data.run.is_recorded}
+    def any_borrowed(self) -> bool:
+        return not all(data.attempts.funded.all() for data in self.drawn.values())
 
     @cached_property
     def episodes(self) -> dict[str, list[episodes.Episode]]:
@@ -87,20 +83,25 @@ class ReportData:
     def rows(self, by: str) -> list[str]:
         """The groups that have measured jobs, in their order on the page."""
         found = {row for table in self.waits(by).values() for row in table.index}
-        order = {"team": self.teams, "size": waits.SIZES.values(), "cause": CAUSES}
+        order = {"team": self.teams, "size": SIZES.values(), "cause": CAUSES}
         return list(dict.fromkeys([*filter(found.__contains__, order.get(by, ())), *sorted(found)]))
 
     @cached_property
     def tree(self) -> list[str]:
         """Every account, in the order of the tree."""
-        used = pd.concat([budgets.by_account(data).used for data in self.runs.values()])
-        return budgets.in_tree_order(used.groupby(level=0).max())
+        used = pd.concat([gpu_hours.by_account(data).used for data in self.runs.values()])
+        return gpu_hours.in_tree_order(used.groupby(level=0).max())
+
+    @cached_property
+    def largest_accounts(self) -> list[str]:
+        """The largest teams and the accounts above them, in the order of the tree."""
+        kept: set[str] = set()
+        for team in self.teams:
+            if len(kept) < MOST_TEAMS_DRAWN:
+                kept.update(lineage(team))
+        return [path for path in self.tree if path in kept]
 
 
-def _edges(runs: Mapping[str, Run]) -> Floats:
-    """The steps of every time axis: up to the last arrival, or for a handful of jobs the end."""
-    ends = (
-        run.info["end_s"] if len(run.jobs) < _FEW_JOBS else timeline.measured_span(run)[1]
-        for run in runs.values()
-    )
-    return np.linspace(0, max(1, *ends), _STEPS + 1)
+def _axis_end_s(data: RunData) -> int:
+    """A time axis runs to the last arrival or, for a handful of jobs, to the run's end."""
+    return int(data.run.info["end_s"]) if len(data.run.jobs) < _FEW_JOBS else data.span[1]

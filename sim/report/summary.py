@@ -62,8 +62,7 @@ def subject(study: Study) -> str:
     alike = study.results.jobs_read.nunique() == 1
     alike &= len({run.info["trace"]["name"] for run in runs.values()}) == 1
     if study.kind == "sweep":
-        keys = {key for own in study.varied.values() for key in own}
-        alike &= all(key.startswith(("policy", "placement", "limits")) for key in keys)
+        alike &= all(key.startswith(("policy", "placement", "limits")) for key in study.varied_keys)
     sizes = dict.fromkeys(map(timeline.capacity, runs.values() if alike else [first]))
     gpus = " or ".join(f"{size:,}" for size in sizes)
     where = "" if alike else f"In the first replay of {first.info['policy']}: "

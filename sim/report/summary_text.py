@@ -45,25 +45,20 @@ _ASSUMED = {
 }
 
 
-def paragraphs(study: Study, report: ReportData) -> list[tuple[str, list[str]]]:
-    """The opening paragraphs, each with its heading."""
-    cells = list(study.runs)[1:]
+def paragraphs(study: Study, report: ReportData) -> dict[str, list[str]]:
+    """The opening paragraphs, by their headings."""
+    found = {}
     if study.kind == "sweep":
-        found = [("What varies", [_range(study, measure) for measure in sweeps.measures(study)])]
-        found += [("What changes", list(_changes(study)))] if cells else []
-    elif cells:
-        found = [("What changes", list(_changes(study)))]
+        found["What varies"] = [_range(study, measure) for measure in sweeps.measures(study)]
+    if len(study.runs) > 1:
+        found |= {"What changes": list(_changes(study)), "For whom": list(_for_whom(study))}
+    elif study.kind == "sweep":
+        found["For whom"] = [f"Under {next(iter(study.runs))}: {s}" for s in _worst_served(report)]
+    elif study.first.metrics["jobs_measured"]:
+        found = {"What happens": [_what_happens(report)], "For whom": _worst_served(report)}
     else:
-        return [*_one_run(study, report), ("How sure", [_certainty(study)])]
-    shifts = gains.shifts(study)
-    whom = []
-    for cell, own in list(shifts.items())[:_MOST_CELLS]:
-        said = _for_whom(study, own)
-        said = said if len(cells) <= _MOST_IN_FULL else said[:1]
-        whom += said if len(cells) == 1 else [f"Under {cell}: {' '.join(said)}"]
-    if not cells:
-        whom = [f"Under {next(iter(study.runs))}: {text}" for text in _worst_served(report)]
-    return [*found, *[("For whom", whom)] * bool(whom), ("How sure", [_certainty(study)])]
+        found = {"What happens": ["No job was measured."]}
+    return found | {"How sure": [_certainty(study)]}
 
 
 def warnings(study: Study) -> list[str]:
@@ -106,12 +101,9 @@ def _certainty(study: Study) -> str:
     return f"{said} A replay shows likely changes in order and waits; it does not replace a pilot."
 
 
-def _one_run(study: Study, report: ReportData) -> Iterator[tuple[str, list[str]]]:
+def _what_happens(report: ReportData) -> str:
     ((label, data),) = report.runs.items()
     values, jobs = data.run.metrics, data.jobs
-    if jobs.empty:
-        yield "What happens", ["No job was measured."]
-        return
     said = ["No measured job waits."]
     if waited := int((jobs.wait > 0).sum()):
         said = [
@@ -130,12 +122,10 @@ def _one_run(study: Study, report: ReportData) -> Iterator[tuple[str, list[str]]
             f"Jobs are preempted {counted(int(preemptions), 'time')}, and interruptions lose "
             f"{numbers.whole(values['lost_gpu_hours'])} GPU-hours of work."
         )
-    yield "What happens", [" ".join(said)]
-    if whom := list(_worst_served(report)):
-        yield "For whom", whom
+    return " ".join(said)
 
 
-def _worst_served(report: ReportData) -> Iterator[str]:
+def _worst_served(report: ReportData) -> list[str]:
     said = []
     for by, among in (("size", "By size, the"), ("team", "The")):
         means = next(iter(report.waits(by).values())).wait_mean_s.astype(float)
@@ -145,8 +135,7 @@ def _worst_served(report: ReportData) -> Iterator[str]:
                 for group in (means.idxmax(), means.idxmin())
             )
             said.append(f"{among} mean wait is longest for {most} and shortest for {least}.")
-    if said:
-        yield " ".join(said)
+    return [" ".join(said)] if said else []
 
 
 def _name(by: str, group: str) -> str:
@@ -161,8 +150,7 @@ def _arrow(metric: str, row: pd.Series) -> str:
 
 
 def _changes(study: Study) -> Iterator[str]:
-    results = study.results[study.results.cell.isin(list(study.runs))]
-    cells = list(intervals.differences(results).groupby("cell", sort=False))
+    cells = list(intervals.differences(study.results_of_runs).groupby("cell", sort=False))
     mentioned = list(map(metrics.named, dict.fromkeys([*topics.headlines(study), *metrics.NAMES])))
     for cell, own in cells[:_MOST_CELLS]:
         rows = own.set_index("metric")
@@ -204,7 +192,14 @@ def _mean_wait(study: Study, cell: str, rows: pd.DataFrame) -> str:
     return f"{both}: detectably {'longer' if row.difference > 0 else 'shorter'} ({change})."
 
 
-def _for_whom(study: Study, shifts: list[gains.Shift]) -> list[str]:
+def _for_whom(study: Study) -> Iterator[str]:
+    others = len(study.runs) - 1
+    for cell, shifts in list(gains.shifts(study).items())[:_MOST_CELLS]:
+        said = _groups_affected(study, shifts)[: None if others <= _MOST_IN_FULL else 1]
+        yield from said if others == 1 else [f"Under {cell}: {' '.join(said)}"]
+
+
+def _groups_affected(study: Study, shifts: list[gains.Shift]) -> list[str]:
     """Say which groups wait longer, then which wait less, then for which it is unclear."""
     tables = {shift.by: shift.of("wait_mean_s") for shift in shifts}
     sure = study.replicates > 1

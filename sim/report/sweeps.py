@@ -1,7 +1,8 @@
-"""A sweep in tables and sentences, for the page and for the terminal."""
+"""A sweep as axes and slices, tables and sentences, for the page and for the terminal."""
 
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -9,9 +10,58 @@ from sim.analysis import choice, objectives, user_metrics
 from sim.analysis.metrics import HIGHER, worsening
 from sim.analysis.objectives import Measure
 from sim.model.errors import some_of
-from sim.model.units import counted
+from sim.model.units import counted, seconds_in
 from sim.report import numbers, topics
 from sim.store.study import Recommendation, Study, Tables
+
+
+class Axis(NamedTuple):
+    """A varied key with its values, which are ordered if all are numbers or durations."""
+
+    key: str
+    values: list[str]
+    is_ordered: bool
+
+
+class Slice(NamedTuple):
+    """The cells that agree on every key but those of the axes."""
+
+    name: str
+    cells: dict[tuple[str, str | None], str]
+    """Labels, by the values on the first axis and, if the cell has its key, the second."""
+
+
+def axes_of(study: Study) -> list[Axis]:
+    """The one or two keys with the most values, in the order given. `policy` is the last resort."""
+    found = [axis for key in study.varied_keys if len((axis := _axis(key, study)).values) > 1]
+    chosen = sorted(found, key=lambda axis: (axis.key == "policy", -len(axis.values)))[:2]
+    return sorted((axis for axis in found if axis in chosen), key=lambda axis: axis.key == "policy")
+
+
+def _axis(key: str, study: Study) -> Axis:
+    values = list(dict.fromkeys(own[key] for own in study.varied.values() if key in own))
+    amounts = {value: amount for value in values if (amount := _amount(value)) is not None}
+    is_ordered = len(amounts) == len(values)
+    return Axis(key, sorted(values, key=amounts.__getitem__) if is_ordered else values, is_ordered)
+
+
+def _amount(text: str) -> float | None:
+    try:
+        return float(text.replace("unlimited", "inf"))
+    except ValueError:
+        return seconds_in(text)
+
+
+def slices(study: Study, first: Axis, second: Axis | None) -> list[Slice]:
+    """Group the cells that have the first key by their values of the keys that are not axes."""
+    drawn = (first.key, second and second.key)
+    found: dict[str, Slice] = {}
+    for label, own in study.varied.items():
+        if first.key in own:
+            name = " ".join(f"{key}={value}" for key, value in own.items() if key not in drawn)
+            place = (own[first.key], own.get(second.key) if second else None)
+            found.setdefault(name, Slice(name, {})).cells[place] = label
+    return list(found.values())
 
 
 def measures(study: Study) -> list[Measure]:

@@ -4,10 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
 
-from sim.analysis.budgets import by_account
 from sim.analysis.bursts import by_team
 from sim.analysis.episodes import Episode
-from sim.analysis.gpu_hours import USES, by_use
+from sim.analysis.gpu_hours import by_account, by_use
 from sim.analysis.statistics import share
 from sim.model.units import counted, human_time
 from sim.report import numbers
@@ -96,7 +95,7 @@ def tactics(report: ReportData) -> pd.DataFrame:
 def gpu_hours(report: ReportData) -> pd.DataFrame:
     """GPU-hours by use, with a column for each run. Uses that no run has are left out."""
     hours = pd.DataFrame({label: by_use(data) for label, data in report.simulated.items()})
-    uses = [use for use in USES if any(own[use] for _, own in hours.items())]
+    uses = [use for use, own in hours.iterrows() if own.any()]
     columns = {
         label: [f"{whole(own[use])} ({percent(share(own[use], own.sum()))})" for use in uses]
         for label, own in hours.items()
@@ -121,23 +120,16 @@ def episodes(found: Sequence[Episode], end_s: float) -> pd.DataFrame:
 
 
 def in_the_way(found: Sequence[Episode]) -> pd.DataFrame:
-    rows, labels = [], []
+    rows = []
     for number, episode in enumerate(found, 1):
         for attempt in episode.in_the_way.head(_MOST_IN_THE_WAY).itertuples():
             protected_s = min(attempt.protected_until, attempt.end) - episode.moment
-            labels.append(str(number))
-            rows.append(
-                {
-                    "Job": attempt.job_id,
-                    "Team": attempt.account,
-                    "GPUs in the way": whole(attempt.held),
-                    "Stayed another": human_time(attempt.end - episode.moment),
-                    "Protected for": human_time(protected_s) if protected_s > 0 else "none",
-                }
-            )
+            protected = human_time(protected_s) if protected_s > 0 else "none"
+            held, ran = whole(attempt.held), human_time(attempt.end - episode.moment)
+            rows.append((str(number), attempt.job_id, attempt.account, held, ran, protected))
         if len(rest := episode.in_the_way.iloc[_MOST_IN_THE_WAY:]):
-            labels.append(str(number))
             rows.append(
-                {"Job": f"and {len(rest):,} more", "GPUs in the way": whole(rest.held.sum())}
+                (str(number), f"and {len(rest):,} more", "", whole(rest.held.sum()), "", "")
             )
-    return pd.DataFrame(rows, labels).fillna("").rename_axis("Episode")
+    columns = ["Episode", "Job", "Team", "GPUs in the way", "Stayed another", "Protected for"]
+    return pd.DataFrame(rows, columns=columns).set_index("Episode")

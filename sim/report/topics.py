@@ -60,7 +60,6 @@ def _occurs(study: Study, *metrics: str) -> bool:
 def arrivals_differ(study: Study) -> bool:
     """Whether submissions follow the schedule, in any cell."""
     keys = ("closed_loop", "backlog")
-    varied = {key for own in study.varied.values() for key in own}
-    return any(f"assume.{key}" in varied for key in keys) or any(
+    return any(f"assume.{key}" in study.varied_keys for key in keys) or any(
         run.config["assume"].get(key) for run in study.runs.values() for key in keys
     )

@@ -38,13 +38,9 @@ def checks(found: Agreement) -> pd.DataFrame:
             error = _relative(row.error, signed=row.Index not in _BY_GROUP)
         values = (row.recorded, row.simulated)
         shown = ["" if math.isnan(value) else numbers.shown(row.Index)(value) for value in values]
-        rows[_BY_GROUP.get(row.Index) or metrics.named(row.Index).title] = [
-            *shown,
-            error,
-            row.grade,
-        ]
-    columns = ["Recorded", "Simulated", "Error", "Agreement"]
-    return pd.DataFrame(list(rows.values()), list(rows), columns)
+        title = _BY_GROUP.get(row.Index) or metrics.named(row.Index).title
+        rows[title] = [*shown, error, row.grade]
+    return pd.DataFrame(rows, ["Recorded", "Simulated", "Error", "Agreement"]).T
 
 
 def by_group(found: Agreement, grouping: str) -> pd.DataFrame:

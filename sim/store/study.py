@@ -69,5 +69,14 @@ class Study:
         return Tables(self.results, self.groups)
 
     @property
+    def results_of_runs(self) -> pd.DataFrame:
+        """The results of only those cells that are in `runs`."""
+        return self.results[self.results.cell.isin(list(self.runs))]
+
+    @property
+    def varied_keys(self) -> list[str]:
+        return list(dict.fromkeys(key for own in self.varied.values() for key in own))
+
+    @property
     def replicates(self) -> int:
         return int(self.results.replicate.nunique())

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sim
-from sim.analysis import budgets, episodes, gpu_hours, occupancy, timeline
+from sim.analysis import episodes, gpu_hours, occupancy, timeline
 from sim.analysis.run_data import RunData
 from tests.report.pages import SCATTERED, svg_texts
 from tests.support import EXAMPLE, HOUR, ROOT, job, python, replay
@@ -46,7 +46,7 @@ def test_every_function_draws_and_is_documented(scattered):
 
 def test_the_load_can_be_drawn_for_a_run_with_some_jobs_taken_out(scattered):
     kept = scattered.jobs.iloc[1:]
-    attempts = timeline.attempts(replace(scattered, jobs=kept))
+    attempts = RunData(replace(scattered, jobs=kept)).attempts
     assert attempts.gpus.notna().tolist() == attempts.job_id.isin(kept.job_id).tolist()
     assert sim.figures.load(replace(scattered, jobs=kept)).axes
 
@@ -100,11 +100,11 @@ def test_budgets_add_up_the_tree_and_follow_a_team_over_time(write):
     tree = "lab: {weight: 3, children: {a: {weight: 1}, b: {weight: 2}}}\nquiet: {weight: 1}\n"
     jobs = [job("a", 0, 4 * HOUR, 2, "a"), job("b", 0, HOUR, 4, "b"), job("c", 2 * HOUR, 9, 1, "b")]
     run = replay(jobs, accounts=write("tree.yaml", tree))
-    table = budgets.by_account(RunData(run))
-    assert budgets.in_tree_order(table.used) == ["lab", "lab/a", "lab/b", "quiet"]
+    table = gpu_hours.by_account(RunData(run))
+    assert gpu_hours.in_tree_order(table.used) == ["lab", "lab/a", "lab/b", "quiet"]
     assert table.granted.tolist() == pytest.approx([12, 4, 8, 4])
     assert table.used.tolist() == pytest.approx([8, 4, 4, 0])
-    course = budgets.over_time(RunData(run), "lab/b", np.array([0.0, HOUR, 2 * HOUR]))
+    course = gpu_hours.over_time(RunData(run), "lab/b", np.array([0.0, HOUR, 2 * HOUR]))
     assert np.array(course).tolist() == [[4, 4], [4, 0], [4, 0], [0, 0]]
 
 
@@ -121,7 +121,7 @@ def test_the_picture_has_each_gpus_holder_and_the_nodes_under_repair(write):
 
 def test_without_the_jobs_in_the_way_the_waiting_job_fits():
     run = sim.simulate({"gpus": 64, "users": 30, "span": "3d"}, "fair_share", warmup=0)
-    attempts, span = timeline.attempts(run), timeline.measured_span(run)
+    attempts, span = RunData(run).attempts, timeline.measured_span(run)
     found = episodes.worst(RunData(run), span, 1000)
     assert len(found) > 3
     stranded = run.metrics["fragmentation"] * 64 * (span[1] - span[0]) / HOUR

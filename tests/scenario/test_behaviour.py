@@ -6,6 +6,7 @@ import pytest
 
 import sim
 from sim.analysis import groups, timeline
+from sim.analysis.run_data import RunData
 from sim.config.scenario_file import read_scenario
 from tests.support import DAY, HOUR, gpus_at, job, many, replay, row, starts, stays, warned
 
@@ -185,7 +186,7 @@ def test_a_standing_backlog_has_a_steady_wait_however_long_the_trace(count):
 def test_a_starved_user_does_not_come_to_fill_the_backlog():
     jobs = [job(f"j{n}", n, 1000, 1, f"t{n % 4}", priority=int(n % 4 > 0)) for n in range(800)]
     run = replay(jobs, "priority", assume={"backlog": 3})
-    starved = timeline.wanted(run).query("account == 't0'")
+    starved = RunData(run).wanted.query("account == 't0'")
     assert timeline.gpus_held(starved).at([30_000])[0] == 13
     assert "t0" not in gpus_at(run, 30_000)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from sim.analysis.explain import text
-from sim.analysis.explain.history import History, among, under
+from sim.analysis.explain.history import History, among, gpus_under, under
 from sim.analysis.explain.text import Page, gpu_hours, hours, lost_work, percent, tally, times
 from sim.analysis.timeline import last_arrival
 from sim.model.accounts import lineage, parent_of
@@ -80,46 +80,36 @@ def _waits(page: Page, history: History, jobs: pd.DataFrame) -> None:
         * (not jobs.measured.all()),
         "Summed over its jobs:",
     )
-    text.cause_table(page, {cause: int(jobs[f"wait_{cause}"].sum()) for cause in CAUSES})
+    text.cause_table(page, jobs)
     page.paragraph("The longest waits:")
     longest = waited.nlargest(_MOST_ROWS, "wait")
     causes = longest[[f"wait_{cause}" for cause in CAUSES]].idxmax(axis=1)
-    rows = (
-        {
-            "Job": job.job_id,
-            "User": job.user,
-            "GPUs": f"{job.gpus:,}",
-            "Submitted": history.when(job.submit),
-            "Wait": human_time(job.wait),
-            "Main cause": causes[job.Index].removeprefix("wait_"),
-        }
-        for job in longest.itertuples()
-    )
-    page.table("<<><><", rows, depth=1)
+    columns = {
+        "Job": longest.job_id,
+        "User": longest.user,
+        "GPUs": longest.gpus,
+        "Submitted": map(history.when, longest.submit),
+        "Wait": map(human_time, longest.wait),
+        "Main cause": causes.str.removeprefix("wait_"),
+    }
+    page.table("<<><><", columns)
 
 
 def _over_time(page: Page, history: History, path: str) -> None:
     """Tabulate the account while jobs arrive; or to the replay's end, if that is much later."""
     last = last_arrival(history.run)
     span_s = last if 2 * last > history.end else history.end
-    rows = []
-    for time in np.unique((np.arange(_MOMENTS) + 0.5) * span_s // _MOMENTS).astype(int).tolist():
-        held, queued = (
-            table.gpus[under(table.account, path)].sum()
-            for table in (history.holders(time), history.queue(time))
-        )
-        use = history.budgets.at(time)[path] if history.budgets else None
-        rows.append(
-            {
-                "At": history.when(time),
-                "GPUs held": f"{held:,}",
-                "GPUs waited for": f"{queued:,}",
-                "Budget used": use or "",
-                "GPU-hours": f"{hours(use.used)} of {hours(use.budget)}" if use else "",
-            }
-        )
+    moments = np.unique((np.arange(_MOMENTS) + 0.5) * span_s // _MOMENTS).astype(int).tolist()
+    uses = [history.budgets.at(time)[path] if history.budgets else None for time in moments]
+    columns: text.Columns = {
+        "At": map(history.when, moments),
+        "GPUs held": (gpus_under(history.holders(time), path) for time in moments),
+        "GPUs waited for": (gpus_under(history.queue(time), path) for time in moments),
+        "Budget used": (use or "" for use in uses),
+        "GPU-hours": (f"{hours(use.used)} of {hours(use.budget)}" if use else "" for use in uses),
+    }
     page.paragraph(history.budgets.rule() if history.budgets else "", "At evenly spaced moments:")
-    page.table("<>>>>", rows, depth=1)
+    page.table("<>>>>", columns)
 
 
 def _interruptions(
@@ -169,13 +159,10 @@ def _members(
         return
     names = held.nlargest(2 * _MOST_ROWS).index
     page.paragraph(f"Within it{text.top(len(names), len(waits))}:")
-    rows = (
-        {
-            "Who": name,
-            "Jobs": f"{waits.at[name, 'size']:,}",
-            "GPU-hours": hours(held[name]),
-            "Mean wait": human_time(waits.at[name, "mean"]),
-        }
-        for name in names
-    )
-    page.table("<>>>", rows, depth=1)
+    columns = {
+        "Who": names,
+        "Jobs": waits["size"][names],
+        "GPU-hours": map(hours, held[names]),
+        "Mean wait": map(human_time, waits["mean"][names]),
+    }
+    page.table("<>>>", columns)

@@ -108,3 +108,7 @@ def among(ids: pd.Series, others: pd.Series) -> NDArray[np.bool_]:
 def under(accounts: pd.Series, path: str) -> NDArray[np.bool_]:
     """Which of the accounts are this one, or lie below it."""
     return np.asarray((accounts == path) | accounts.str.startswith(f"{path}/"), bool)
+
+
+def gpus_under(table: pd.DataFrame, path: str) -> int:
+    return int(table.gpus[under(table.account, path)].sum())

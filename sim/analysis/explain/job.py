@@ -11,7 +11,6 @@ from sim.analysis.explain.text import Page, cause_table, gpu_hours, tally, times
 from sim.analysis.explain.wait import tell_wait
 from sim.model.text import listed
 from sim.model.units import counted, human_time
-from sim.store.tables import CAUSES
 
 _MOST_ROUNDS = 5
 """A round is a wait and the attempt that ends it. Of more, only this many are told."""
@@ -26,7 +25,7 @@ def tell_job(page: Page, history: History, job_id: str) -> None:
         return
     if job.wait:
         page.paragraph(f"Why it waited {human_time(job.wait)}:")
-        cause_table(page, {cause: getattr(job, f"wait_{cause}") for cause in CAUSES})
+        cause_table(page, history.run.jobs.loc[[job.Index]])
     _rounds(page, history, job, attempts)
     notes = {note["key"]: note["text"] for note in history.run.info["assumptions"]}
     page.paragraph(history.budgets.rule() if history.budgets else "")

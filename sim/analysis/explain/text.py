@@ -1,8 +1,10 @@
 """Plain text: its layout, and the phrases that every explanation uses."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import groupby
+from numbers import Integral
 
 import pandas as pd
 from rich.cells import cell_len
@@ -10,6 +12,7 @@ from rich.cells import cell_len
 from sim.model.text import listed, printable
 from sim.model.units import HOUR, human_time
 
+Columns = Mapping[str, Iterable[object]]
 WIDTH = 100
 MEANINGS = {
     "held": "Not yet eligible, rejoining the queue, or letting victims save",
@@ -48,19 +51,17 @@ class Page:
             break_on_hyphens=False,
         )
 
-    def table(self, align: str, rows: Iterable[Mapping[str, object]], depth: int = 2) -> None:
+    def table(self, align: str, columns: Columns, depth: int = 1) -> None:
         """Add a table without its empty columns. `align` has `<` or `>` for each column."""
-        rows = list(rows)
-        columns = []
-        for side, title in zip(align, rows[0], strict=True) if rows else ():
-            cells = [printable(str(row[title])) for row in rows]
+        padded = []
+        for side, (title, values) in zip(align, columns.items(), strict=True):
+            cells = [printable(f"{v:,}" if isinstance(v, Integral) else str(v)) for v in values]
             if any(cells):
                 width = max(map(cell_len, [title, *cells]))
                 gaps = ((cell, " " * (width - cell_len(cell))) for cell in [title, *cells])
-                columns.append([cell + gap if side == "<" else gap + cell for cell, gap in gaps])
-        self._lines += [
-            ("  " * depth + "  ".join(line)).rstrip() for line in zip(*columns, strict=True)
-        ]
+                padded.append([cell + gap if side == "<" else gap + cell for cell, gap in gaps])
+        for line in zip(*padded, strict=True):
+            self._lines.append(("  " * depth + "  ".join(line)).rstrip())
 
 
 def tally(names: pd.Series) -> str:
@@ -105,20 +106,14 @@ def ranges(numbers: Iterable[int]) -> list[str]:
     return [f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans]
 
 
-def by_cause(seconds: Mapping[str, int]) -> list[tuple[str, int]]:
-    """The causes that have any time, the longest first."""
-    return sorted(((cause, s) for cause, s in seconds.items() if s), key=lambda pair: -pair[1])
-
-
-def cause_table(page: Page, seconds: Mapping[str, int]) -> None:
-    total = sum(seconds.values())
-    rows = (
-        {
-            "Cause": cause,
-            "Time": human_time(part),
-            "Share": percent(part / total),
-            "Meaning": MEANINGS[cause],
-        }
-        for cause, part in by_cause(seconds)
-    )
-    page.table("<>><", rows, depth=1)
+def cause_table(page: Page, jobs: pd.DataFrame) -> None:
+    """Tabulate the causes of these jobs' waits, the longest first."""
+    seconds = Counter({cause: int(jobs[f"wait_{cause}"].sum()) for cause in MEANINGS})
+    parts = dict((+seconds).most_common())
+    columns: Columns = {
+        "Cause": parts,
+        "Time": map(human_time, parts.values()),
+        "Share": (percent(part / seconds.total()) for part in parts.values()),
+        "Meaning": map(MEANINGS.get, parts),
+    }
+    page.table("<>><", columns)

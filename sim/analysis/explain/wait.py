@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from sim.analysis.explain.budget import Use
-from sim.analysis.explain.history import History, Row, under
-from sim.analysis.explain.text import Page, by_cause, top
+from sim.analysis.explain.history import History, Row, gpus_under
+from sim.analysis.explain.text import Columns, Page, top
 from sim.analysis.timeline import under_way
 from sim.model.accounts import lineage
 from sim.model.text import listed
@@ -68,7 +68,7 @@ def tell_wait(
     seconds: Counter[str] = Counter()
     for spell in spells:
         seconds[spell.cause] += spell.seconds
-    causes = by_cause(seconds)
+    causes = (+seconds).most_common()
     sole = f" ({causes[0][0]})" if len(causes) == 1 else ""
     still = "" if attempt else ", until the replay ended"
     page.paragraph(f"{history.when(start)}  Waited {human_time(end - start)}{sole}{still}.")
@@ -163,7 +163,7 @@ def _holding(history: History, job: Row, holders: pd.DataFrame) -> str:
     """Say what the nearest account with a quota in force held, or else the job's own account."""
     quotas = {path: history.quota(path) for path in lineage(job.account)[::-1]}
     path = next((path for path, quota in quotas.items() if quota is not None), job.account)
-    held = counted(holders.gpus[under(holders.account, path)].sum(), "GPU")
+    held = counted(gpus_under(holders, path), "GPU")
     quota = "" if quotas[path] is None else f", and has a quota of {quotas[path]:,}"
     return f"Account {path} held {held}{quota}."
 
@@ -183,23 +183,19 @@ def _limits(history: History, job: Row, holders: pd.DataFrame) -> str:
 def _groups(page: Page, history: History, holders: pd.DataFrame, uses: dict[str, Use]) -> None:
     by = "priority" if history.rules.preempts_by_priority else "account"
     sizes = holders.groupby(by).gpus.sum().sort_values(ascending=False, kind="stable")
-    rows = []
-    for name in sizes.index[:_MOST_HOLDERS]:
-        own = holders[holders[by] == name]
-        safe = own[own.protected > 0]
-        rows.append(
-            {
-                by.capitalize(): name,
-                "GPUs": f"{own.gpus.sum():,}",
-                "Jobs": f"{len(own):,}",
-                "Budget used": uses.get(name, ""),
-                "Quota": (by == "account" and history.quota(name)) or "",
-                "Protected": f"{safe.gpus.sum():,}" if len(safe) else "",
-                "Until, at the latest": _until(history, safe),
-            }
-        )
-    page.say(f"Who held the GPUs{top(len(rows), len(sizes))}:")
-    page.table("<>>>>><", rows)
+    names = sizes.index[:_MOST_HOLDERS]
+    groups = [holders[holders[by] == name] for name in names]
+    columns: Columns = {
+        by.capitalize(): map(str, names),
+        "GPUs": sizes[names],
+        "Jobs": map(len, groups),
+        "Budget used": (uses.get(name, "") for name in names),
+        "Quota": (str(history.quota(name) or "") if by == "account" else "" for name in names),
+        "Protected": (own.protected.sum() or "" for own in groups),
+        "Until, at the latest": (_until(history, own) for own in groups),
+    }
+    page.say(f"Who held the GPUs{top(len(names), len(sizes))}:")
+    page.table("<>>>>><", columns, depth=2)
 
 
 def _jobs(page: Page, history: History, holders: pd.DataFrame, attempt: Row) -> None:
@@ -211,23 +207,19 @@ def _jobs(page: Page, history: History, holders: pd.DataFrame, attempt: Row) -> 
             holders, order = there, ["protected", "gpus"]
     shown = holders.sort_values(order, ascending=False, kind="stable")[:_MOST_HOLDERS]
     page.say(f"{which}{top(len(shown), len(holders))}:")
-    rows = (
-        {
-            "Job": row.job_id,
-            "Account": row.account,
-            "GPUs": f"{row.gpus:,}",
-            "Protected until": _until(history, shown.loc[[row.Index]]) if row.protected else "",
-            "Left": f"{history.when(row.end)}, {row.outcome}"
-            if row.outcome != "unfinished"
-            else "never",
-        }
-        for row in shown.itertuples()
-    )
-    page.table("<<><<", rows)
+    left = shown.end.map(history.when) + ", " + shown.outcome
+    columns = {
+        "Job": shown.job_id,
+        "Account": shown.account,
+        "GPUs": shown.gpus,
+        "Protected until": (_until(history, shown.loc[[row]]) for row in shown.index),
+        "Left": left.mask(shown.outcome == "unfinished", "never"),
+    }
+    page.table("<<><<", columns, depth=2)
 
 
-def _until(history: History, protected: pd.DataFrame) -> str:
-    """When the last of these attempts loses its protection."""
-    if protected.unlimited.any():
+def _until(history: History, holders: pd.DataFrame) -> str:
+    """When the last of these attempts loses its protection, if any has some."""
+    if (protected := holders[holders.protected > 0]).unlimited.any():
         return "no limit"
     return history.when(protected.protected_until.max()) if len(protected) else ""

@@ -10,13 +10,10 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from numpy.typing import ArrayLike
 
 from sim.analysis import groups, quantities
-from sim.analysis.budgets import by_account
-from sim.analysis.gpu_hours import by_use
-from sim.model.accounts import lineage
+from sim.analysis.gpu_hours import by_account, by_use
 from sim.report.figures import layout, style
 from sim.report.report_data import MOST_TEAMS_DRAWN, ReportData
 
@@ -82,17 +79,8 @@ def gpu_hours(report: ReportData) -> Figure:
     return figure
 
 
-def budget_rows(report: ReportData) -> list[str]:
-    """The largest teams, and the accounts above them."""
-    kept: set[str] = set()
-    for team in report.teams:
-        if len(kept) < MOST_TEAMS_DRAWN:
-            kept.update(lineage(team))
-    return [path for path in report.tree if path in kept]
-
-
 def budgets(report: ReportData) -> Figure:
-    rows, count = budget_rows(report), len(report.drawn)
+    rows, count = report.largest_accounts, len(report.drawn)
     tables = {
         label: by_account(data).reindex(rows).fillna(0) for label, data in report.drawn.items()
     }
@@ -115,7 +103,6 @@ def budgets(report: ReportData) -> Figure:
             text.set_fontweight("bold")
     most = pd.concat(tables.values())[["used", "granted"]].to_numpy().max(initial=0)
     axes.set(title="Used against granted", xlabel="GPU-hours", xlim=(0, 1.03 * most or 1))
-    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    style.round_ticks(axes.xaxis, 7, "{x:,.10g}")
     axes.grid(axis="x")
     return figure

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from sim.analysis import metrics
 from sim.analysis.metrics import HIGHER
@@ -52,6 +51,5 @@ def changes(shifts: Sequence[Shift], colours: Mapping[str, str]) -> Figure:
         better = "left" if metrics.named(metric).worse == HIGHER else "right"
         axes.set(title=title, xlabel=f"{_UNITS[unit]} ({better} is better)")
         axes.set_xlim(low - spare, high + spare)
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3))
-        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.6g}"))
+        style.round_ticks(axes.xaxis, 4, min_n_ticks=3)
     return figure

@@ -1,6 +1,6 @@
 """Figures over time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from sim.analysis import budgets, bursts, occupancy, timeline
+from sim.analysis import bursts, gpu_hours, occupancy
 from sim.analysis.episodes import Episode
 from sim.analysis.run_data import RunData
 from sim.analysis.timeline import Floats, Steps
@@ -19,7 +19,6 @@ from sim.report import numbers
 from sim.report.figures import layout, style
 from sim.report.figures.breakdowns import BORROWED_ALPHA
 from sim.report.report_data import ReportData
-from sim.store.run import Run
 
 _WARM_UP, _ROOM, _DEMAND = "#f0f0f0", "#BBBBBB", "#999999"
 _INSTANTS = 900
@@ -31,7 +30,7 @@ _NODE_STATES = {
 
 
 def _warm_up(report: ReportData) -> dict[str, Any]:
-    return {"warm-up": Patch(color=_WARM_UP)} if report.first.info["warmup_s"] else {}
+    return {"warm-up": Patch(color=_WARM_UP)} if report.warmup_s else {}
 
 
 def _time_axis(panels: Sequence[Axes], report: ReportData, columns: int = 1) -> Floats:
@@ -39,11 +38,10 @@ def _time_axis(panels: Sequence[Axes], report: ReportData, columns: int = 1) -> 
     unit_s, name = numbers.clock_unit(report.edges[-1])
     edges = report.edges / unit_s
     for axes in panels:
-        if warmup_s := report.first.info["warmup_s"]:
-            axes.axvspan(0, warmup_s / unit_s, color=_WARM_UP, lw=0, zorder=0)
+        if report.warmup_s:
+            axes.axvspan(0, report.warmup_s / unit_s, color=_WARM_UP, lw=0, zorder=0)
         axes.set_xlim(0, edges[-1])
-        axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 4, 5, 10], integer=True))
-        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+        style.round_ticks(axes.yaxis, 3, "{x:,.10g}", steps=[1, 2, 4, 5, 10], integer=True)
     for axes in panels[:-columns]:
         axes.set_xticks([])
     for axes in panels[-columns:]:
@@ -62,27 +60,24 @@ def _band(axes: Axes, edges: Floats, low: Floats, high: Floats, **look: Any) -> 
 
 
 def load(report: ReportData) -> Figure:
-    steps: dict[str, Callable[[RunData], Steps]] = {
-        "Share of the GPUs in use": lambda data: timeline.gpus_held(data.attempts),
-        "Demand: running plus queued GPUs, in multiples of the cluster": lambda data: (
-            timeline.gpus_held(data.wanted)
-        ),
+    titles = {
+        "held": "Share of the GPUs in use",
+        "demand": "Demand: running plus queued GPUs, in multiples of the cluster",
     }
     if any(len(data.run.outages) for data in report.drawn.values()):
-        steps["Share of the GPUs lost to repairs and drains"] = lambda data: data.offline
+        titles["offline"] = "Share of the GPUs lost to repairs and drains"
     legend = layout.swatches(report.colours, report.drawn) | _warm_up(report)
-    figure, panels = layout.panel_grid(len(steps), 1, 1.25, legend)
+    figure, panels = layout.panel_grid(len(titles), 1, 1.25, legend)
     edges = _time_axis(panels, report)
-    for axes, (title, of) in zip(panels, steps.items(), strict=True):
-        for label, data in (report.drawn if axes in panels[:2] else report.simulated).items():
-            shares = of(data).averages(report.edges) / data.capacity
+    for axes, (steps, title) in zip(panels, titles.items(), strict=True):
+        for label, data in (report.simulated if steps == "offline" else report.drawn).items():
+            shares = getattr(data, steps).averages(report.edges) / data.capacity
             _line(axes, edges, shares, report.colours[label])
         axes.set(title=title, ylim=(0, max(axes.get_ylim()[1], 0.05)))
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        style.round_ticks(axes.yaxis, 4, PercentFormatter(1, decimals=0))
         axes.grid(axis="y")
     panels[0].set_ylim(0, 1.04)
-    panels[1].yaxis.set_major_formatter(StrMethodFormatter("{x:,.6g}×"))
+    panels[1].yaxis.set_major_formatter("{x:,.6g}×")
     panels[1].set_ylim(0, max(panels[1].get_ylim()[1], 1.1))
     panels[1].axhline(1, color=style.INK, lw=0.7, ls=":")
     return figure
@@ -99,8 +94,10 @@ def fragmentation(report: ReportData) -> Figure:
     figure, panels = layout.panel_grid(len(runs), 1, 1.45, legend | _warm_up(report))
     edges, most = _time_axis(panels, report), 1.0
     for axes, (label, data) in zip(panels, runs.items(), strict=True):
+        # The last sample holds to the end of the axis, which a slower run may set.
+        supply, end = data.run.supply, max(report.edges[-1], data.run.info["end_s"])
         available, largest = (
-            _sampled(data.run, column, report.edges[-1]).averages(report.edges)
+            Steps.of_samples(supply.time, supply[column], end).averages(report.edges)
             for column in ("available_gpus", "largest_on_available")
         )
         _band(axes, edges, 0 * largest, largest, color=_ROOM)
@@ -123,15 +120,10 @@ def _mark_episodes(axes: Axes, episodes: Sequence[Episode], per_second: float) -
         axes.text((start + end) / 2, 0.92, str(number), ha="center", fontsize=8, transform=along)
 
 
-def _sampled(run: Run, column: str, end: float) -> Steps:
-    """A column of `supply`. Its last sample holds until `end`, which a slower run may set."""
-    return Steps.of_samples(run.supply.time, run.supply[column], max(end, run.info["end_s"]))
-
-
 def budgets_over_time(report: ReportData) -> Figure:
     runs, teams = report.drawn, report.team_colours
     legend: dict[str, Any] = {"GPUs used": Patch(color=style.GREY)}
-    if not all(data.attempts.funded.all() for data in runs.values()):
+    if report.any_borrowed:
         legend["of which borrowed"] = Patch(color=style.GREY, alpha=BORROWED_ALPHA, lw=0)
     legend["wanted"] = Line2D([], [], color=_DEMAND, lw=0.8)
     legend["granted"] = Line2D([], [], color=style.INK, lw=1, ls="--")
@@ -163,21 +155,20 @@ def budgets_over_time(report: ReportData) -> Figure:
 def _draw_team(
     axes: Axes, xs: Floats, data: RunData, team: str, colour: str, edges: Floats
 ) -> float:
-    """Draw data panel. Return the height that use and grant need; demand may run off the top."""
-    gpus = budgets.over_time(data, team, edges)
-    funded = gpus.used - gpus.borrowed
-    _band(axes, xs, 0 * funded, funded, color=colour)
-    if gpus.borrowed.any():
-        _band(axes, xs, funded, gpus.used, color=colour, alpha=BORROWED_ALPHA)
-    _line(axes, xs, gpus.wanted, _DEMAND, 0.7)
-    axes.plot((xs[1:] + xs[:-1]) / 2, gpus.granted, color=style.INK, lw=0.9, ls="--")
+    """Draw one panel. Return the height that use and grant need; demand may run off the top."""
+    granted, wanted, used, borrowed = gpu_hours.over_time(data, team, edges)
+    _band(axes, xs, 0 * used, used - borrowed, color=colour)
+    if borrowed.any():
+        _band(axes, xs, used - borrowed, used, color=colour, alpha=BORROWED_ALPHA)
+    _line(axes, xs, wanted, _DEMAND, 0.7)
+    axes.plot((xs[1:] + xs[:-1]) / 2, granted, color=style.INK, lw=0.9, ls="--")
     if burst := bursts.by_team(data).get(team):
         apart = burst.starts[1:] > burst.ends[:-1]
         spells = burst.starts[np.append(True, apart)], burst.ends[np.append(apart, True)]
         starts, ends = (times * xs[-1] / edges[-1] for times in spells)
         along = axes.get_xaxis_transform()
         axes.hlines(0 * starts + 0.97, starts, ends, style.INK, lw=2.5, transform=along)
-    return float(max(gpus.used.max(), gpus.granted.max()))
+    return float(max(used.max(), granted.max()))
 
 
 def nodes(report: ReportData) -> Figure:

@@ -10,7 +10,9 @@ from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import Formatter, MaxNLocator
 
 WIDTH = 9.6
 INK, FAINT = "#222222", "#e6e6e6"
@@ -91,6 +93,12 @@ def shortened(name: object, most: int) -> str:
     """The name's printable characters; of a long name, only the end."""
     text = "".join(filter(str.isprintable, str(name)))
     return text if len(text) <= most else "…" + text[1 - most :]
+
+
+def round_ticks(axis: Axis, most: int, form: str | Formatter = "{x:,.6g}", **locator: Any) -> None:
+    """Put up to `most` intervals on the axis, with ticks at round numbers."""
+    axis.set_major_locator(MaxNLocator(most, **{"steps": [1, 2, 5, 10]} | locator))
+    axis.set_major_formatter(form)
 
 
 def name_rows(axes: Axes, names: Iterable[object]) -> None:

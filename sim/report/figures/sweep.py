@@ -10,14 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from sim.analysis import metrics
 from sim.analysis.metrics import HIGHER, worsening
 from sim.analysis.objectives import Measure, parse_objective
 from sim.report import numbers
 from sim.report.figures import style
-from sim.report.sweep_axes import Axis, Slice
+from sim.report.sweeps import Axis, Slice
 from sim.store.study import Recommendation
 
 Estimates = Mapping[Measure, pd.DataFrame]
@@ -114,9 +113,9 @@ def curves(
     colours = _line_colours(part, lines)
     handles: dict[str, Any] = {}
     for axes, (measure, found) in zip(figure.subplots(1, 3), estimates.items(), strict=False):
-        size = _scale(axes.yaxis, measure, found)
+        scaled, title = _scale(axes.yaxis, measure, found)
         for n, (value, colour) in enumerate(colours.items()):
-            own = found.reindex([part.cells.get((across, value)) for across in x.values]) / size
+            own = scaled.reindex([part.cells.get((across, value)) for across in x.values])
             places = np.arange(len(x.values)) + (n - (len(colours) - 1) / 2) * 0.3 / len(colours)
             mark = "o-" if x.is_ordered else "o"
             axes.errorbar(
@@ -126,13 +125,12 @@ def curves(
                 name = f"{lines.key.removeprefix('policy.')}={value}"
                 handles[style.shortened(name, 48)] = Line2D([], [], color=colour, marker="o", ms=4)
         for label, dashes in zip(references, ("--", ":", "-."), strict=False):
-            mean, margin = found["mean"][label] / size, found.margin[label] / size
-            handles[style.shortened(label, 48)] = axes.axhline(
-                mean, color=style.INK, lw=1, ls=dashes
-            )
+            mean, margin = scaled["mean"][label], scaled.margin[label]
+            line = axes.axhline(mean, color=style.INK, lw=1, ls=dashes)
+            handles[style.shortened(label, 48)] = line
             axes.axhspan(mean - margin, mean + margin, color=style.INK, alpha=0.05, lw=0, zorder=0)
         _name_ticks(axes.xaxis, x, 34)
-        axes.set(title=_with_unit(measure, found), xlim=(-0.4, len(x.values) - 0.6))
+        axes.set(title=title, xlim=(-0.4, len(x.values) - 0.6))
         axes.set_ylim(_possible(axes.get_ylim(), found))
         axes.grid(axis="y")
     if handles:
@@ -153,16 +151,11 @@ def _line_colours(part: Slice, lines: Axis | None) -> Mapping[Any, Any]:
     return dict(zip(values, colormaps["viridis"](np.linspace(0, 0.82, len(values))), strict=True))
 
 
-def _scale(side: Any, measure: Measure, found: pd.DataFrame) -> float:
-    """Set the ticks of an axis, and return the size of its unit."""
-    side.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    side.set_major_formatter(StrMethodFormatter("{x:,.6g}"))
-    return numbers.unit_of(measure.metric, found["mean"].abs().max())[0]
-
-
-def _with_unit(measure: Measure, found: pd.DataFrame) -> str:
-    unit = numbers.unit_of(measure.metric, found["mean"].abs().max())[1]
-    return style.shortened(measure.title, 40) + (f" ({unit})" if unit else "")
+def _scale(side: Any, measure: Measure, found: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """Set the ticks of an axis. Return the estimates in its unit, and its title."""
+    style.round_ticks(side, 6)
+    size, unit = numbers.unit_of(measure.metric, found["mean"].abs().max())
+    return found / size, style.shortened(measure.title, 40) + (f" ({unit})" if unit else "")
 
 
 def _possible(limits: tuple[float, float], found: pd.DataFrame) -> tuple[float, float]:
@@ -184,7 +177,8 @@ def front(
         "recommended": (chosen, _CHOSEN, "*", 13),
     }
     for axes, (measure, found) in zip(figure.subplots(1, 2), others, strict=True):
-        xs, ys = waits / _scale(axes.xaxis, wait, waits), found / _scale(axes.yaxis, measure, found)
+        xs, xlabel = _scale(axes.xaxis, wait, waits)
+        ys, title = _scale(axes.yaxis, measure, found)
         for cells, colour, marker, size in kinds.values():
             x, y = xs.loc[cells], ys.loc[cells]
             points = x["mean"], y["mean"]
@@ -192,7 +186,7 @@ def front(
             if colour != _GREY:
                 bars = (*points, y.margin, x.margin)
                 axes.errorbar(*bars, fmt="none", color=colour, lw=0.8, alpha=0.45)
-        axes.set(xlabel=_with_unit(wait, waits), title=_with_unit(measure, found))
+        axes.set(xlabel=xlabel, title=title)
         axes.set(xlim=_possible(axes.get_xlim(), waits), ylim=_possible(axes.get_ylim(), found))
         axes.grid()
         numbered = order if len(order) <= _MOST_NUMBERED else [*chosen, *best][:_MOST_NUMBERED]

@@ -46,8 +46,7 @@ def overall(report: ReportData) -> Figure:
             axes.step(times, longer, where="post", color=report.colours[label], lw=1.8)
             highest = max(highest, longer[0])
     axes.set(title="Share of jobs that wait longer than…", ylim=(0, highest * 1.06))
-    axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if highest > 0.05 else 1))
+    style.round_ticks(axes.yaxis, 5, PercentFormatter(1, decimals=0 if highest > 0.05 else 1))
     axes.grid(axis="y")
     return figure
 

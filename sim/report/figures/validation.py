@@ -1,4 +1,4 @@
-"""What the page of a validation shows."""
+"""Figures of a validation: the record and the replay, side by side."""
 
 from typing import Any
 
@@ -7,42 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from sim.analysis import agreement, timeline
 from sim.analysis.agreement import SIDES, Agreement
 from sim.model.units import DAY, HOUR, MINUTE, WEEK, human_time, time_unit
-from sim.report import validation
 from sim.report.figures import style
-from sim.store.study import Study
 
-_MOST_ACCOUNTS_DRAWN = 12
+MOST_ACCOUNTS = 12
 _TICKS_S = (0, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, WEEK, 60 * DAY)
 _STEPS = 60
 _COLOURS = style.colours(SIDES)
 _WIDTHS = dict(zip(SIDES, (3.2, 1.4), strict=True))
 """The record is wider, so that it shows where the replay lies on top of it."""
-
-
-def content(study: Study) -> dict[str, Any]:
-    found = Agreement(*study.runs.values())
-    with style.house_style():
-        images = {name: style.as_data_uri(figure) for name, figure in figures(found).items()}
-    return {
-        "verdict": validation.verdict(found),
-        "trusted": found.verdict in ("good", "fair"),
-        "remarks": list(validation.remarks(study, found)),
-        "checks": validation.checks(found),
-        "groups": [validation.by_group(found, by) for by in ("size", "account")],
-        "figures": images,
-        "period": human_time(found.period_s),
-        "most_accounts": _MOST_ACCOUNTS_DRAWN,
-        "limits": agreement,
-    }
-
-
-def figures(found: Agreement) -> dict[str, Figure]:
-    """The figures by name. Call it within the house style."""
-    drawings = {"waits": _distribution, "groups": _groups, "time": _over_time}
-    return {name: draw(found) for name, draw in drawings.items() if len(found.jobs)}
 
 
 def _new_figure(height: float) -> Figure:
@@ -52,7 +26,7 @@ def _new_figure(height: float) -> Figure:
     return figure
 
 
-def _distribution(found: Agreement) -> Figure:
+def distribution(found: Agreement) -> Figure:
     figure = _new_figure(3.2)
     axes, shares = figure.subplots(), np.linspace(0, 1, 1001)
     for side in SIDES:
@@ -70,10 +44,10 @@ def _distribution(found: Agreement) -> Figure:
     return figure
 
 
-def _groups(found: Agreement) -> Figure:
+def groups(found: Agreement) -> Figure:
     tables = {
         "job size": found.by("size"),
-        "account": found.by("account").nlargest(_MOST_ACCOUNTS_DRAWN, "jobs"),
+        "account": found.by("account").nlargest(MOST_ACCOUNTS, "jobs"),
     }
     figure = _new_figure(1.3 + 0.28 * max(3, *map(len, tables.values())))
     for axes, (name, means) in zip(figure.subplots(1, 2), tables.items(), strict=True):
@@ -87,18 +61,17 @@ def _groups(found: Agreement) -> Figure:
     return figure
 
 
-def _over_time(found: Agreement) -> Figure:
+def over_time(found: Agreement) -> Figure:
     figure = _new_figure(4.6)
     above, below = figure.subplots(2, 1, sharex=True)
-    means, (start, end) = found.by("period"), timeline.measured_span(found.runs["recorded"])
+    means, (start, end) = found.by("period"), found.runs["recorded"].span
     edges = np.arange(means.index.min(), means.index.max() + found.period_s + 1, found.period_s)
     size, unit = time_unit(means[SIDES].max(axis=None))
     fine = np.linspace(start, max(end, start + 1), _STEPS + 1)
     per, clock = time_unit(fine[-1])
-    for side, run in found.runs.items():
+    for side, data in found.runs.items():
         _steps(above, means[side].reindex(edges[:-1]) / size, edges / per, side)
-        used = timeline.gpus_held(timeline.attempts(run)).averages(fine)
-        _steps(below, 100 * used / timeline.capacity(run), fine / per, side)
+        _steps(below, 100 * data.held.averages(fine) / data.capacity, fine / per, side)
     above.set(title=f"Mean wait by time of submission, {unit}", ylim=(0, None))
     below.set(title="Utilization, %", ylim=(0, max(103, below.get_ylim()[1])))
     below.set(xlabel=f"Time from the first submission, {clock}", xlim=fine[[0, -1]] / per)
