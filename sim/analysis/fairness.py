@@ -1,6 +1,7 @@
-"""What each account was granted, was entitled to, and got."""
+"""What each account was granted, was entitled to, and got: overall, and in bursts of demand."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,14 @@ from sim.analysis.run_data import RunData, once_per_run
 from sim.analysis.statistics import share
 from sim.analysis.timeline import Floats, Steps
 from sim.model.accounts import ROOT, lineage, parent_of
-from sim.model.units import HOUR
+from sim.model.units import HOUR, WEEK
 from sim.store.run import Run
 
 _MOST_CELLS = 2 * 10**7
 """Beyond this many instants times accounts, evenly spaced instants stand in for all of them."""
 _CELLS_AT_ONCE = 10**6
+_MOST_HOURS = 5000
+"""In a longer span, bursts are sought in steps of more than an hour."""
 
 
 @once_per_run
@@ -114,3 +117,50 @@ def jain_index(data: RunData) -> float:
     """Jain's index of the teams' fairness: 1 if all are equal, down to 1/n if one has all."""
     values = by_account(data).fairness.dropna().to_numpy()
     return share(values.sum() ** 2, len(values) * (values**2).sum())
+
+
+class Bursts(NamedTuple):
+    """The steps of time in which a team had a burst, with its mean GPUs in each."""
+
+    starts: Floats
+    ends: Floats
+    due: Floats
+    wanted: Floats
+    held: Floats
+
+    @property
+    def hours(self) -> float:
+        return float((self.ends - self.starts).sum() / HOUR)
+
+    @property
+    def multiple(self) -> float:
+        return share(self.held.sum(), self.due.sum())
+
+    @property
+    def served(self) -> float:
+        return share(self.held.sum(), self.wanted.sum())
+
+
+@once_per_run
+def bursts_by_team(data: RunData) -> dict[str, Bursts]:
+    """A burst is an hour in which a team wants more than its share, after a week of wanting less.
+
+    Demand, not use, defines quiet, so a team that a policy starves does not count as one.
+    """
+    (start, end), found = data.span, {}
+    edges = np.linspace(start, end, int(np.clip((end - start) // HOUR, 1, _MOST_HOURS)) + 1)
+    starts, week_before = edges[:-1], np.maximum(edges[:-1] - WEEK, 0)
+    held_by, wanted_by = map(timeline.gpus_by_account, (data.attempts, data.wanted))
+    shares = timeline.account_history(data.run, "share")
+    for team in data.teams if end > start else ():
+        demand, due = wanted_by(team), shares(team, starts) * data.capacity
+        wanted = demand.averages(edges)
+        quiet = demand.area(starts) - demand.area(week_before) < due * (starts - week_before)
+        if (burst := quiet & (wanted > due)).any():
+            columns = (starts, edges[1:], due, wanted, held_by(team).averages(edges))
+            found[team] = Bursts(*(values[burst] for values in columns))
+    return found
+
+
+def all_bursts(data: RunData) -> Bursts:
+    return Bursts(*np.hstack([np.zeros((5, 0)), *bursts_by_team(data).values()]))

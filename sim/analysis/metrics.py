@@ -9,19 +9,8 @@ from enum import Enum, auto
 
 import numpy as np
 
-from sim.analysis import bursts, fairness, gaming, quantities, timeline
-from sim.analysis.quantities import (
-    attempts_ended,
-    count_jobs,
-    drain_times,
-    first_waits,
-    gpu_hours_of,
-    online_gpus,
-    outages,
-    queued_share,
-    sessions,
-    share_used_for,
-)
+from sim.analysis import fairness, gaming, quantities, timeline
+from sim.analysis.quantities import drain_times, first_waits, online_gpus, queued_shares, sessions
 from sim.analysis.run_data import RunData
 from sim.analysis.statistics import largest, mean, percentile, share
 from sim.store.run import Run
@@ -68,18 +57,18 @@ class Metric:
 
 SECONDS, SHARE, LOAD, NUMBER = Unit.SECONDS, Unit.SHARE, Unit.LOAD, Unit.NUMBER
 
-# Each definition has its name and function on one line, and its description on the next.
+# A long definition has its name and function on one line, and its description on the next.
 # fmt: off
 _OF_A_RUN = (
     # Jobs.
     Metric("jobs_read", quantities.jobs_read, NUMBER, in_record=True),
     Metric("jobs_generated", lambda data: data.run.info["jobs_generated"], NUMBER, in_record=True),
     Metric("jobs_skipped", quantities.jobs_skipped, NUMBER, in_record=True),
-    Metric("jobs_finished", count_jobs("finished"), NUMBER, LOWER, in_record=True),
-    Metric("jobs_unfinished", count_jobs("unfinished"), NUMBER, HIGHER, in_record=True),
-    Metric("jobs_abandoned", count_jobs("abandoned"),
+    Metric("jobs_finished", quantities.count_jobs("finished"), NUMBER, LOWER, in_record=True),
+    Metric("jobs_unfinished", quantities.count_jobs("unfinished"), NUMBER, HIGHER, in_record=True),
+    Metric("jobs_abandoned", quantities.count_jobs("abandoned"),
            NUMBER, HIGHER, "Abandoned jobs", "abandoned jobs", in_record=True),
-    Metric("jobs_rejected", count_jobs("rejected"), NUMBER, HIGHER, in_record=True),
+    Metric("jobs_rejected", quantities.count_jobs("rejected"), NUMBER, HIGHER, in_record=True),
     Metric("jobs_measured", lambda data: len(data.jobs), NUMBER, in_record=True),
 
     # Waits of the measured jobs.
@@ -99,26 +88,27 @@ _OF_A_RUN = (
     Metric("first_wait_p90_s", lambda data: percentile(first_waits(data), 90),
            SECONDS, HIGHER, in_record=True),
     Metric("bounded_slowdown", quantities.bounded_slowdown, NUMBER, HIGHER, in_record=True),
-    Metric("queued_share_held", queued_share("held"), SHARE),
-    Metric("queued_share_policy", queued_share("policy"), SHARE),
-    Metric("queued_share_outage", queued_share("outage"), SHARE),
-    Metric("queued_share_fragmentation", queued_share("fragmentation"),
+    Metric("queued_share_held", lambda data: queued_shares(data)["held"], SHARE),
+    Metric("queued_share_policy", lambda data: queued_shares(data)["policy"], SHARE),
+    Metric("queued_share_outage", lambda data: queued_shares(data)["outage"], SHARE),
+    Metric("queued_share_fragmentation", lambda data: queued_shares(data)["fragmentation"],
            SHARE, HIGHER, "Queued for fragmentation"),
-    Metric("queued_share_protection", queued_share("protection"),
+    Metric("queued_share_protection", lambda data: queued_shares(data)["protection"],
            SHARE, HIGHER, "Queued for protection"),
-    Metric("queued_share_budget", queued_share("budget"), SHARE),
-    Metric("queued_share_capacity", queued_share("capacity"), SHARE),
+    Metric("queued_share_budget", lambda data: queued_shares(data)["budget"], SHARE),
+    Metric("queued_share_capacity", lambda data: queued_shares(data)["capacity"], SHARE),
 
     # Capacity and demand, over the measured span.
     Metric("utilization", lambda data: share(data.held.average(data.span), online_gpus(data)),
            SHARE, LOWER, "Utilization", in_record=True),
-    Metric("goodput", share_used_for("work"), SHARE, LOWER, "Goodput", "goodput"),
-    Metric("idle_holding_share", share_used_for("idle_holding"),
+    Metric("goodput", quantities.share_used_for("work"), SHARE, LOWER, "Goodput", "goodput"),
+    Metric("idle_holding_share", quantities.share_used_for("idle_holding"),
            SHARE, HIGHER, "Capacity held idle"),
-    Metric("restart_share", share_used_for("restart"), SHARE, HIGHER),
-    Metric("checkpoint_share", share_used_for("checkpoint"), SHARE, HIGHER),
-    Metric("lost_share", share_used_for("lost"), SHARE, HIGHER, "Lost work, of capacity"),
-    Metric("placement_share", share_used_for("placement"),
+    Metric("restart_share", quantities.share_used_for("restart"), SHARE, HIGHER),
+    Metric("checkpoint_share", quantities.share_used_for("checkpoint"), SHARE, HIGHER),
+    Metric("lost_share", quantities.share_used_for("lost"),
+           SHARE, HIGHER, "Lost work, of capacity"),
+    Metric("placement_share", quantities.share_used_for("placement"),
            SHARE, HIGHER, "Lost to placement or hardware"),
     Metric("fragmentation",
            lambda data: share(timeline.stranded(data.run).average(data.span), online_gpus(data)),
@@ -142,24 +132,24 @@ _OF_A_RUN = (
     Metric("evicted_gpus_per_gpu",
            lambda data: share(data.jobs.gpus @ data.jobs.preemptions, data.jobs.gpus.sum()),
            NUMBER, HIGHER),
-    Metric("lost_gpu_hours", gpu_hours_of("lost_s"),
+    Metric("lost_gpu_hours", quantities.gpu_hours_of("lost_s"),
            NUMBER, HIGHER, "Lost GPU-hours", "lost GPU-hours"),
-    Metric("restart_gpu_hours", gpu_hours_of("restart_s"), NUMBER, HIGHER),
+    Metric("restart_gpu_hours", quantities.gpu_hours_of("restart_s"), NUMBER, HIGHER),
 
     # Fairness.
     Metric("fairness_worst", lambda data: fairness.by_account(data).fairness.min(),
            SHARE, LOWER, "Worst team, used / entitled",
            "the worst-served team's use of its entitlement", in_record=True),
     Metric("fairness_jain", fairness.jain_index, SHARE, LOWER, in_record=True),
-    Metric("burst_hours", lambda data: bursts.total(data).hours,
+    Metric("burst_hours", lambda data: fairness.all_bursts(data).hours,
            NUMBER, label="Team-hours of bursts", in_record=True),
-    Metric("burst_multiple", lambda data: bursts.total(data).multiple,
+    Metric("burst_multiple", lambda data: fairness.all_bursts(data).multiple,
            NUMBER, LOWER, "Use in bursts, times the grant", in_record=True),
-    Metric("burst_served", lambda data: bursts.total(data).served,
+    Metric("burst_served", lambda data: fairness.all_bursts(data).served,
            SHARE, LOWER, "Demand served in bursts", in_record=True),
 
     # Outages after the warm-up.
-    Metric("node_failures", lambda data: len(outages(data)) - len(drain_times(data)),
+    Metric("node_failures", lambda data: len(quantities.outages(data)) - len(drain_times(data)),
            NUMBER, label="Node failures"),
     Metric("drains", lambda data: len(drain_times(data)), NUMBER, label="Drains"),
     Metric("repairs_needing_person", quantities.repairs_needing_person,
@@ -169,8 +159,8 @@ _OF_A_RUN = (
     Metric("drain_p90_s", lambda data: percentile(drain_times(data), 90),
            SECONDS, HIGHER, "p90 time to drain"),
     Metric("drain_max_s", lambda data: largest(drain_times(data)), SECONDS, HIGHER),
-    Metric("attempts_failed", attempts_ended("failed"), NUMBER, HIGHER),
-    Metric("attempts_drained", attempts_ended("drained"), NUMBER, HIGHER),
+    Metric("attempts_failed", quantities.attempts_ended("failed"), NUMBER, HIGHER),
+    Metric("attempts_drained", quantities.attempts_ended("drained"), NUMBER, HIGHER),
     Metric("outage_share", lambda data: data.offline.average(data.span) / data.capacity,
            SHARE, HIGHER, "Capacity lost to outages"),
     Metric("outage_gpu_hours", quantities.outage_gpu_hours,
@@ -185,7 +175,7 @@ _OF_A_RUN = (
            SECONDS, HIGHER, "p90 wait to start a session", in_record=True),
     Metric("interactive_interrupted_share", quantities.sessions_interrupted,
            SHARE, HIGHER, "Sessions interrupted", "interrupted sessions"),
-    Metric("interactive_lost_gpu_hours", gpu_hours_of("lost_s", kind="interactive"),
+    Metric("interactive_lost_gpu_hours", quantities.gpu_hours_of("lost_s", kind="interactive"),
            NUMBER, HIGHER, "GPU-hours of lost sessions"),
 
     # Gaming.

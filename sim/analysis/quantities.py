@@ -53,10 +53,6 @@ def queued_shares(data: RunData) -> dict[str, float]:
     return {cause: part / (sum(gpu_s.values()) or 1) for cause, part in gpu_s.items()}
 
 
-def queued_share(cause: str) -> _Function:
-    return lambda data: queued_shares(data)[cause]
-
-
 def online_gpus(data: RunData) -> float:
     """The mean GPUs that outages left, over the measured span."""
     return data.capacity - data.offline.average(data.span)

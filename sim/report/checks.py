@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import pandas as pd
 
@@ -97,21 +97,17 @@ def junit(verdicts: Sequence[Verdict]) -> str:
         failures = sum(not verdict.passed for verdict in some)
         return {"tests": str(len(some)), "failures": str(failures), "errors": "0"}
 
-    root = ElementTree.Element("testsuites", counts(verdicts), name="schedsim check")
+    root = Element("testsuites", counts(verdicts), name="schedsim check")
     for scenario, own in by_scenario(verdicts).items():
         name = printable(scenario)
-        suite = ElementTree.SubElement(root, "testsuite", counts(own), name=name)
+        suite = SubElement(root, "testsuite", counts(own), name=name)
         for verdict in own:
-            case = ElementTree.SubElement(
-                suite, "testcase", classname=name, name=printable(verdict.check)
-            )
+            case = SubElement(suite, "testcase", classname=name, name=printable(verdict.check))
             if not verdict.passed:
                 text = printable(sentence(verdict))
-                ElementTree.SubElement(
-                    case, "failure", type=verdict.status, message=text
-                ).text = text
-    ElementTree.indent(root)
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
+                SubElement(case, "failure", type=verdict.status, message=text).text = text
+    indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, "unicode") + "\n"
 
 
 def write(verdicts: Sequence[Verdict], folder: Path) -> None:

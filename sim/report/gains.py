@@ -14,8 +14,9 @@ from sim.report import numbers
 from sim.store.study import Study
 
 NOUNS = {"team": "team", "size": "job size", "kind": "kind of job"}
-_COLUMNS = ("wait_mean_s", "wait_p90_s", "goodput_gpu_hours", "lost_gpu_hours")
-_PRICED = ("goodput_value", "lost_cost")
+_WAITS = ("wait_mean_s", "wait_p90_s")
+_IF_KNOWN = ("goodput_gpu_hours", "lost_gpu_hours", "goodput_value", "lost_cost")
+"""A trace's own record has none of these, and a study without a price has no money."""
 
 
 class Shift(NamedTuple):
@@ -48,13 +49,10 @@ class Shift(NamedTuple):
             "Jobs": self.of("jobs").before.reindex(names).map(numbers.whole),
             "Mean wait": wait.before.map(human_time) + " → " + wait.after.map(human_time),
         }
-        for metric in (*_COLUMNS, *_PRICED * (_PRICED[0] in set(self.changes.metric))):
-            rows = self.of(metric).reindex(names)
-            if metric not in _COLUMNS[:2] and self.of(metric).empty:  # as against a record
-                continue
+        for metric in (*_WAITS, *(name for name in _IF_KNOWN if len(self.of(name)))):
             columns[f"Δ {named(metric).title}"] = [
                 numbers.difference(metric, row.difference, row.margin, brief=True)
-                for row in rows.itertuples()
+                for row in self.of(metric).reindex(names).itertuples()
             ]
         table = pd.DataFrame(columns, names).rename_axis(NOUNS[self.by].capitalize())
         table.attrs["left_out"] = self.changes.group.nunique() - len(names)
@@ -62,16 +60,10 @@ class Shift(NamedTuple):
 
     def sentence(self) -> str:
         rows = self.of("wait_mean_s")
-        clear = rows[rows.detectable].sort_values("difference", key=abs, ascending=False)
-        parts = [
-            f"{word} for "
-            + some_of((f"{name} ({human_time(abs(d))})" for name, d in side.items()), 4)
-            for word, side in (
-                ("falls", clear.difference[clear.difference < 0]),
-                ("rises", clear.difference[clear.difference > 0]),
-            )
-            if len(side)
-        ]
+        clear = rows.difference[rows.detectable].sort_values(key=abs, ascending=False)
+        texts = pd.Series([f"{name} ({human_time(abs(s))})" for name, s in clear.items()])
+        sides = {"falls": texts[clear.to_numpy() < 0], "rises": texts[clear.to_numpy() > 0]}
+        parts = [f"{word} for {some_of(side, 4)}" for word, side in sides.items() if len(side)]
         if not parts:
             return f"No {NOUNS[self.by]} has a detectable change in mean wait."
         rest = len(rows) - len(clear)
@@ -81,16 +73,12 @@ class Shift(NamedTuple):
 
 def shifts(study: Study) -> dict[str, list[Shift]]:
     """Each cell's shifts (in a sweep, the recommended cell's), for groupings of two or more."""
-    if study.groups is None or study.groups.empty:
-        return {}
     baseline = study.results.cell.iloc[0]
-    if baseline not in set(study.groups.cell):
+    if study.groups is None or study.groups.empty or baseline not in set(study.groups.cell):
         return {}
     found: dict[str, list[Shift]] = {}
-    changes = intervals.differences(
-        study.groups[study.groups.cell.isin(list(study.runs))], baseline
-    )
-    for cell, own in changes.groupby("cell", sort=False):
+    shown = study.groups[study.groups.cell.isin(list(study.runs))]
+    for cell, own in intervals.differences(shown, baseline).groupby("cell", sort=False):
         each = (Shift(cell, by, own[own.by == by]) for by in NOUNS)
         found[cell] = [shift for shift in each if shift.changes.group.nunique() > 1]
     return {cell: own for cell, own in found.items() if own}

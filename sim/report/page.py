@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import defaultdict
 from functools import cache
 
 import jinja2
@@ -34,7 +35,7 @@ def render(study: Study) -> str:
         "labels": list(study.runs),
         "subject": summary.subject(study),
         "warnings": summary_text.warnings(study),
-        "assumptions": _assumptions(study.runs),
+        "assumptions": _assumptions(study),
         "command": study.command and shlex.join(["schedsim", *study.command]),
         "configs": {label: _keys(run) for label, run in study.runs.items()},
     }
@@ -92,6 +93,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["unbroken"] = lambda text: _BETWEEN.sub("\xa0", text)
+    # The templates call these modules for the tables and sentences that they show.
     for module in (gains, style, summary, sweeps, tables, topics, validation):
         environment.globals[module.__name__.rpartition(".")[2]] = module
     return environment
@@ -109,15 +111,10 @@ def _keys(run: Run) -> str:
     return yaml.safe_dump(shown, sort_keys=False, allow_unicode=True)
 
 
-def _assumptions(runs: summary.Runs) -> list[tuple[str, str]]:
-    names = dict.fromkeys(note["key"] for run in runs.values() for note in run.info["assumptions"])
-    return [
-        (key, sentence)
-        for key in names
-        for sentence in summary.once_each(
-            {
-                label: [note["text"] for note in run.info["assumptions"] if note["key"] == key]
-                for label, run in runs.items()
-            }
-        )
-    ]
+def _assumptions(study: Study) -> list[tuple[str, str]]:
+    """Each key with its notes. A note that only some runs have is marked with their labels."""
+    notes: dict[str, dict[str, list[str]]] = defaultdict(lambda: {name: [] for name in study.runs})
+    for label, run in study.runs.items():
+        for note in run.info["assumptions"]:
+            notes[note["key"]][label].append(note["text"])
+    return [(key, text) for key, own in notes.items() for text in summary.once_each(own)]

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from sim.analysis import episodes, gpu_hours, groups
+from sim.analysis import gpu_hours, groups
+from sim.analysis.occupancy import Episode, worst_episodes
 from sim.analysis.run_data import SIZES, RunData
 from sim.model.accounts import lineage
 from sim.report.figures import style
@@ -44,10 +45,10 @@ class ReportData:
         return not all(data.attempts.funded.all() for data in self.drawn.values())
 
     @cached_property
-    def episodes(self) -> dict[str, list[episodes.Episode]]:
+    def episodes(self) -> dict[str, list[Episode]]:
         """Each simulated run's worst episodes of fragmentation, within the time axis."""
         return {
-            label: episodes.worst(data, (data.run.info["warmup_s"], self.edges[-1]), MOST_EPISODES)
+            label: worst_episodes(data, (data.run.info["warmup_s"], self.edges[-1]), MOST_EPISODES)
             for label, data in self.simulated.items()
         }
 

@@ -10,11 +10,7 @@ from sim.analysis.metrics import named
 from sim.model.errors import some_of
 from sim.model.units import counted, human_time
 from sim.report import numbers
-from sim.store.run import Run
 from sim.store.study import Study
-
-Runs = Mapping[str, Run]
-"""Runs by their labels. The first is the baseline."""
 
 _MOST_NAMED = 4
 
@@ -110,18 +106,13 @@ def _merged(sentences: list[str], labels: list[str]) -> list[str]:
             found.setdefault((head, tail), {})[sentence] = f"Under {label}, {own}."
         else:
             found[sentence, ""] = {sentence: ""}
-    return [
-        f"{head}. {_examples(list(parts.values()), len(labels))}{tail}"
-        if len(parts) > 1
-        else next(iter(parts))
-        for (head, tail), parts in found.items()
-    ]
-
-
-def _examples(parts: list[str], cells: int) -> str:
-    if len(parts) == cells > 2:
-        return f"{parts[0]} The other {cells - 1} have the same trouble."
-    return " ".join(parts)
+    merged: list[str] = []
+    for (head, tail), parts in found.items():
+        details = list(parts.values())
+        if len(details) == len(labels) > 2:
+            details[1:] = [f"The other {len(labels) - 1} have the same trouble."]
+        merged += [f"{head}. {' '.join(details)}{tail}"] if len(parts) > 1 else list(parts)
+    return merged
 
 
 def _condensed(by_label: Mapping[str, list[str]]) -> list[str]:
@@ -164,9 +155,8 @@ def warnings(study: Study) -> list[str]:
     unlike = measured[measured.nunique(axis=1) > 1]
     general = list(study.general_warnings)
     if len(unlike):
-        counts = (
-            unlike.iloc[0] if measured.shape[1] <= _MOST_NAMED else unlike.iloc[0].drop_duplicates()
-        )
+        counts = unlike.iloc[0]
+        counts = counts if len(counts) <= _MOST_NAMED else counts.drop_duplicates()
         listed = some_of((f"{count:,.0f} under {label}" for label, count in counts.items()), 4)
         general.append(f"The waits are not of the same jobs, so compare them with care: {listed}.")
     return [*general, *_condensed(found)]

@@ -195,7 +195,8 @@ def _mean_wait(study: Study, cell: str, rows: pd.DataFrame) -> str:
 def _for_whom(study: Study) -> Iterator[str]:
     others = len(study.runs) - 1
     for cell, shifts in list(gains.shifts(study).items())[:_MOST_CELLS]:
-        said = _groups_affected(study, shifts)[: None if others <= _MOST_IN_FULL else 1]
+        said = _groups_affected(study, shifts)
+        said = said if others <= _MOST_IN_FULL else said[:1]
         yield from said if others == 1 else [f"Under {cell}: {' '.join(said)}"]
 
 

@@ -69,10 +69,8 @@ def measures(study: Study) -> list[Measure]:
     advice = study.recommendation
     first = [objectives.parse_objective(advice.objective).measure] if advice else []
     found = dict.fromkeys([*first, *map(Measure, choice.front_metrics(study))])
-    if len(found) < 4:
-        other = "wait_p90_s" if Measure("wait_mean_s") in found else "wait_mean_s"
-        found[Measure(other)] = None
-    return list(found)
+    other = Measure("wait_p90_s" if Measure("wait_mean_s") in found else "wait_mean_s")
+    return [*found, other][:4]
 
 
 def ranked(study: Study) -> list[str]:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
 
-from sim.analysis.bursts import by_team
-from sim.analysis.episodes import Episode
+from sim.analysis.fairness import bursts_by_team
 from sim.analysis.gpu_hours import by_account, by_use
+from sim.analysis.occupancy import Episode
 from sim.analysis.statistics import share
 from sim.model.units import counted, human_time
 from sim.report import numbers
@@ -77,8 +77,8 @@ def budgets(report: ReportData) -> pd.DataFrame:
 def bursts(report: ReportData) -> pd.DataFrame:
     tables = {}
     for label, data in report.drawn.items():
-        rows = [(own.hours, own.multiple, own.served) for own in by_team(data).values()]
-        tables[label] = pd.DataFrame(rows, list(by_team(data)), list(_BURSTS))
+        rows = [(own.hours, own.multiple, own.served) for own in bursts_by_team(data).values()]
+        tables[label] = pd.DataFrame(rows, list(bursts_by_team(data)), list(_BURSTS))
     teams = [team for team in report.teams if any(team in own.index for own in tables.values())]
     return _by_row(tables, teams, _BURSTS, "Team")
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from sim.analysis import agreement, metrics
@@ -100,9 +101,7 @@ def _spread(study: Study, found: Agreement) -> Iterator[str]:
 def _leads(found: Agreement) -> Iterator[str]:
     """Suggest where to look for the cause of a disagreement."""
     mean, idle = found.checks.loc["wait_mean_s"], found.idle_waiting()
-    if idle["recorded"] - idle["simulated"] > _TELLING_SHARE or (
-        math.isnan(idle["simulated"]) and idle["recorded"] > _TELLING_SHARE
-    ):
+    if idle["recorded"] - np.nan_to_num(idle["simulated"]) > _TELLING_SHARE:
         yield (
             f"For {idle['recorded']:.0%} of the recorded waiting, enough GPUs stood idle. So "
             "something that the replay lacks held jobs back: look for limits, partitions, "

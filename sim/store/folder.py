@@ -58,9 +58,8 @@ def figure_files(folder: Path) -> list[Path]:
         names = [name for name in _read_versioned(listing)["files"] if Path(name).name == name]
     except (InputError, KeyError, TypeError):
         return []
-    return [
-        path for path in (*(listing.parent / name for name in names), listing) if path.is_file()
-    ]
+    paths = [*(listing.parent / name for name in names), listing]
+    return [path for path in paths if path.is_file()]
 
 
 def write_figures(files: Mapping[str, bytes], folder: Path) -> None:
@@ -88,9 +87,7 @@ def _run_files(folder: Path) -> list[Path]:
 def _comparison_files(folder: Path) -> list[Path]:
     about = _read_versioned(folder / COMPARISON_FILE)
     places = (Path(place) for places in about["cells"].values() for place in places)
-    inside = (
-        place for place in places if place.parts[0] == RUNS_FOLDER and ".." not in place.parts
-    )
+    inside = (path for path in places if path.parts[0] == RUNS_FOLDER and ".." not in path.parts)
     below = [path for place in inside for path in own_files(folder / place)]
     names = [COMPARISON_FILE, REPORT_FILE, "results.parquet"]
     names += ["results.csv"] * any(path.suffix == ".csv" for path in below)
@@ -185,9 +182,8 @@ def read_study(folder: Path) -> Study:
             file = f"{name}.parquet"
             about[name] = pd.read_parquet(folder / file) if file in files else None
         if RECOMMENDATION_FILE in files:
-            about["recommendation"] = Recommendation(
-                **_read_versioned(folder / RECOMMENDATION_FILE)
-            )
+            fields = _read_versioned(folder / RECOMMENDATION_FILE)
+            about["recommendation"] = Recommendation(**fields)
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
         raise InputError(f"{folder} is damaged or incomplete: {error}") from error
     if about["kind"] == "sweep":

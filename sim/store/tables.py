@@ -122,9 +122,8 @@ def to_arrow(name: str, table: pd.DataFrame) -> pa.Table:
     if name == "attempts" and table.preempted_by.isna().all():
         # As pandas itself would store it. pandas 3 reads an empty text column back as one that
         # stays text when it is mapped to times, which breaks users' comparisons.
-        schema = schema.set(
-            schema.get_field_index("preempted_by"), pa.field("preempted_by", pa.null())
-        )
+        index = schema.get_field_index("preempted_by")
+        schema = schema.set(index, pa.field("preempted_by", pa.null()))
         table = table.assign(preempted_by=None)
     return pa.Table.from_pandas(table, schema, preserve_index=False)
 

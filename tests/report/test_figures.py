@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sim
-from sim.analysis import episodes, gpu_hours, occupancy, timeline
+from sim.analysis import gpu_hours, occupancy, timeline
 from sim.analysis.run_data import RunData
 from tests.report.pages import SCATTERED, svg_texts
 from tests.support import EXAMPLE, HOUR, ROOT, job, python, replay
@@ -122,7 +122,7 @@ def test_the_picture_has_each_gpus_holder_and_the_nodes_under_repair(write):
 def test_without_the_jobs_in_the_way_the_waiting_job_fits():
     run = sim.simulate({"gpus": 64, "users": 30, "span": "3d"}, "fair_share", warmup=0)
     attempts, span = RunData(run).attempts, timeline.measured_span(run)
-    found = episodes.worst(RunData(run), span, 1000)
+    found = occupancy.worst_episodes(RunData(run), span, 1000)
     assert len(found) > 3
     stranded = run.metrics["fragmentation"] * 64 * (span[1] - span[0]) / HOUR
     assert sum(episode.gpu_hours for episode in found) == pytest.approx(stranded)

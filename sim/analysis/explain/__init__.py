@@ -38,9 +38,8 @@ def explain(
     name, page, history = str(account if job_id is None else job_id), Page(), History(run)
     paths = [path for path in history.paths if path == name]
     paths = paths or [path for path in history.paths if path.endswith(f"/{name}")]
-    ids = (
-        pd.concat([run.jobs.job_id, run.guests.job_id]) if account is None else run.jobs.job_id[:0]
-    )
+    ids = pd.concat([run.jobs.job_id, run.guests.job_id])
+    ids = ids if account is None else ids[:0]
     if (ids == name).any():
         (tell_guest if (run.guests.job_id == name).any() else tell_job)(page, history, name)
         if paths:

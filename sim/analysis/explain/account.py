@@ -24,10 +24,11 @@ def tell_account(page: Page, history: History, path: str) -> None:
     page.paragraph(*_standing(history, path), *_work(history, jobs, attempts))
     if jobs.empty:
         return
-    _waits(page, history, jobs)
+    if len(accepted := jobs[jobs.state != "rejected"]):
+        _waits(page, history, accepted)
     _over_time(page, history, path)
     _interruptions(page, history, jobs, attempts)
-    _members(page, history, path, jobs, attempts)
+    _members(page, history, path, accepted, attempts)
 
 
 def _standing(history: History, path: str) -> list[str]:
@@ -63,9 +64,6 @@ def _work(history: History, jobs: pd.DataFrame, attempts: pd.DataFrame) -> list[
 
 
 def _waits(page: Page, history: History, jobs: pd.DataFrame) -> None:
-    jobs = jobs[jobs.state != "rejected"]
-    if jobs.empty:
-        return
     waited = jobs[jobs.wait > 0]
     if waited.empty:
         page.paragraph("None of them waited.")
@@ -152,7 +150,6 @@ def _members(
         users = "user " + table.user.replace("", "unknown")
         return table.account.map(child_of).astype("string").fillna(users)
 
-    jobs = jobs[jobs.state != "rejected"]
     waits = jobs.wait.groupby(member(jobs)).agg(["size", "mean"])
     held = attempts.gpu_s.groupby(member(attempts)).sum().reindex(waits.index, fill_value=0)
     if len(waits) < 2:

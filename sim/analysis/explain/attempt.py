@@ -13,11 +13,10 @@ def tell_attempt(page: Page, history: History, attempt: Row, since: int, before:
     """Tell one attempt. Its job began to wait at `since`; `before` is the last attempt told."""
     length = human_time(attempt.end - attempt.start)
     page.paragraph(f"{history.when(attempt.start)}  Ran {length} on {_place(history, attempt)}.")
-    page.say(
-        _funding(history, attempt), _protection(history, attempt), _victims(history, attempt, since)
-    )
-    pace = _pace(attempt)
-    page.say(pace if before is None or pace != _pace(before) else "")
+    victims = _victims(history, attempt, since)
+    page.say(_funding(history, attempt), _protection(history, attempt), victims)
+    if before is None or _pace(attempt) != _pace(before):
+        page.say(_pace(attempt))
     page.say(_ending(history, attempt), _spent(attempt))
 
 

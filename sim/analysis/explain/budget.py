@@ -47,9 +47,8 @@ class Budgets:
         granted, released = attempts.granted.to_numpy(), attempts.released.to_numpy()
         just_now = (granted == time) & (attempts.turn.to_numpy() < turn)
         # A job of no length keeps its protection until the pass that started it is over.
-        live = np.flatnonzero(
-            ((granted < time) | just_now) & ((released > time) | (just_now & (turn < FOREVER)))
-        )
+        not_over = (released > time) | (just_now & (turn < FOREVER))
+        live = np.flatnonzero(((granted < time) | just_now) & not_over)
         left = (attempts.protected_until.to_numpy()[live] - time).clip(min=0)
         to_come = np.where(attempts.unlimited.to_numpy()[live], window_s, left) * self._rates[live]
         to_come *= math.log(2) if self.rules.usage == "decay" else 1
@@ -86,9 +85,8 @@ class Budgets:
     def _cluster_gpu_s(self, time: int) -> float:
         offline = self._run.offline
         ends = np.append(offline.time[1:], FOREVER)[: len(offline)]
-        gone = (offline.repair_gpus + offline.drain_gpus) @ self._remembered(
-            offline.time, ends, time
-        )
+        gpus = offline.repair_gpus + offline.drain_gpus
+        gone = gpus @ self._remembered(offline.time, ends, time)
         return max(1, capacity(self._run) * self.rules.window_s - float(gone))
 
     # In words.

@@ -6,30 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from numpy.typing import ArrayLike
 
 from sim.analysis import groups, quantities
 from sim.analysis.gpu_hours import by_account, by_use
 from sim.report.figures import layout, style
 from sim.report.report_data import MOST_TEAMS_DRAWN, ReportData
 
-BORROWED_ALPHA = 0.4
 _LEAST_IN_LEGEND = 0.0005
-
-
-def bars(
-    axes: Axes, middles: ArrayLike, lefts: ArrayLike, rights: ArrayLike, height: float, **look: Any
-) -> None:
-    """Draw horizontal bars as one artist, which is far quicker than `barh`."""
-    y, left, right = np.broadcast_arrays(middles, lefts, rights)
-    top, bottom = y - height / 2, y + height / 2
-    corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]], float)
-    shapes = list(corners.transpose(2, 0, 1)[right > left])
-    axes.add_collection(PolyCollection(shapes, lw=0, **look), autolim=False)
 
 
 def _stack(axes: Axes, shares: pd.DataFrame, colours: Mapping[str, str], if_empty: str) -> None:
@@ -38,7 +24,7 @@ def _stack(axes: Axes, shares: pd.DataFrame, colours: Mapping[str, str], if_empt
     least = 0.36 / (axes.get_position().width * style.WIDTH)
     for name, colour in colours.items():
         own, right = shares[name].to_numpy(), rights[name].to_numpy()
-        bars(axes, range(len(shares)), right - own, right, 0.78, facecolor=colour)
+        layout.bars(axes, range(len(shares)), right - own, right, 0.78, facecolor=colour)
         for row in np.flatnonzero(own >= least).tolist():
             middle = right[row] - own[row] / 2
             axes.text(middle, row, f"{own[row]:.0%}", ha="center", va="center", fontsize=8)
@@ -86,16 +72,16 @@ def budgets(report: ReportData) -> Figure:
     }
     legend = layout.swatches(report.colours, tables)
     if any(table.borrowed.any() for table in tables.values()):
-        legend["of which borrowed"] = Patch(color=style.GREY, alpha=BORROWED_ALPHA, lw=0)
+        legend["of which borrowed"] = Patch(color=style.GREY, alpha=style.BORROWED_ALPHA, lw=0)
     legend["granted"] = Line2D([], [], color=style.INK, marker="|", ms=10, mew=2, ls="")
     figure, (axes,) = layout.named_rows(rows, 0.11 + 0.12 * count, legend, right=0.4)
     thickness = 0.12 / (0.11 + 0.12 * count)
     for n, (label, table) in enumerate(tables.items()):
         middles = np.arange(len(rows)) + thickness * (n - (count - 1) / 2)
-        own, colour = table.used - table.borrowed, report.colours[label]
+        own, look = table.used - table.borrowed, {"facecolor": report.colours[label]}
         height = 0.9 * thickness
-        bars(axes, middles, 0, own, height, facecolor=colour)
-        bars(axes, middles, own, table.used, height, facecolor=colour, alpha=BORROWED_ALPHA)
+        layout.bars(axes, middles, 0, own, height, **look)
+        layout.bars(axes, middles, own, table.used, height, alpha=style.BORROWED_ALPHA, **look)
         reach = 0.62 * thickness
         axes.vlines(table.granted, middles - reach, middles + reach, style.INK, lw=2)
     for text, path in zip(axes.texts, rows, strict=True):

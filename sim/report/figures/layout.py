@@ -1,63 +1,51 @@
 """Panels laid out by arithmetic, in inches. Matplotlib's own layout would draw everything twice."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any
 from unicodedata import east_asian_width
 
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
 
 from sim.report.figures import style
 
 _LETTER, _LINE, _TITLE, _SWATCH = 0.076, 0.22, 0.3, 0.62
 """Inches: the width of a letter, the heights of a line and a title, and the width of a swatch."""
+_BELOW = 0.5
 _MOST_LETTERS = 34
 
 
-class Margins(NamedTuple):
-    """The space around and between panels, in inches."""
-
-    left: float = 0.65
-    right: float = 0.25
-    below: float = 0.5
-    across: float = 0.3
-    """Between columns."""
-    down: float = 0.42
-    """Between rows, with room for a title."""
-
-
-_USUAL = Margins()
-
-
 def panel_grid(
-    rows: int, columns: int, height: float, legend: Mapping[str, Any], margins: Margins = _USUAL
+    shape: tuple[int, int],
+    height: float,
+    legend: Mapping[str, Any],
+    margins: tuple[float, float] = (0.65, 0.25),
+    gaps: tuple[float, float] = (0.3, 0.42),
 ) -> tuple[Figure, list[Axes]]:
-    """Panels of this height, row by row, beneath a legend."""
+    """Rows and columns of panels of this height, row by row, beneath a legend.
+
+    `margins` are at the left and right. `gaps` are between columns and between rows.
+    """
+    (rows, columns), (left, right), (across, down) = shape, margins, gaps
     labels = [" " * label.startswith("_") + style.shortened(label, 60) for label in legend]
     widths = [width_of(label) + _SWATCH for label in labels]
     in_a_line = len(labels) if sum(widths) < style.WIDTH else int(style.WIDTH / max(widths)) or 1
     top = _TITLE + (0.1 + _LINE * -(-len(labels) // in_a_line) if labels else 0)
-    whole = top + rows * height + (rows - 1) * margins.down + margins.below
-    room = style.WIDTH - margins.left - margins.right
-    width = (room - (columns - 1) * margins.across) / columns
+    whole = top + rows * height + (rows - 1) * down + _BELOW
+    width = (style.WIDTH - left - right - (columns - 1) * across) / columns
     figure = style.HouseFigure(figsize=(style.WIDTH, whole))
     figure.set_layout_engine("none")  # whatever the user's own settings say
-    panels = [
-        figure.add_axes(
-            (
-                (margins.left + column * (width + margins.across)) / style.WIDTH,
-                (margins.below + (rows - 1 - row) * (height + margins.down)) / whole,
-                width / style.WIDTH,
-                height / whole,
-            )
-        )
-        for row in range(rows)
-        for column in range(columns)
-    ]
+    for row, column in product(range(rows), range(columns)):
+        x, y = left + column * (width + across), _BELOW + (rows - 1 - row) * (height + down)
+        figure.add_axes((x / style.WIDTH, y / whole, width / style.WIDTH, height / whole))
     if labels:
         figure.legend(legend.values(), labels, loc="upper left", ncols=in_a_line, borderaxespad=0)
-    return figure, panels
+    return figure, figure.axes
 
 
 def named_rows(
@@ -72,12 +60,23 @@ def named_rows(
     texts = [style.shortened(name, _MOST_LETTERS) for name in names]
     left = 0.25 + max([0.9, *map(width_of, texts)])
     height = max(len(names), 1) * row_height
-    figure, panels = panel_grid(1, columns, height, legend, Margins(left, right))
+    figure, panels = panel_grid((1, columns), height, legend, (left, right))
     for axes in panels:
         axes.set(ylim=(max(len(names), 1) - 0.5, -0.5), yticks=[])
     for row, text in enumerate(texts):
         beside(panels[0], row, text, left=True)
     return figure, panels
+
+
+def bars(
+    axes: Axes, middles: ArrayLike, lefts: ArrayLike, rights: ArrayLike, height: float, **look: Any
+) -> None:
+    """Draw horizontal bars as one artist, which is far quicker than `barh`."""
+    y, left, right = np.broadcast_arrays(middles, lefts, rights)
+    top, bottom = y - height / 2, y + height / 2
+    corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]], float)
+    shapes = list(corners.transpose(2, 0, 1)[right > left])
+    axes.add_collection(PolyCollection(shapes, lw=0, **look), autolim=False)
 
 
 def beside(axes: Axes, y: float, text: str, *, left: bool = False, **look: Any) -> None:

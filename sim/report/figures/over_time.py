@@ -11,13 +11,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from sim.analysis import bursts, gpu_hours, occupancy
-from sim.analysis.episodes import Episode
+from sim.analysis import fairness, gpu_hours, occupancy
+from sim.analysis.occupancy import Episode
 from sim.analysis.run_data import RunData
 from sim.analysis.timeline import Floats, Steps
 from sim.report import numbers
 from sim.report.figures import layout, style
-from sim.report.figures.breakdowns import BORROWED_ALPHA
 from sim.report.report_data import ReportData
 
 _WARM_UP, _ROOM, _DEMAND = "#f0f0f0", "#BBBBBB", "#999999"
@@ -67,7 +66,7 @@ def load(report: ReportData) -> Figure:
     if any(len(data.run.outages) for data in report.drawn.values()):
         titles["offline"] = "Share of the GPUs lost to repairs and drains"
     legend = layout.swatches(report.colours, report.drawn) | _warm_up(report)
-    figure, panels = layout.panel_grid(len(titles), 1, 1.25, legend)
+    figure, panels = layout.panel_grid((len(titles), 1), 1.25, legend)
     edges = _time_axis(panels, report)
     for axes, (steps, title) in zip(panels, titles.items(), strict=True):
         for label, data in (report.simulated if steps == "offline" else report.drawn).items():
@@ -91,7 +90,7 @@ def fragmentation(report: ReportData) -> Figure:
     }
     if any(report.episodes.values()):
         legend["worst episodes"] = Line2D([], [], color=style.INK, lw=3)
-    figure, panels = layout.panel_grid(len(runs), 1, 1.45, legend | _warm_up(report))
+    figure, panels = layout.panel_grid((len(runs), 1), 1.45, legend | _warm_up(report))
     edges, most = _time_axis(panels, report), 1.0
     for axes, (label, data) in zip(panels, runs.items(), strict=True):
         # The last sample holds to the end of the axis, which a slower run may set.
@@ -124,16 +123,16 @@ def budgets_over_time(report: ReportData) -> Figure:
     runs, teams = report.drawn, report.team_colours
     legend: dict[str, Any] = {"GPUs used": Patch(color=style.GREY)}
     if report.any_borrowed:
-        legend["of which borrowed"] = Patch(color=style.GREY, alpha=BORROWED_ALPHA, lw=0)
+        legend["of which borrowed"] = Patch(color=style.GREY, alpha=style.BORROWED_ALPHA, lw=0)
     legend["wanted"] = Line2D([], [], color=_DEMAND, lw=0.8)
     legend["granted"] = Line2D([], [], color=style.INK, lw=1, ls="--")
-    if any(team in bursts.by_team(data) for data in runs.values() for team in teams):
+    if any(team in fairness.bursts_by_team(data) for data in runs.values() for team in teams):
         legend["burst"] = Line2D([], [], color=style.INK, lw=3)
     names = [[style.shortened(part, 24) for part in team.rsplit("/", 1)] for team in teams]
     left = 0.75 + max(layout.width_of(line) for lines in names for line in lines)
-    margins = layout.Margins(left, across=0.15, down=0.16)
+    shape = len(teams), len(runs)
     legend |= _warm_up(report)
-    figure, panels = layout.panel_grid(len(teams), len(runs), 0.66, legend, margins)
+    figure, panels = layout.panel_grid(shape, 0.66, legend, (left, 0.25), (0.15, 0.16))
     edges = _time_axis(panels, report, len(runs))
     for row, (team, colour) in enumerate(teams.items()):
         own = panels[row * len(runs) :][: len(runs)]
@@ -159,10 +158,10 @@ def _draw_team(
     granted, wanted, used, borrowed = gpu_hours.over_time(data, team, edges)
     _band(axes, xs, 0 * used, used - borrowed, color=colour)
     if borrowed.any():
-        _band(axes, xs, used - borrowed, used, color=colour, alpha=BORROWED_ALPHA)
+        _band(axes, xs, used - borrowed, used, color=colour, alpha=style.BORROWED_ALPHA)
     _line(axes, xs, wanted, _DEMAND, 0.7)
     axes.plot((xs[1:] + xs[:-1]) / 2, granted, color=style.INK, lw=0.9, ls="--")
-    if burst := bursts.by_team(data).get(team):
+    if burst := fairness.bursts_by_team(data).get(team):
         apart = burst.starts[1:] > burst.ends[:-1]
         spells = burst.starts[np.append(True, apart)], burst.ends[np.append(apart, True)]
         starts, ends = (times * xs[-1] / edges[-1] for times in spells)
@@ -188,7 +187,7 @@ def nodes(report: ReportData) -> Figure:
     rgb = (np.array([to_rgb(colour) for colour in palette]) * 255).round().astype(np.uint8)
     count = max(len(data.run.info["node_gpus"]) for data in runs.values())
     height = float(np.clip(0.25 * count, 1, 3.6))
-    figure, panels = layout.panel_grid(len(runs), 1, height, legend)
+    figure, panels = layout.panel_grid((len(runs), 1), height, legend)
     edges = _time_axis(panels, report)
     for axes, image, (label, data) in zip(panels, images, runs.items(), strict=True):
         sizes = np.array(data.run.info["node_gpus"])

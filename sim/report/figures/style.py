@@ -24,6 +24,7 @@ TEAM_COLOURS = (
     *("#332288", "#CC6677", "#88CCEE", "#117733"),
     *("#DDCC77", "#882255", "#44AA99", "#999933"),
 )
+BORROWED_ALPHA = 0.4
 OTHER_TEAMS = "#CCCCCC"
 CAUSE_COLOURS = {
     "held": "#AAAA00",

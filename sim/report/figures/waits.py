@@ -9,7 +9,6 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 
 from sim.model.units import DAY, HOUR, MINUTE, human_time
 from sim.report.figures import layout, style
-from sim.report.figures.breakdowns import bars
 from sim.report.report_data import MOST_TEAMS_DRAWN, ReportData
 
 _LINEAR_S = 10
@@ -34,7 +33,7 @@ def _wait_axis(axes: Axes, longest_s: float, label: str) -> None:
 
 def overall(report: ReportData) -> Figure:
     legend = layout.swatches(report.colours, report.drawn)
-    figure, (axes,) = layout.panel_grid(1, 1, 2.3, legend)
+    figure, (axes,) = layout.panel_grid((1, 1), 2.3, legend)
     waits = {label: np.sort(data.jobs.wait.to_numpy()) for label, data in report.drawn.items()}
     longest_s = max(own.max(initial=0) for own in waits.values())
     _wait_axis(axes, longest_s, "Wait")
@@ -69,7 +68,7 @@ def by_group(report: ReportData, by: str) -> Figure:
         colour, left = report.colours[label], np.zeros(len(rows))
         for column, (_, alpha) in _BANDS.items():
             right = table[column].fillna(0).to_numpy()
-            bars(axes, middles, left, right, 0.9 * thickness, facecolor=colour, alpha=alpha)
+            layout.bars(axes, middles, left, right, 0.9 * thickness, facecolor=colour, alpha=alpha)
             left = right
         means = table.wait_mean_s
         axes.scatter(means, middles, 12, style.INK, marker="D", lw=0, clip_on=False, zorder=3)
