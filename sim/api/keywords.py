@@ -12,6 +12,7 @@ from sim.config.grid import make_cells
 from sim.config.policy_choice import ChosenPolicy, PolicyChoice, choose_policy
 from sim.config.scenario_file import dotted
 from sim.config.schema import Config
+from sim.config.trace import LabKeys
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.model.schema import declared
@@ -24,13 +25,14 @@ Policies = Sequence[PolicyChoice] | Mapping[str, PolicyChoice]
 
 def takes_hydra_config(function: Callable[P, R]) -> Callable[P, R]:
     """Let a function take OmegaConf's containers, and `f(config)` in place of `f(**config)`."""
-    names = list(inspect.signature(function).parameters)
+
+    first = next(iter(inspect.signature(function).parameters))
 
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> R:
         args, keywords = tuple(map(_resolved, args)), _resolved(keywords)
-        if args and _is_whole_config(args[0], names[0]):
-            named = dict(zip(names[1:], args[1:], strict=False))
+        if args and _is_whole_config(args[0], first):
+            named = dict([*inspect.signature(function).bind_partial(*args).arguments.items()][1:])
             return function(**args[0] | named | keywords)  # type: ignore[call-arg]
         return function(*args, **keywords)
 
@@ -48,10 +50,12 @@ def _resolved(value: Any) -> Any:
 
 def _is_whole_config(value: object, parameter: str) -> bool:
     """Tell a mapping of top-level keys from one of `trace` keys."""
-    if not isinstance(value, dict) or "file" in value:
+    if not isinstance(value, dict):
         return False
-    known = {*declared(Config), "policies", "grid"}
-    return parameter != "trace" or any(str(key).partition(".")[0] in known for key in value)
+    names = {str(key).partition(".")[0] for key in value}
+    is_trace = names & {"file", *declared(LabKeys)}
+    is_config = names & {*declared(Config), "policies", "grid"}
+    return parameter != "trace" or bool(is_config and not is_trace)
 
 
 class Keywords(NamedTuple):

@@ -26,18 +26,16 @@ _PROVENANCE = "schedsim"
 
 
 @takes_hydra_config
-def load_trace(
-    trace: FilePath | Sequence[FilePath] | None = None, *, seed: int = 0, **options: Any
-) -> pd.DataFrame:
+def load_trace(trace: Trace = None, *, seed: int = 0, **options: Any) -> pd.DataFrame:
     """The jobs of a trace, or of the generated lab, in native columns and submit order.
 
     Several files are read as one trace. `options` are the `trace` keys. Times are seconds from
     the first submission.
     """
-    if "load" in options:
+    given, workload = trace_keys(_as_keys(trace) | options)
+    if given.get("load") is not None:
         raise InputError("trace.load depends on the cluster, so give it to simulate or compare.")
-    given = options if trace is None else {"file": trace, **options}
-    workload = load_workload(TRACE.read("trace", given), keys.integer("seed", seed, 0))
+    workload = workload or load_workload(TRACE.read("trace", given), keys.integer("seed", seed, 0))
     warn(describe_rows(workload.source))
     jobs = native_table(workload)
     source = asdict(workload.source)
@@ -53,13 +51,17 @@ def warn(sentences: list[str]) -> None:
 
 def trace_keys(trace: Trace) -> tuple[dict[str, Any], Workload | None]:
     """Return the `trace` keys that were given, and the jobs if they came as a DataFrame."""
-    given = dict(trace) if isinstance(trace, Mapping) else {} if trace is None else {"file": trace}
+    given = _as_keys(trace)
     if not isinstance(frame := given.get("file"), pd.DataFrame):
         return given, None
     given["file"] = None
     options = FileKeys.parse("trace", given)
     workload = read_frame(frame, options.spelling, options.selection)
     return given, _with_provenance(workload, frame, options.selection)
+
+
+def _as_keys(trace: Trace) -> dict[str, Any]:
+    return dict(trace) if isinstance(trace, Mapping) else {} if trace is None else {"file": trace}
 
 
 def _with_provenance(workload: Workload, frame: pd.DataFrame, selection: Selection) -> Workload:

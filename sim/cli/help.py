@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from sim.config import presets
 from sim.config.command import as_typed
 from sim.config.policy_choice import built_in
-from sim.config.schema import Config, all_keys
+from sim.config.schema import all_keys
 from sim.model.schema import Key, declared
 
 Sections = Mapping[str, Mapping[str, Key]]
@@ -48,18 +48,16 @@ def describe_replay(verb: str, own: Sections) -> Iterator[str]:
         if not key.kind.groups and name != "policy" and verb in (key.verbs or [verb])
     }
     sections = {**own, "General": {name: key for name, key in leaves.items() if "." not in name}}
-    for group, key in declared(Config).items():
-        if key.kind.groups or group == "policy":
-            names = presets.names(group)
-            choices = f" Presets: {group}={', '.join(names)}." * (len(names) > 1)
-            sections[f"{group.capitalize()}. {key.help}{choices}"] = (
-                {name: leaf for name, leaf in leaves.items() if name.startswith(f"{group}.")}
-                if key.kind.groups
-                else _policy_keys("fifo")
-            )
-        for name in presets.names(group) if group == "policy" else ():
-            shared = _policy_keys("fifo")
-            if more := {k: leaf for k, leaf in _policy_keys(name).items() if k not in shared}:
+    shared = _policy_keys("fifo")
+    for group in (*presets.GROUPS, "limits"):
+        names = presets.names(group)
+        choices = f" Presets: {group}={', '.join(names)}." * (len(names) > 1)
+        title = f"{group.capitalize()}. {all_keys()[group].help}{choices}"
+        sections[title] = {
+            k: key for k, key in (leaves | shared).items() if k.startswith(f"{group}.")
+        }
+        for name in names if group == "policy" else ():
+            if more := {k: key for k, key in _policy_keys(name).items() if k not in shared}:
                 sections[f"With policy={name}"] = more
     yield from describe(sections)
     yield from ("", _OPTIONS)

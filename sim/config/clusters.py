@@ -10,7 +10,7 @@ from sim.io.files import read_text
 from sim.io.yaml_file import YamlFile
 from sim.model import keys
 from sim.model.cluster import MAX_NODES
-from sim.model.errors import InputError, suggest
+from sim.model.errors import InputError
 from sim.model.schema import INPUT, Kind, defaults, key, whole
 from sim.network.hardware import CLUSTER_FILE_FORMAT, Hardware
 from sim.sites.slurm import nodes as slurm
@@ -83,13 +83,8 @@ def _read(path: Path, topology: Path | None, preset: Mapping[str, Any]) -> dict[
         return {"node_groups": slurm.node_groups(path, topology)}
     if topology:
         raise InputError("cluster.topology needs a slurm.conf as cluster.file.")
-    file = YamlFile(path)
     known = [name for name in preset if name not in ("file", "topology")]
-    values = {}
-    for name, node in file.mapping(file.root, "a cluster file").items():
-        if name not in (*known, "format_version"):
-            file.stop(node, f"unknown key {name}. {suggest(name, known)}")
-        values[name] = file.value(node)
+    values = YamlFile(path).values("a cluster file", [*known, "format_version"])
     written = values.pop("format_version", CLUSTER_FILE_FORMAT)
     if (version := keys.integer(f"{path}: format_version", written, 1)) > CLUSTER_FILE_FORMAT:
         raise InputError(f"{path} has format version {version}. Upgrade schedsim to read it.")

@@ -59,7 +59,9 @@ def read_groups(
         if str(own) not in kinds:
             kinds[str(own)] = _hardware(cluster, own, usual, key)
         kind = kinds[str(own)]
-        partitions = frozenset(map(str, as_list(f"{key}.partitions", group.get("partitions", []))))
+        partitions = frozenset(
+            map(keys.as_name, as_list(f"{key}.partitions", group.get("partitions")))
+        )
         for place, name in enumerate(names):
             rack = group.get("rack")
             if rack is None and kind.nodes_per_rack:
@@ -67,8 +69,8 @@ def read_groups(
                 rack = (size or key, (len(nodes) if size else place) // kind.nodes_per_rack)
             node = Node(
                 gpus=kind.gpus_per_node,
-                gpu_type=str(group.get("type", group.get("gpu", ""))),
-                rack=racks.setdefault(str(rack), len(racks)),
+                gpu_type=keys.as_name(group.get("type", group.get("gpu", ""))),
+                rack=racks.setdefault(keys.as_name(rack), len(racks)),
                 name=name,
                 partitions=partitions if "partition" in hold_to else frozenset(),
             )
@@ -100,7 +102,7 @@ def as_list(key: str, value: object) -> Sequence[Any]:
 
 
 def _names(key: str, group: Mapping[str, Any]) -> list[str]:
-    listed = ",".join(map(str, as_list(f"{key}.names", group.get("names"))))
+    listed = ",".join(map(keys.as_name, as_list(f"{key}.names", group.get("names"))))
     names = expand_hosts(listed, f"{key}.names", MAX_NODES)
     if not names and "nodes" not in group:
         raise InputError(f"{key} needs `nodes`, a count, or `names`, like gpu[01-16].")

@@ -97,17 +97,13 @@ def _from_file(path: Path) -> dict[str, Any]:
     nodes = file.mapping(file.root, "a policy file")
     if TARGET not in nodes:
         raise InputError(f"{path} needs a {TARGET}, which names the policy's class or function.")
-    target = file.text(nodes.pop(TARGET), TARGET)
+    target = file.text(nodes[TARGET], TARGET)
     if keys.is_yaml(target):
         raise InputError(f"{path}: {TARGET} must name a class or function, not another YAML file.")
     if ".py:" in target:
         target = str(path.parent / target)
     values = policy_keys(target)
-    for key, node in nodes.items():
-        if key not in values:
-            file.stop(node, f"unknown key {key}. {suggest(key, list(values)[1:])}")
-        values[key] = file.value(node)
-    return values
+    return values | file.values("a policy file", values) | {TARGET: values[TARGET]}
 
 
 def _describe(maker: loading.Maker) -> tuple[str, dict[str, Any]]:

@@ -50,8 +50,7 @@ def preset(
     path = found[keys.choice(group, name, sorted(found))]
     if path.is_relative_to(CONFIG_DIR):
         return deepcopy(_read_built_in(path))
-    file = YamlFile(path)
-    own = {key: file.value(node) for key, node in file.mapping(file.root, "a preset").items()}
+    own = YamlFile(path).values("a preset")
     if "${" in str(own):
         raise InputError(f"{path}: a preset cannot use ${{...}}. Write the value itself.")
     bases = keys.listed(own.pop("defaults", None))

@@ -33,8 +33,7 @@ def read_scenario(name: object, config_dirs: Sequence[Path] = ()) -> ScenarioFil
     for key in _COMMAND_LINE_ONLY:
         if key in nodes:
             file.stop(nodes[key], f"{key} belongs on the command line, not in a scenario.")
-    values = dotted({key: file.value(node) for key, node in nodes.items()})
-    return ScenarioFile(path, paths.read_from(path.parent, values))
+    return ScenarioFile(path, paths.read_from(path.parent, dotted(file.values("a scenario"))))
 
 
 def dotted(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -93,7 +93,9 @@ class Config(Group):
     """The configuration of one cell. `policy` holds the arguments of the policy's constructor."""
 
     trace: LabKeys | FileKeys = key({}, TRACE, "The jobs: a file, or the generated lab.")
-    cluster: ClusterKeys = key({}, group_of(ClusterKeys), "The nodes and their network.")
+    cluster: ClusterKeys = key(
+        {}, group_of(ClusterKeys), "The hardware: h100, or lab with no trace."
+    )
     accounts: AccountsKeys = key({}, group_of(AccountsKeys), "Whom jobs are charged to.")
     policy: Mapping[str, Any] = key({}, PRESET, "The scheduler. Also FILE.py:Name, or FILE.yaml.")
     placement: PlacementKeys = key({}, group_of(PlacementKeys), "Where jobs start.")

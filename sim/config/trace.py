@@ -1,6 +1,5 @@
 """The `trace` keys: those of the generated lab, and those of a file."""
 
-import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -35,7 +34,7 @@ def _files(name: str, value: object) -> tuple[Path, ...]:
 
 def _names(name: str, value: object) -> tuple[str, ...]:
     names = value.split(",") if isinstance(value, str) else keys.listed(value)
-    return tuple(unicodedata.normalize("NFC", str(text).strip()) for text in names)
+    return tuple(map(keys.as_name, names))
 
 
 def _columns(name: str, value: object) -> dict[str, str]:

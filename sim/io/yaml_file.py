@@ -2,14 +2,15 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import yaml
 
 from sim.io.files import read_text
-from sim.model.errors import InputError
+from sim.model.errors import InputError, suggest
 
 MAX_ENTRIES = 500_000
 """Counted with aliases expanded, so that it stops a file that would expand without end."""
@@ -80,6 +81,14 @@ class YamlFile:
             return yaml.SafeLoader("").construct_object(node)
         except (yaml.YAMLError, ValueError) as error:
             self.stop(node, f"this value cannot be read: {error}")
+
+    def values(self, what: str, known: Collection[str] | None = None) -> dict[str, Any]:
+        """Return the whole file as plain data by key. Given `known`, it may have no other keys."""
+        nodes = self.mapping(self.root, what)
+        for key, node in nodes.items():
+            if known is not None and key not in known:
+                self.stop(node, f"unknown key {key}. {suggest(key, known)}")
+        return {key: self.value(node) for key, node in nodes.items()}
 
     def mapping(self, node: yaml.Node, what: str, depth: int = 0) -> dict[str, yaml.Node]:
         """Return the values by key, with `<<` merged in. A repeated key is an error."""

@@ -1,6 +1,7 @@
 """Checks on configuration values. Each error names the key and offers a valid value."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence, Set
 from datetime import timedelta
 from numbers import Real
@@ -98,6 +99,11 @@ def is_list(value: object) -> bool:
 def listed(value: Any) -> list[Any]:
     """Read a list. A single value is a list of one, and null is an empty one."""
     return list(value) if is_list(value) else [] if value is None else [value]
+
+
+def as_name(value: object) -> str:
+    """Spell a name as the trace readers do, so that accented names match."""
+    return unicodedata.normalize("NFC", str(value).strip())
 
 
 def is_yaml(value: object) -> bool:

@@ -16,7 +16,7 @@ from sim.scenario.notes import Notes
 _INFERRED_LOAD = 0.9
 
 
-def _gpu_seconds(jobs: pd.DataFrame) -> float:
+def gpu_seconds(jobs: pd.DataFrame) -> float:
     return float((jobs.gpus.astype(float) * jobs.duration).sum())
 
 
@@ -67,7 +67,7 @@ def _nodes_needed(workload: Workload, size: int, quotas: int) -> tuple[int, str]
     else:
         # In a tiny trace, the last submission may come before any job ends.
         span_s = max(jobs.submit.max(), jobs.duration.max(), 1)
-        gpus = _gpu_seconds(jobs) / span_s / _INFERRED_LOAD
+        gpus = gpu_seconds(jobs) / span_s / _INFERRED_LOAD
         why = f"enough to be {_INFERRED_LOAD:.0%} busy"
     nodes = math.ceil(gpus / size)
     largest = max(math.ceil(jobs.gpus.max() / size), int(jobs.nodes.fillna(1).max()))
@@ -88,7 +88,7 @@ def _peak_gpus(jobs: pd.DataFrame) -> float:
 def rescale(jobs: pd.DataFrame, cluster: Cluster, load: float, notes: Notes) -> pd.DataFrame:
     """Stretch or squeeze the gaps between arrivals."""
     offered = jobs[fitting(jobs, cluster)]
-    span_s = _gpu_seconds(offered) / cluster.gpus / load
+    span_s = gpu_seconds(offered) / cluster.gpus / load
     if not 1 <= span_s <= LONGEST or not offered.submit.max():
         raise InputError(f"trace.load={load:g} cannot be reached by moving this trace's arrivals.")
     factor = span_s / offered.submit.max()

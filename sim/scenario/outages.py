@@ -12,6 +12,7 @@ from sim.model.errors import InputError
 from sim.model.rules import Outage, Repairs
 from sim.model.units import DAY, FOREVER, WEEK, counted, human_time
 from sim.model.workload import Source
+from sim.scenario.load import gpu_seconds
 from sim.scenario.notes import Notes
 from sim.sites.maintenance import read_maintenance
 
@@ -40,7 +41,7 @@ def plan(
     kinds = {"failure": rates.failures_per_node_day, "degraded": rates.drains_per_node_day}
     horizon_s = FOREVER
     if any(kinds.values()):
-        work_s = (jobs.gpus.astype(float) * jobs.duration).sum() / cluster.gpus
+        work_s = gpu_seconds(jobs) / cluster.gpus
         weeks = (
             int(_HORIZON_FACTOR * (max(jobs.submit.max(), work_s) + jobs.duration.max()) // WEEK)
             + 1

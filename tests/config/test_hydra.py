@@ -132,6 +132,15 @@ def test_compare_and_sweep_take_a_dictconfig(config):
     pd.testing.assert_frame_equal(swept, expected)
 
 
+def test_load_trace_takes_the_trace_group(config):
+    pd.testing.assert_frame_equal(sim.load_trace(config().trace), sim.load_trace(EXAMPLE))
+
+
+def test_a_stray_key_among_the_traces_is_not_taken_for_a_whole_configuration():
+    with pytest.raises(sim.InputError, match=r"Unknown key trace\.seed"):
+        sim.simulate({"gpus": 8, "seed": 1})
+
+
 def test_a_stored_configuration_replays_to_the_same_run():
     run = sim.simulate(EXAMPLE, "easy", placement={"name": "pack", "max_wait": "1h"}, **PLAIN)
     again = sim.simulate(run.config)

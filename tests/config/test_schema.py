@@ -73,6 +73,14 @@ def test_a_prediction_suggests_a_hardware_key_without_its_group(schedsim):
     assert "Did you mean network?" in schedsim("collective", "networ=roce").err
 
 
+def test_names_with_combining_accents_are_spelled_as_in_a_trace(write):
+    text = "node_groups: [{nodes: 1, partitions: [Su\u0308d], type: Su\u0308d}]"
+    overrides = {"cluster.file": [write("c.yaml", text)], "accounts.unknown": ["Su\u0308d"]}
+    config = make_cells(overrides)[0].config
+    (node,) = config.cluster.listing.cluster.listed
+    assert {*node.partitions, node.gpu_type, config.accounts.unknown} == {"S\u00fcd"}
+
+
 def listed_by(help_text):
     return dict(re.findall(r"(?m)^  ([\w.]+)=(\S+)", help_text))
 
