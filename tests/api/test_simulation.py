@@ -289,4 +289,4 @@ def test_the_example_in_the_docs_runs(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     exec(*code_blocks("docs/simulation.md", "python"), {})
     printed = capsys.readouterr().out
-    assert (printed.count("Name: mine"), "first passes 3" in printed) == (2, True)
+    assert (printed.count("Name: mine"), "empty at 72300" in printed) == (2, True)
