@@ -32,7 +32,7 @@ def files(study: Study) -> dict[str, bytes]:
 
 
 def of_runs(study: Study, report: ReportData) -> Iterator[tuple[str, Figure]]:
-    """Yield the figures of the runs that have something to show."""
+    """Yield the figures of the runs that have something to show. Call it within the house style."""
     shifts = gains.shifts(study) if study.replicates > 1 else {}
     for by in gains.NOUNS:
         drawn = [shift for own in shifts.values() for shift in own if shift.by == by]

@@ -94,8 +94,8 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters["unbroken"] = lambda text: _BETWEEN.sub("\xa0", text)
     # The templates call these modules for the tables and sentences that they show.
-    for module in (gains, style, summary, sweeps, tables, topics, validation):
-        environment.globals[module.__name__.rpartition(".")[2]] = module
+    environment.globals.update(gains=gains, summary=summary, tables=tables, topics=topics)
+    environment.globals.update(style=style, sweeps=sweeps, validation=validation)
     return environment
 
 

@@ -17,6 +17,7 @@ from sim.report.figures import style
 _LETTER, _LINE, _TITLE, _SWATCH = 0.076, 0.22, 0.3, 0.62
 """Inches: the width of a letter, the heights of a line and a title, and the width of a swatch."""
 _BELOW = 0.5
+"""Inches beneath the last row, for its axis."""
 _MOST_LETTERS = 34
 
 
@@ -60,7 +61,7 @@ def named_rows(
     texts = [style.shortened(name, _MOST_LETTERS) for name in names]
     left = 0.25 + max([0.9, *map(width_of, texts)])
     height = max(len(names), 1) * row_height
-    figure, panels = panel_grid((1, columns), height, legend, (left, right))
+    figure, panels = panel_grid((1, columns), height, legend, margins=(left, right))
     for axes in panels:
         axes.set(ylim=(max(len(names), 1) - 0.5, -0.5), yticks=[])
     for row, text in enumerate(texts):

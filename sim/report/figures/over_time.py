@@ -130,9 +130,9 @@ def budgets_over_time(report: ReportData) -> Figure:
         legend["burst"] = Line2D([], [], color=style.INK, lw=3)
     names = [[style.shortened(part, 24) for part in team.rsplit("/", 1)] for team in teams]
     left = 0.75 + max(layout.width_of(line) for lines in names for line in lines)
-    shape = len(teams), len(runs)
+    shape, spacing = (len(teams), len(runs)), {"margins": (left, 0.25), "gaps": (0.15, 0.16)}
     legend |= _warm_up(report)
-    figure, panels = layout.panel_grid(shape, 0.66, legend, (left, 0.25), (0.15, 0.16))
+    figure, panels = layout.panel_grid(shape, 0.66, legend, **spacing)
     edges = _time_axis(panels, report, len(runs))
     for row, (team, colour) in enumerate(teams.items()):
         own = panels[row * len(runs) :][: len(runs)]
