@@ -11,7 +11,18 @@ from sim.version import __version__
 
 if TYPE_CHECKING:
     from sim import figures
-    from sim.api import check, compare, differences, explain, load_run, load_trace, simulate, sweep
+    from sim.api import (
+        check,
+        compare,
+        differences,
+        explain,
+        load_run,
+        load_trace,
+        simulate,
+        summary,
+        sweep,
+        validate,
+    )
     from sim.api.network import calibrate, collective, steptime
     from sim.api.simulation import Simulation
     from sim.model.errors import InputError, PolicyError, ReplayWarning
@@ -35,7 +46,9 @@ __all__ = [
     "load_trace",
     "simulate",
     "steptime",
+    "summary",
     "sweep",
+    "validate",
 ]
 
 _HOMES = {

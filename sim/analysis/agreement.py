@@ -47,6 +47,10 @@ class Agreement:
         groups = self.jobs.groupby(grouping, observed=True)
         return groups[SIDES].mean().assign(jobs=groups.size())
 
+    def table(self) -> pd.DataFrame:
+        """The checks and the verdict, as in validation.parquet."""
+        return self.checks.reset_index().assign(verdict=self.verdict)
+
     def _checks(self) -> pd.DataFrame:
         """A graded row for each check. `error` is relative, but a difference for utilization."""
         both, rows = self.jobs[SIDES], []

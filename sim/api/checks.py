@@ -1,20 +1,24 @@
-"""`check` from Python."""
+"""`check` and `validate` from Python."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from sim.analysis.agreement import GROUPINGS, Agreement
 from sim.api.keywords import read_keywords, takes_hydra_config
+from sim.api.replays import run_study
 from sim.api.traces import FilePath, Trace, trace_keys, warn
 from sim.config.compose import Composer
+from sim.config.policy_choice import PolicyChoice
 from sim.config.scenario_file import dotted
 from sim.experiments import checks
-from sim.experiments.runner import Execution
+from sim.experiments.runner import Runner
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.report import checks as wording
-from sim.report import summary
+from sim.report import summary, validation
 
 
 @takes_hydra_config
@@ -30,20 +34,32 @@ def check(
     if workload or not isinstance(policy.get("policy", ""), str):
         raise InputError("check takes a trace as a file, and a policy by its name or target.")
     overrides |= {key: [value] for key, value in policy.items()}
-    execution, path = Execution(checks.cache_of(overrides)), Path(baseline).expanduser()
-    outcome = checks.check(
-        path, overrides, Composer(), execution, update=keys.flag("update", update)
-    )
-    warn(summary.once_each(outcome.warnings))
+    path, update = Path(baseline).expanduser(), keys.flag("update", update)
+    verdicts, _, warnings = checks.check(path, overrides, Composer(), Runner(), update=update)
+    warn(summary.once_each(warnings))
     if out := keys.path(settings.get("out")):
-        wording.write(outcome.verdicts, out)
-    return (
-        pd.DataFrame(outcome.verdicts)
-        .drop(columns=["metric", "detail"])
-        .assign(
-            passed=[verdict.passed for verdict in outcome.verdicts],
-            message=[
-                "" if verdict.passed else wording.sentence(verdict) for verdict in outcome.verdicts
-            ],
-        )
-    )
+        wording.write(verdicts, out)
+    table = pd.DataFrame(verdicts).drop(columns=["metric", "detail"])
+    messages = ["" if verdict.passed else wording.sentence(verdict) for verdict in verdicts]
+    return table.assign(passed=[verdict.passed for verdict in verdicts], message=messages)
+
+
+@takes_hydra_config
+def validate(
+    trace: Trace, policy: PolicyChoice | None = None, *, by: str | None = None, **settings: Any
+) -> pd.DataFrame:
+    """Hold a replay against the trace's recorded waits: a graded row for each check.
+
+    With `by` as `size`, `account`, `period` or `job`, the rows are each one's recorded and
+    simulated wait instead. The table's `attrs` hold the `verdict` and the `remarks` on it.
+    """
+    if by is not None:
+        keys.choice("by", by, [*GROUPINGS, "job"])
+    if isinstance(policy, Mapping) and not {"name", "_target_"} & set(policy):
+        settings, policy = settings | dotted({"policy": policy}), None  # the default policy's keys
+    study = run_study("validate", trace, policy, settings)
+    warn(summary.warnings(study))
+    found = Agreement(*study.runs.values())
+    table = (found.jobs if by == "job" else found.by(by)).reset_index() if by else found.table()
+    table.attrs = {"verdict": found.verdict, "remarks": list(validation.remarks(study, found))}
+    return table

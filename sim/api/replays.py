@@ -10,17 +10,19 @@ import pandas as pd
 
 from sim.analysis import choice
 from sim.analysis.groups import GROUPINGS
-from sim.api.keywords import Keywords, Policies, choose_policies, read_keywords, takes_hydra_config
+from sim.api.keywords import Policies, choose_policies, read_keywords, takes_hydra_config
 from sim.api.traces import FilePath, Trace, trace_keys, warn
 from sim.config.policy_choice import PolicyChoice, choose_policy
 from sim.experiments import studies
-from sim.experiments.runner import Execution
+from sim.experiments.runner import Runner
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.report import summary
 from sim.store.folder import read_run
 from sim.store.run import Run
 from sim.store.study import Study
+
+_NO_OBJECTIVE = ("compare", "validate")
 
 
 @takes_hydra_config
@@ -31,11 +33,7 @@ def simulate(trace: Trace = None, policy: PolicyChoice | None = None, **settings
     keys. A group takes a preset's name, or a mapping of keys with an optional `name`:
     `cluster={"name": "pcie", "nodes": 16}, assume="nothing"`.
     """
-    keywords = read_keywords(*trace_keys(trace), {"replicates": 1} | settings)
-    cell, *others = keywords.cells({} if policy is None else {"policy": [choose_policy(policy)]})
-    if others:
-        raise InputError("simulate takes one scenario. Use compare.")
-    study = studies.run(cell, cell.config.out, keywords.workload)
+    study = run_study("run", trace, policy, settings)
     warn(summary.warnings(study))
     return study.first
 
@@ -49,14 +47,10 @@ def compare(
     A mapping gives each policy its label. With `by` as `team`, `size` or `kind`, each row is split
     by those groups. It runs in this process unless `workers` says otherwise.
     """
-    for key in filter(settings.get, ("objective", "require")):
-        raise InputError(f"{key} does not apply to compare. Use sweep.")
-    keywords = read_keywords(*trace_keys(trace), {"workers": 1} | settings)
-    if policies is None and len(keywords.overrides.get("scenario", [])) < 2:
+    if policies is None and len(keys.listed(settings.get("scenario"))) < 2:
         policies = ("priority", "fair_share")
-    study = _run_study(
-        "compare", keywords, {} if policies is None else {"policy": choose_policies(policies)}, by
-    )
+    varied = {} if policies is None else {"policy": choose_policies(policies)}
+    study = run_study("compare", trace, None, settings, varied, by)
     warn([*summary.failures(study), *summary.warnings(study)])
     return _table(study, by)
 
@@ -74,21 +68,17 @@ def sweep(
 
     Given `objective=`, and any limits as `require=`, the table's `attrs` hold a `recommendation`.
     """
-    keywords = read_keywords(*trace_keys(trace), {"workers": 1} | settings)
-    varied: dict[str, list[Any]] = {} if policy is None else {"policy": [choose_policy(policy)]}
+    varied = {}
     if not isinstance(grid, Mapping) or not grid:
         raise InputError('grid must map keys to values, like {"policy.window": ["1d", "7d"]}.')
     for key, values in grid.items():
-        if (
-            isinstance(values, str)
-            or not isinstance(values, Iterable)
-            or not (listed := list(values))
-        ):
+        is_list = isinstance(values, Iterable) and not isinstance(values, str)
+        if not is_list or not (listed := list(values)):
             raise InputError(f"grid: {key} needs a list of values.")
         if key == "policy":
             listed = choose_policies(values if isinstance(values, Mapping) else listed)
         varied[key] = [v.item() if isinstance(v, np.generic) else v for v in listed]
-    study = _run_study("sweep", keywords, varied, by)
+    study = run_study("sweep", trace, policy, settings, varied, by)
     warn([*summary.failures(study), *summary.warnings(study)])
     table = _table(study, by)
     table.attrs["pareto"] = choice.pareto_front(study.results, choice.front_metrics(study))
@@ -97,16 +87,28 @@ def sweep(
     return table
 
 
-def _run_study(
-    kind: str, keywords: Keywords, varied: dict[str, list[Any]], by: str | None
+def run_study(
+    kind: str,
+    trace: Trace,
+    policy: PolicyChoice | None,
+    settings: dict[str, Any],
+    varied: Mapping[str, list[Any]] = {},
+    by: str | None = None,
 ) -> Study:
+    """Run a study from Python's arguments. `varied` has the values of the keys that vary."""
     if by is not None:
         keys.choice("by", by, GROUPINGS)
-    cells = keywords.cells(varied, sweep=kind == "sweep")
+    for key in filter(settings.get, ("objective", "require") if kind in _NO_OBJECTIVE else ()):
+        raise InputError(f"{key} does not apply to {kind}. Use sweep.")
+    serial = {} if kind == "run" else {"workers": 1}
+    keywords = read_keywords(*trace_keys(trace), serial | settings)
+    keywords = keywords._replace(overrides=studies.with_defaults(kind, keywords.overrides))
+    chosen = {} if policy is None else {"policy": [choose_policy(policy)]}
+    cells = keywords.cells(chosen | dict(varied), sweep=kind == "sweep")
+    if len(cells) > 1 and (name := {"run": "simulate", "validate": "validate"}.get(kind)):
+        raise InputError(f"{name} takes one scenario. Use compare.")
     out = cells[0].config.out
-    return studies.run_study(
-        kind, cells, out, keywords.workload, Execution(studies.cache_of(cells[0], out))
-    )
+    return studies.run_study(kind, cells, out, Runner(keywords.workload, home=out))
 
 
 def _table(study: Study, by: str | None) -> pd.DataFrame:

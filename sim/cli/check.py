@@ -3,11 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
-from sim.cli import launcher, terminal
+from sim.cli import study, terminal
 from sim.cli.arguments import parse_arguments, replay_overrides
 from sim.cli.options import split_options
 from sim.experiments import checks
-from sim.experiments.runner import Execution
 from sim.model.errors import InputError
 from sim.model.schema import FLAG, Key
 from sim.report import checks as wording
@@ -18,7 +17,7 @@ KEYS = {"Baseline": {"update": _UPDATE}}
 
 
 def main(args: list[str]) -> int:
-    args, for_hydra = launcher.split(args)
+    args, for_hydra = study.split_hydra(args)
     options, args = split_options(args)
     if options.show_keys or not (paths := parse_arguments(args).paths):
         raise InputError("check takes a baseline and keys: schedsim check FILE.yaml [update=true].")
@@ -26,27 +25,23 @@ def main(args: list[str]) -> int:
     overrides = replay_overrides(args)
     update = _UPDATE.read("update", overrides.pop("update", [_UPDATE.default])[-1])
     path = Path(paths[0]).expanduser()
-    out = terminal.folder_for("check", overrides.get("out", [None])[0])
+    out = study.folder_for("check", overrides.get("out", [None])[0])
     for name in (wording.SUMMARY_FILE, wording.JUNIT_FILE):  # an error must not leave an old pass
         (out / name).unlink(missing_ok=True)
-    with terminal.progress_bar() as progress:
-        execution = Execution(checks.cache_of(overrides), progress)
-        with launcher.launching(for_hydra, execution, out):
-            outcome = checks.check(path, overrides, options.composer, execution, update=update)
-    wording.write(outcome.verdicts, out)
+    with study.runner_for(for_hydra, out) as runner:
+        result = checks.check(path, overrides, options.composer, runner, update=update)
+    wording.write(result.verdicts, out)
     with suppress(BrokenPipeError):  # the verdict stands, even if nobody reads it
-        _show(outcome, f"Recorded {path}." if update else "", out)
-    return 0 if all(verdict.passed for verdict in outcome.verdicts) else 1
+        _show(result, f"Recorded {path}." if update else "", out)
+    return 0 if all(verdict.passed for verdict in result.verdicts) else 1
 
 
-def _show(outcome: checks.Outcome, recorded: str, out: Path) -> None:
-    verdicts = outcome.verdicts
+def _show(result: checks.CheckResult, recorded: str, out: Path) -> None:
+    verdicts = result.verdicts
     for name, own in wording.by_scenario(verdicts).items():
         terminal.show(wording.table(own).rename_axis(name))
-    terminal.tell("warning: ", summary.once_each(outcome.warnings))
-    terminal.show(*(wording.sentence(verdict) for verdict in outcome.changes))
-    terminal.show(
-        *(f"FAILED {wording.sentence(verdict)}" for verdict in verdicts if not verdict.passed)
-    )
+    terminal.tell("warning: ", summary.once_each(result.warnings))
+    failed = [f"FAILED {wording.sentence(verdict)}" for verdict in verdicts if not verdict.passed]
+    terminal.show(*map(wording.sentence, result.changes), *failed)
     terminal.show(recorded, wording.headline(verdicts))
     print(f"Summary: {out / wording.SUMMARY_FILE}\nJUnit:   {out / wording.JUNIT_FILE}")

@@ -1,7 +1,7 @@
 """`schedsim compare [TRACE] policy=A,B [key=value ...]`"""
 
-from sim.cli import study
+from sim.cli import study, terminal
 
 
 def main(args: list[str]) -> int:
-    return study.main("compare", args)
+    return study.main("compare", args, terminal.show_comparison)

@@ -1,11 +1,8 @@
-"""What the commands that replay share: the progress bar, the summary and the results' place."""
+"""Prints to the terminal: the progress bar, tables, and a study's summary."""
 
-import secrets
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import datetime
-from pathlib import Path
 
 import pandas as pd
 from rich import box
@@ -14,22 +11,13 @@ from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from sim.config.cell import Cell, Progress
+from sim.config.cell import Progress
 from sim.model.text import printable
 from sim.report import gains, summary, sweeps, topics
-from sim.store.folder import FIGURES_FILE, REPORT_FILE, own_files
 from sim.store.study import Study
 
-DEFAULT_HOME = Path("reports", "runs")
 _MAJOR_ASSUMPTIONS = ("cluster.nodes", "accounts.file", "accounts.unknown", "policy")
 _MOST_ROWS = 30
-
-
-def folder_for(verb: str, given: object) -> Path:
-    """Choose the output folder. A new one ends in random digits, to be unique."""
-    if given:
-        return Path(str(given)).expanduser()
-    return DEFAULT_HOME / f"{datetime.now():%Y-%m-%d-%H%M%S}-{verb}-{secrets.token_hex(2)}"
 
 
 @contextmanager
@@ -40,29 +28,13 @@ def progress_bar() -> Iterator[Progress]:
         yield lambda share: bar.update(task, completed=share)
 
 
-def carry_out(
-    verb: str,
-    first: Cell,
-    work: Callable[[Path, Progress], Study],
-    summarise: Callable[[Study], None] | None = None,
-) -> int:
-    """Do a command's work and print its summary. Returns 2 if any cell failed, else 0."""
-    out = folder_for(verb, first.config.out)
-    replacing = bool(own_files(out))
-    with progress_bar() as progress:
-        study = work(out, progress)
+def show_study(study: Study, summarise: Callable[[Study], None]) -> None:
     show(summary.subject(study), "")
-    (summarise or _summarise)(study)
+    summarise(study)
     notes = (note for run in study.runs.values() for note in run.info["assumptions"])
     show(*dict.fromkeys(note["text"] for note in notes if note["key"] in _MAJOR_ASSUMPTIONS))
     tell("warning: ", summary.warnings(study))
     tell("error: ", summary.failures(study))
-    print(f"Results: {out}{' (replacing the earlier ones)' if replacing else ''}")
-    if first.config.report:
-        print(f"Report:  {out / REPORT_FILE}")
-    if first.config.figures:
-        print(f"Figures: {out / FIGURES_FILE.parent}")
-    return 2 if study.failures else 0
 
 
 def tell(prefix: str, sentences: Iterable[str]) -> None:
@@ -92,9 +64,8 @@ def _table(cells: pd.DataFrame) -> Table:
     return table
 
 
-def _summarise(study: Study) -> None:
-    show(*(_sweep(study) if study.kind == "sweep" else _comparison(study)))
-    show(summary.certainty(study))
+def show_comparison(study: Study) -> None:
+    show(*_comparison(study), summary.certainty(study))
 
 
 def _comparison(study: Study) -> Iterator[str | pd.DataFrame]:
@@ -115,9 +86,9 @@ def _comparison(study: Study) -> Iterator[str | pd.DataFrame]:
         yield from gains.method(study)
 
 
-def _sweep(study: Study) -> Iterator[str | pd.DataFrame]:
+def show_sweep(study: Study) -> None:
     cells = sweeps.cell_table(study)
-    yield from (cells.head(_MOST_ROWS), sweeps.topic_table(study).head(_MOST_ROWS))
+    show(cells.head(_MOST_ROWS), sweeps.topic_table(study).head(_MOST_ROWS))
     if len(cells) > _MOST_ROWS:
-        yield from (f"That is the first {_MOST_ROWS} of {len(cells):,} cells.", "")
-    yield from (*sweeps.advice(study), "")
+        show(f"That is the first {_MOST_ROWS} of {len(cells):,} cells.", "")
+    show(*sweeps.advice(study), "", summary.certainty(study))

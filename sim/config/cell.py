@@ -16,6 +16,11 @@ Progress = Callable[[float], None]
 """Receives the share of the work that is done."""
 
 
+def within(progress: Progress, start: float, end: float) -> Progress:
+    """Report on one part of the work, which takes `progress` from `start` to `end`."""
+    return lambda share: progress(start + share * (end - start))
+
+
 @dataclass(frozen=True)
 class Cell:
     label: str

@@ -25,7 +25,8 @@ def form_of(key: str) -> Form:
     if (declaration := all_keys().get(key)) and not declaration.kind.is_open:
         return declaration.kind.form
     above = all_keys().get(parent)
-    return above.kind.form if above and above.kind.is_open else Form.VALUE
+    has_entries = above and (above.kind.is_open or above.kind.form is Form.TARGETS)
+    return above.kind.form if above and has_entries else Form.VALUE
 
 
 def map_paths(key: str, value: Any, folder: Path, change: Callable[[str], str]) -> Any:

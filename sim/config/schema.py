@@ -74,7 +74,7 @@ def _read_metrics(name: str, value: object) -> dict[str, Any]:
     return named
 
 
-_METRICS = Kind(_read_metrics, "a list of FILE.py:name", Form.TARGETS, is_open=True)
+_METRICS = Kind(_read_metrics, "a list of FILE.py:name", Form.TARGETS)
 _LIMITS = Kind(lambda name, v: LimitKeys.parse(name, v).as_dataclass(Limits), groups=(LimitKeys,))
 _WARMUP = Kind(lambda name, v: None if v == "auto" else keys.duration(name, v), "a duration, auto")
 _CACHE = OUTPUT._replace(

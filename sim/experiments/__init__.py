@@ -1,1 +1,1 @@
-"""Single replays and comparisons: from a configuration to a finished result."""
+"""Studies: replays cells on their replicates, and gathers, stores or checks the results."""

@@ -1,34 +1,32 @@
-"""The baseline file of `check`: scenarios, and what each metric was when they were recorded."""
+"""A scenario of a baseline: its recorded metrics, and how new results are judged against them."""
 
 import math
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
-import yaml
-
-from sim.analysis import objectives
-from sim.analysis.metrics import HIGHER, LOWER, Unit, named
-from sim.config import paths
-from sim.config.cell import as_plain
-from sim.config.scenario_file import dotted
-from sim.io.files import write_whole
-from sim.io.yaml_file import YamlFile, is_null
+from sim.analysis.metrics import Unit, named, worsening
+from sim.analysis.objectives import Limit, Measure, Verdict, amount
 from sim.model import keys
-from sim.model.errors import InputError, suggest
+from sim.model.errors import InputError
+from sim.store.study import Tables
 
-FORMAT_VERSION = 1
-_HEADER = """\
-# A baseline for `schedsim check`. Paths are relative to this file.
-# `update=true` records the values anew. It keeps your limits and the tolerances that you have
-# changed, but not your comments.
-"""
-_SCENARIO_KEYS = ("trace", "overrides", "trace_sha256", "warmup_s", "metrics", "limits")
-_METRIC_KEYS = ("value", "spread", "tolerance", "worse")
+USUAL_METRICS = (
+    *("wait_mean_s", "wait_p50_s", "wait_p90_s", "wait_p99_s", "wait_gpu_weighted_s"),
+    *("utilization", "goodput", "fragmentation", "fairness_worst", "fairness_jain"),
+    *("preemptions", "lost_gpu_hours", "jobs_unfinished", "jobs_abandoned", "jobs_rejected"),
+)
+_NO_VALUE = "It is missing from the results, or NaN."
+
+
+def rounded(value: float, figures: int = 6) -> float:
+    """Round as the baseline file does."""
+    short = float(f"{value:.{figures}g}")
+    return int(short) if short.is_integer() else short
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordedMetric:
     value: float = math.nan
     spread: float = math.nan
     """The standard deviation over replicates."""
@@ -37,141 +35,95 @@ class Recorded:
     worse: str | None = None
 
     def allowed(self, metric: str, replicates: int) -> float:
+        """Return how much worse the metric may get, in its own unit."""
         if self.tolerance is None:
-            return usual_tolerance(metric, self.value, self.spread, replicates)
+            return self.usual_tolerance(metric, replicates)
         if (text := str(self.tolerance).strip()).endswith("%"):
             return keys.number("tolerance", text[:-1], 0) / 100 * abs(self.value)
-        if (amount := objectives.amount("tolerance", metric, text)) < 0:
+        if (allowed := amount("tolerance", metric, text)) < 0:
             raise InputError(f"tolerance={text} is negative.")
-        return amount
+        return allowed
+
+    def usual_tolerance(self, metric: str, replicates: int) -> float:
+        """A change that only reorders ties acts like a new shake, and should pass.
+
+        At five replicates, three spreads are 4.7 standard errors of the difference of two means,
+        which Student's t exceeds once in 200. The floor is for metrics that shaking hardly moves.
+        """
+        noise = 0 if math.isnan(self.spread) else 3 * self.spread * math.sqrt(5 / replicates)
+        unit = named(metric).unit
+        floor = 0.005 if unit is Unit.SHARE else 0.05 * abs(self.value)
+        return rounded(max(noise, floor, unit is Unit.SECONDS), 3)
+
+    def judge(self, name: str, measure: Measure, tables: Tables) -> Verdict:
+        new = rounded(measure.estimates(tables)["mean"][name])
+        verdict = Verdict(name, str(measure), "missing", measure.metric, self.value, new)
+        if not math.isfinite(new):
+            return verdict._replace(detail=_NO_VALUE)
+        if not (worse := self.worse or named(measure.metric).worse):
+            raise InputError(f"Scenario {name}: {measure} needs `worse: higher` or `worse: lower`.")
+        if math.isnan(self.value):
+            return verdict._replace(detail="Its recorded value is missing, or NaN.")
+        allowed = self.allowed(measure.metric, len(tables.results))
+        change = rounded(worsening(worse, new - self.value), 9)
+        status = "worse" if change > allowed else "better" if -change > allowed else "ok"
+        return verdict._replace(status=status, allowed=allowed, excess=change - allowed)
 
 
 @dataclass(frozen=True)
-class BaselineEntry:
-    """A scenario of the baseline file: its keys, and what was recorded under them."""
+class BaselineScenario:
+    """Its methods take the scenario's name, and the tables of its replicates alone."""
 
     keys: dict[str, Any]
-    """Dotted, with paths that hold in the working directory."""
+    """Dotted, with paths relative to the working directory."""
     trace_sha256: str | None = None
     warmup_s: int | None = None
-    metrics: dict[objectives.Measure, Recorded] = field(default_factory=dict)
-    limits: list[objectives.Limit] = field(default_factory=list)
+    metrics: dict[Measure, RecordedMetric] = field(default_factory=dict)
+    limits: list[Limit] = field(default_factory=list)
 
+    def judge_trace(self, name: str, sha256: str) -> Verdict:
+        if sha256 == self.trace_sha256:
+            return Verdict(name, "trace", "ok")
+        was = (self.trace_sha256 or "not recorded")[:12]
+        detail = f"The trace has changed: its SHA-256 was {was}, and is {sha256[:12]}."
+        return Verdict(name, "trace", "trace", detail=detail)
 
-def rounded(value: float, figures: int = 6) -> float:
-    """As the file holds it."""
-    short = float(f"{value:.{figures}g}")
-    return int(short) if short.is_integer() else short
+    def judge(self, name: str, tables: Tables) -> Iterator[Verdict]:
+        if not self.metrics and not self.limits:
+            yield Verdict(name, "metrics", "missing", detail="None is recorded.")
+        for measure, recorded in self.metrics.items():
+            yield recorded.judge(name, measure, tables)
+        for limit in (limit for given in self.limits for limit in given.each(tables)):
+            new = float(limit.measure.estimates(tables)["mean"][name])
+            status = "missing" if math.isnan(new) else "ok" if limit.holds(new) else "limit"
+            verdict = Verdict(name, str(limit), status, limit.measure.metric, new=new)
+            detail = _NO_VALUE if math.isnan(new) else ""
+            yield verdict._replace(allowed=limit.bound, excess=limit.excess(new), detail=detail)
 
+    def unchecked(self, own_metrics: Iterable[str]) -> list[str]:
+        """Warn of a user's metrics that nothing checks. Only the user knows their direction."""
+        measures = [*self.metrics, *(limit.measure for limit in self.limits)]
+        return [
+            f"{metric} is not checked. Give it a limit, or add `{metric}: {{worse: higher}}` "
+            "(or `lower`) to the baseline's metrics and update."
+            for metric in own_metrics
+            if Measure(metric) not in measures
+        ]
 
-def usual_tolerance(metric: str, value: float, spread: float, replicates: int) -> float:
-    """A change that only reorders ties acts like a new shake, and should pass.
-
-    At five replicates, three spreads are 4.7 standard errors of the difference of two means, which
-    Student's t exceeds once in 200. The floor is for metrics that shaking hardly moves.
-    """
-    noise = 0 if math.isnan(spread) else 3 * spread * math.sqrt(5 / replicates)
-    unit = named(metric).unit
-    floor = 0.005 if unit is Unit.SHARE else 0.05 * abs(value)
-    return rounded(max(noise, floor, unit is Unit.SECONDS), 3)
-
-
-def read_baseline(path: Path) -> dict[str, BaselineEntry]:
-    file = YamlFile(path)
-    top = _fields(file, file.root, "a baseline", ("format_version", "scenarios"))
-    if "scenarios" not in top or not (nodes := file.mapping(top["scenarios"], "scenarios")):
-        raise InputError(f"{path} has no scenarios.")
-    written = file.value(top["format_version"]) if "format_version" in top else FORMAT_VERSION
-    if (version := keys.integer(f"{path}: format_version", written, 1)) > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}. Upgrade schedsim to read it.")
-    return {name: _scenario(file, node) for name, node in nodes.items()}
-
-
-def _fields(
-    file: YamlFile, node: yaml.Node, what: str, known: tuple[str, ...] | None = None
-) -> dict[str, yaml.Node]:
-    nodes = {} if is_null(node) else file.mapping(node, what)
-    for key, value in nodes.items():
-        if known and key not in known:
-            file.stop(value, f"unknown key {key}. {suggest(key, known)}")
-    return {key: value for key, value in nodes.items() if not (known and is_null(value))}
-
-
-def _scenario(file: YamlFile, node: yaml.Node) -> BaselineEntry:
-    nodes = _fields(file, node, "a scenario", _SCENARIO_KEYS)
-    overrides, metrics = (
-        _fields(file, nodes[key], key) if key in nodes else {} for key in ("overrides", "metrics")
-    )
-    values = dotted({key: file.value(item) for key, item in overrides.items()})
-    if "trace" in nodes:
-        values["trace.file"] = file.value(nodes["trace"])
-    warmup, limits = nodes.get("warmup_s"), nodes.get("limits")
-    return BaselineEntry(
-        paths.read_from(file.path.parent, values),
-        file.text(nodes["trace_sha256"], "trace_sha256") if "trace_sha256" in nodes else None,
-        keys.integer(f"{file.where(warmup)}: warmup_s", file.value(warmup), 0) if warmup else None,
-        dict(_metric(file, name, item) for name, item in metrics.items()),
-        objectives.parse_limits(file.where(limits), file.value(limits)) if limits else [],
-    )
-
-
-def _metric(file: YamlFile, name: str, node: yaml.Node) -> tuple[objectives.Measure, Recorded]:
-    measure = objectives.parse_measure(file.where(node), name)
-    texts = {k: file.text(v, k) for k, v in _fields(file, node, name, _METRIC_KEYS).items()}
-    try:
-        value, spread = (
-            math.nan if text.lower().lstrip(".") == "nan" else keys.number(key, text, -math.inf)
-            for key in ("value", "spread")
-            for text in [texts.get(key, "nan")]
-        )
-        worse = texts.get("worse")
-        sides = (HIGHER, LOWER)
-        recorded = Recorded(
-            value, spread, texts.get("tolerance"), worse and keys.choice("worse", worse, sides)
-        )
-        recorded.allowed(measure.metric, 1)
-    except InputError as error:
-        file.stop(node, f"{name}: {error}")
-    return measure, recorded
-
-
-def write_baseline(scenarios: dict[str, BaselineEntry], path: Path) -> None:
-    content = {name: _as_written(one, path.parent) for name, one in scenarios.items()}
-    document = {"format_version": FORMAT_VERSION, "scenarios": content}
-    text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=200)
-    write_whole(path, _HEADER + text)
-
-
-class _OneLine(dict[str, Any]):
-    """A metric, which reads and diffs best on a line of its own."""
-
-
-class _Dumper(yaml.SafeDumper):
-    pass
-
-
-_Dumper.add_representer(
-    _OneLine, lambda dumper, line: dumper.represent_mapping("tag:yaml.org,2002:map", line, True)
-)
-
-
-def _as_written(scenario: BaselineEntry, folder: Path) -> dict[str, Any]:
-    overrides = as_plain(paths.written_in(folder, scenario.keys))
-    return {
-        "trace": overrides.pop("trace.file", None),
-        "overrides": overrides,
-        "trace_sha256": scenario.trace_sha256,
-        "warmup_s": scenario.warmup_s,
-        "metrics": {str(measure): _line(one) for measure, one in scenario.metrics.items()},
-        "limits": list(map(str, scenario.limits)),
-    }
-
-
-def _line(recorded: Recorded) -> _OneLine:
-    numbers = {"value": recorded.value, "spread": recorded.spread}
-    line = _OneLine({key: None if math.isnan(one) else one for key, one in numbers.items()})
-    try:
-        line["tolerance"] = rounded(float(str(recorded.tolerance)), 15)
-    except ValueError:
-        line["tolerance"] = recorded.tolerance
-    return _OneLine(line | ({"worse": recorded.worse} if recorded.worse else {}))
+    def updated(self, name: str, tables: Tables, old_replicates: int) -> Self:
+        """Record new values. A tolerance other than the usual one is the user's, and stays."""
+        count, metrics = len(tables.results), {}
+        usual = dict.fromkeys(map(Measure, USUAL_METRICS), RecordedMetric())
+        for given, old in (self.metrics or usual).items():
+            was_usual = old.usual_tolerance(given.metric, old_replicates)
+            is_own = old.tolerance is not None and old.allowed(given.metric, 1) != was_usual
+            is_own |= str(old.tolerance).endswith("%")
+            for measure in given.each(tables):
+                mean, _, spread = measure.estimates(tables).loc[name]
+                new = replace(old, value=rounded(mean), spread=rounded(spread, 3))
+                tolerance = old.tolerance if is_own else new.usual_tolerance(given.metric, count)
+                if not math.isnan(mean):
+                    metrics[measure] = replace(new, tolerance=tolerance)
+                elif self.metrics:
+                    raise InputError(f"Scenario {name}: {measure} has no value to record.")
+        return replace(self, keys=self.keys | {"replicates": count}, metrics=metrics)

@@ -29,11 +29,11 @@ _LIBRARIES = ("numpy", "pandas", "simpy")
 _PACKAGE = Path(__file__).parents[1]
 
 _as_imported: dict[Path, str] = {}
-"""Python runs a module as it first was, whatever becomes of its file."""
+"""Each module's digest when first seen. Python keeps running that code if the file is edited."""
 
 
-def replay_key(cell: Cell, source: Source, inputs: str) -> str | None:
-    """None for a policy or value from Python whose content cannot be told."""
+def replay_key(cell: Cell, source: Source) -> str | None:
+    """Name the replay in the cache. None if what it will run cannot be told from files."""
     if cell.given is not None or any(_of_file(p) != seen for p, seen in _imported(cell).items()):
         return None
     config = sorted(item for item in cell.written.items() if item[0] not in _NO_PART_IN_A_REPLAY)
@@ -41,10 +41,10 @@ def replay_key(cell: Cell, source: Source, inputs: str) -> str | None:
         text = json.dumps(config, default=lambda value: pickle.dumps(value).hex())
     except (pickle.PicklingError, AttributeError, TypeError, ValueError):
         return None
-    return _digest([text, repr(source), inputs, *cell.warnings])[:32]
+    return _digest([text, repr(source), inputs_of(cell), *cell.warnings])[:32]
 
 
-def inputs_of(cell: Cell) -> str:
+def inputs_of(cell: Cell, *, with_metrics: bool = False) -> str:
     """A digest of the code and of every file but the trace, which has its own."""
     found: list[str] = []
 
@@ -52,7 +52,7 @@ def inputs_of(cell: Cell) -> str:
         found.append(_of_input(Path(text).expanduser()))
         return text
 
-    skipped = ("trace", *_NO_PART_IN_A_REPLAY)
+    skipped = {"trace", *_NO_PART_IN_A_REPLAY} - ({"metrics"} if with_metrics else set())
     with collect_warnings(cell.warnings):
         map_paths("", {k: v for k, v in cell.written.items() if k not in skipped}, Path(), note)
     return _digest([_own_code(), *found, *sorted(map(_of_file, _plug_in_files(cell)))])
@@ -60,11 +60,9 @@ def inputs_of(cell: Cell) -> str:
 
 @cache
 def _own_code() -> str:
-    """The version's number would miss edits to a checkout. Pages and commands change no replay."""
-    files = [path for path in _PACKAGE.rglob("*") if path.suffix in (".py", ".yaml")]
-    files = [
-        p for p in files if p.relative_to(_PACKAGE).parts[0] not in ("cli", "report", "configs")
-    ]
+    """Digest the source that replays depend on. The version would miss edits to a checkout."""
+    parts = (part for part in _PACKAGE.iterdir() if part.name not in ("cli", "report", "configs"))
+    files = [p for part in parts for p in (part, *part.rglob("*")) if p.suffix in (".py", ".yaml")]
     files += presets.CONFIG_DIR.glob("cluster/*.yaml")  # which assume.recorded_on may name
     return _digest([*sorted(map(_of_file, files)), *map(version, _LIBRARIES)])
 
@@ -84,7 +82,7 @@ def _of_file(path: Path) -> str:
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:  # whoever reads it will say so
+    except OSError:  # the code that reads the file reports this
         return "unreadable"
 
 
@@ -93,14 +91,14 @@ def _digest(parts: Iterable[str]) -> str:
 
 
 def _imported(cell: Cell) -> dict[Path, str]:
-    """A `FILE.py:Name` itself is not among these: it is run anew whenever it changes."""
+    """Return a plug-in's modules as first seen. A `FILE.py:Name` is reloaded, so is left out."""
     files = list(_plug_in_files(cell))
     is_file = ".py:" in cell.config.policy[loading.TARGET]
     return {path: _as_imported.setdefault(path, _of_file(path)) for path in files[is_file:]}
 
 
 def _plug_in_files(cell: Cell) -> dict[Path, None]:
-    """Its own module and package, then whatever they import that is not an installed library."""
+    """Find a plug-in's module and package, then their imports, other than installed libraries."""
     if cell.given is not None:
         return {}
     target = cell.config.policy[loading.TARGET]

@@ -9,9 +9,9 @@ import pandas as pd
 from sim.analysis import gaming, metrics, run_warnings
 from sim.config.cell import Cell, Progress
 from sim.config.schema import Config
+from sim.engine.recorded import recorded_outcome
 from sim.engine.replay import replay
 from sim.engine.setup import Outcome, Setup
-from sim.experiments import recorded
 from sim.model.accounts import Accounts
 from sim.model.units import counted, human_time
 from sim.model.workload import Workload
@@ -19,6 +19,7 @@ from sim.policies import loading
 from sim.policies.base import Policy
 from sim.policies.recorded import Recorded
 from sim.resources.placement import PLACERS
+from sim.scenario import recorded
 from sim.scenario.build import Scenario, build
 from sim.scenario.checkpoints import recoveries
 from sim.store.run import Run
@@ -37,8 +38,8 @@ def replay_cell(
     """`memory_s` is the longest window of the policies compared; `shaken` numbers a replicate."""
     memory_s = cell.memory_s() if memory_s is None else memory_s
     if isinstance(cell.new_policy(), Recorded):
-        scenario = recorded.scenario_of(cell, workload, memory_s)
-        outcome = recorded.outcome_of(scenario, cell.config.until_s)
+        scenario = recorded.scenario_of(cell.config, workload, memory_s)
+        outcome = recorded_outcome(scenario.jobs, cell.config.until_s)
         run = _as_run(cell, scenario, outcome, replay_cpu_s=0.0, recorded=True)
         return measured([run], scenario, cell)
     scenarios = scenarios_of(cell, workload, memory_s, shaken)

@@ -1,184 +1,131 @@
-"""Replays cells on their replicates, reusing what is finished. Every study goes through here."""
+"""Replays cells on their replicates. Every study and every check goes through here."""
 
-import pickle
-import shutil
-import tempfile
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
-from sim.analysis import groups
-from sim.config.cell import Cell, Progress
+from sim.analysis import groups, user_metrics
+from sim.config.cell import Cell, Progress, within
 from sim.config.trace import FileKeys
 from sim.experiments import fingerprint, workers
-from sim.experiments.task import Task
+from sim.experiments.task import Result, Task
 from sim.model.errors import InputError
-from sim.model.workload import Source, Workload
+from sim.model.workload import Workload
 from sim.scenario.workloads import load_workload
-from sim.store import cache
 from sim.store.study import Tables
 
+CACHE_FOLDER = ".cache"
 _WORTH_WORKERS = 30_000
 """Fewer jobs than this, over all replays, are done before worker processes have started."""
 _JOBS_PER_REPLAY = 2000
-"""What any replay costs, however short, in jobs."""
+"""The fixed cost of a replay, counted in jobs."""
+
+Copies = Sequence[int | None]
+"""The numbers of a trace's shaken copies; None is the trace as given."""
 
 
-def silent(share: float) -> None:
-    pass
-
-
-@dataclass
-class Execution:
-    """How replays are carried out. No result depends on it."""
-
-    cache: Path | None = None
-    progress: Progress = silent
-    launch: workers.Launch | None = None
-    """By default, processes on this machine."""
-    shared: Path | None = None
-    """A folder that the launcher's jobs can read. Whoever gives it also removes it."""
-    replayed: int = 0
-    reused: int = 0
-
-
-class Request(NamedTuple):
-    cell: Cell
-    copies: Sequence[int | None]
-    """The numbers of the shaken copies; None is the trace as given."""
-    memory_s: int
-
-
-class Batch(NamedTuple):
-    tasks: dict[str, list[Task]]
-    """Those of the cells that finished, by label."""
-    digests: dict[str, list[cache.Digest]]
-    failures: dict[str, Exception]
-    """A cell with a failed replicate is left out whole: the others may be its lucky ones."""
-
-    def tables(self) -> Tables:
-        rows, parts = [], []
-        for label, tasks in self.tasks.items():
-            cell = tasks[0].cell
-            price = cell.config.price
-            for task, digest in zip(tasks, self.digests[label], strict=True):
-                metrics, part = groups.priced(digest.metrics, digest.groups, price)
-                number = task.shaken or 0
-                rows.append(({"cell": label, **cell.varied}, {"replicate": number, **metrics}))
-                parts.append(
-                    part.assign(cell=label, replicate=number)[["cell", "replicate", *part]]
-                )
-        names, values = (pd.DataFrame(list(side)) for side in zip(*rows, strict=True))
-        for column in names.columns[names.dtypes == "object"]:  # values that differ in type
-            names[column] = names[column].map(str, na_action="ignore")
-        return Tables(names.join(values), pd.concat(parts, ignore_index=True))
-
-
-class _Loaded(NamedTuple):
-    path: Path
-    source: Source
-    jobs: int
-
-
-def copies(replicates: int) -> Sequence[int | None]:
+def copies(replicates: int) -> Copies:
     return range(replicates) if replicates > 1 else [None]
 
 
+class Batch(NamedTuple):
+    """The results of some cells, by label, with one for each replicate."""
+
+    cells: dict[str, Cell]
+    results: dict[str, list[Result]]
+    failures: dict[str, Exception]
+    """A cell with a failed replicate is left out whole: the others may be its lucky ones."""
+
+    def tables(self, *labels: str, first_replicate: int = 0) -> Tables:
+        """Return the tables of these cells, or else of all."""
+        names, values, parts = [], [], []
+        for label in labels or self.results:
+            cell = self.cells[label]
+            for number, result in enumerate(self.results[label], first_replicate):
+                metrics, part = groups.priced(result.metrics, result.groups, cell.config.price)
+                names.append({"cell": label, **cell.varied})
+                values.append({"replicate": number, **metrics})
+                columns = ["cell", "replicate", *part]
+                parts.append(part.assign(cell=label, replicate=number)[columns])
+        table = pd.DataFrame(names)
+        for column in table.columns[table.dtypes == "object"]:  # values that differ in type
+            table[column] = table[column].map(str, na_action="ignore")
+        return Tables(table.join(pd.DataFrame(values)), pd.concat(parts, ignore_index=True))
+
+
+@dataclass
 class Runner:
-    def __init__(self, means: Execution, workload: Workload | None, scratch: Path) -> None:
-        """`workload` is for the cells that name no trace file."""
-        self._means, self._given, self._scratch = means, workload, scratch
-        self._loaded: dict[str, _Loaded] = {}
+    """Decides where replays run and which are reused. No result depends on either."""
 
-    def source(self, cell: Cell) -> Source:
-        return self._load(cell).source
+    given: Workload | None = None
+    """The jobs of the cells that name no trace file, if Python passed them."""
+    home: Path | None = None
+    """The folder that holds the cache under `cache=true`. Without one, nothing is cached."""
+    progress: Progress = lambda share: None
+    launch: workers.Launch | None = None
+    """By default, replays run on this machine."""
+    replayed: int = 0
+    reused: int = 0
+    _workloads: dict[str, Workload] = field(default_factory=dict)
 
-    def replay(self, requests: Sequence[Request], part: tuple[float, float] = (0, 1)) -> Batch:
-        """`part` is the stretch of the progress bar that this fills."""
-        tasks = {request.cell.label: self._tasks(request) for request in requests}
-        everything = [task for own in tasks.values() for task in own]
-        distinct = {task.entry: task for task in everything}
-        pending = [task for entry, task in distinct.items() if not cache.is_whole(entry)]
-        self._means.reused += len(everything) - len(pending)
-
-        def report(share: float) -> None:
-            done = 1 - (1 - share) * len(pending) / len(everything)
-            self._means.progress(part[0] + done * (part[1] - part[0]))
-
-        report(0)
-        outcomes = self._launch(pending, report) if pending else []
-        errors = {task.entry: error for task, error in zip(pending, outcomes, strict=True) if error}
-        self._means.replayed += len(pending) - len(errors)
-        failures = {
-            label: errors[failed[0]]
-            for label, own in tasks.items()
-            if (failed := [task.entry for task in own if task.entry in errors])
-        }
-        tasks = {label: own for label, own in tasks.items() if label not in failures}
-        digests = {
-            label: [cache.read_digest(task.entry) for task in own] for label, own in tasks.items()
-        }
-        return Batch(tasks, digests, failures)
-
-    def _tasks(self, request: Request) -> list[Task]:
-        cell, loaded = request.cell, self._load(request.cell)
-        inputs = fingerprint.inputs_of(cell)
-        key = self._means.cache and fingerprint.replay_key(cell, loaded.source, inputs)
-        home = self._scratch / uuid.uuid4().hex
-        if self._means.cache and key:
-            home = self._means.cache.resolve() / key
-        memory_s = request.memory_s if cell.config.warmup_s is None else 0
-        return [
-            Task(cell, copy, memory_s, loaded.path, inputs, home / str(copy))
-            for copy in request.copies
-        ]
-
-    def _load(self, cell: Cell) -> _Loaded:
-        """Each trace is read once, and only one is in memory at a time."""
+    def workload(self, cell: Cell) -> Workload:
+        """Read or generate the cell's jobs, once for all the cells that share them."""
         trace, seed = cell.config.trace, cell.config.seed
         name = repr((trace.replace(load=None), isinstance(trace, FileKeys) or seed))
-        if name not in self._loaded:
-            given = None if isinstance(trace, FileKeys) and trace.file else self._given
-            workload = given or load_workload(trace, seed)
-            path = self._scratch / f"workload-{len(self._loaded)}.pickle"
-            path.write_bytes(pickle.dumps(workload))
-            self._loaded[name] = _Loaded(path, workload.source, len(workload.jobs))
-        return self._loaded[name]
+        if name not in self._workloads:
+            given = None if isinstance(trace, FileKeys) and trace.file else self.given
+            self._workloads[name] = given or load_workload(trace, seed)
+        return self._workloads[name]
 
-    def _launch(self, tasks: list[Task], progress: Progress) -> list[Exception | None]:
-        count = tasks[0].cell.config.workers
-        if self._means.launch:
-            return self._means.launch(tasks, count, progress)
-        jobs = max(loaded.jobs for loaded in self._loaded.values()) + _JOBS_PER_REPLAY
-        count = count or (workers.cores() if len(tasks) * jobs > _WORTH_WORKERS else 1)
-        if count > 1:
-            _check_portable(tasks)
-        return workers.run_all(tasks, count, progress)
+    def tasks(
+        self, cell: Cell, numbers: Copies, memory_s: int, *, alone: bool = False
+    ) -> Iterator[Task]:
+        """Yield a task for each copy. A replay that is `alone` in its study is never cached."""
+        user_metrics.check(cell.metric_functions(), taken=cell.varied)
+        workload, memory_s = self.workload(cell), memory_s if cell.config.warmup_s is None else 0
+        inputs = None if alone else fingerprint.inputs_of(cell, with_metrics=True)
+        cache = None if alone else self._cache(cell)
+        key = cache and fingerprint.replay_key(cell, workload.source)
+        for number in numbers:
+            entry = cache / key / str(number) / f"{memory_s}.zip" if cache and key else None
+            yield Task(cell, workload, number, memory_s, inputs, entry)
 
+    def run(self, tasks: Sequence[Task], start: float = 0, end: float = 1) -> Batch:
+        """Carry the tasks out, while the progress goes from `start` to `end`."""
+        count, sent, local = tasks[0].cell.config.workers, list[Task](), list[Task]()
+        for task in tasks:
+            is_cached = task.entry and task.entry.exists()  # needs no job on a cluster
+            (sent if self.launch and not is_cached else local).append(task)
+        size = sum(len(task.workload.jobs) + _JOBS_PER_REPLAY for task in local)
+        here = None if self.launch else count
+        if len(local) == 1 or (here is None and size <= _WORTH_WORKERS):
+            here = 1
+        progress, share = within(self.progress, start, end), len(local) / len(tasks)
+        outcomes = workers.run_all(local, workers.on_this_machine, here, within(progress, 0, share))
+        if self.launch:
+            outcomes += workers.run_all(sent, self.launch, count, within(progress, share, 1))
+        return self._batch(tasks, dict(zip([*local, *sent], outcomes, strict=True)))
 
-@contextmanager
-def runner_for(means: Execution, workload: Workload | None) -> Iterator[Runner]:
-    if means.cache and means.cache.exists() and not means.cache.is_dir():
-        raise InputError(f"cache={means.cache} is a file. Name a folder.")
-    if means.shared:
-        means.shared.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix="schedsim-", dir=means.shared)).resolve()
-    try:
-        yield Runner(means, workload, scratch)
-    finally:
-        if not means.shared:
-            shutil.rmtree(scratch, ignore_errors=True)
+    def _batch(self, tasks: Sequence[Task], outcomes: Mapping[Task, Result | Exception]) -> Batch:
+        batch = Batch({task.cell.label: task.cell for task in tasks}, {}, {})
+        for task in tasks:
+            if isinstance(outcome := outcomes[task], Exception):
+                batch.failures.setdefault(task.cell.label, outcome)
+            else:
+                batch.results.setdefault(task.cell.label, []).append(outcome)
+                self.reused += outcome.reused
+                self.replayed += not outcome.reused
+        for label in batch.failures:
+            del batch.cells[label]
+            batch.results.pop(label, None)
+        return batch
 
-
-def _check_portable(tasks: Sequence[Task]) -> None:
-    try:
-        pickle.dumps(tasks)
-    except (pickle.PicklingError, AttributeError, TypeError) as error:
-        raise InputError(
-            f"A policy cannot be sent to other processes, so use workers=1: {error}"
-        ) from error
+    def _cache(self, cell: Cell) -> Path | None:
+        given = cell.config.cache
+        folder = self.home and self.home / CACHE_FOLDER if given is True else given or None
+        if folder and folder.exists() and not folder.is_dir():
+            raise InputError(f"cache={folder} is a file. Name a folder.")
+        return folder and folder.resolve()

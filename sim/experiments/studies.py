@@ -1,105 +1,79 @@
-"""`run`, `compare`, `sweep` and `validate`, from cells to a folder of results."""
+"""`run`, `compare`, `sweep` and `validate`: from cells to a Study, and to its folder."""
 
 import re
-from collections.abc import Iterable, Sequence
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from sim.analysis import choice, groups, intervals
 from sim.analysis.agreement import Agreement
-from sim.config.cell import Cell, Progress
+from sim.analysis.objectives import Objective
+from sim.config.cell import Cell
 from sim.config.grid import spelled
 from sim.config.policy_choice import choose_policy
 from sim.config.schema import MOST_REPLICATES
-from sim.experiments import recorded, study_warnings
-from sim.experiments.aims import Aim, aim_of
-from sim.experiments.replaying import replay_cell
-from sim.experiments.runner import Batch, Execution, Request, Runner, copies, runner_for, silent
+from sim.experiments import study_warnings
+from sim.experiments.objectives import limits_of, objective_of
+from sim.experiments.runner import Batch, Runner, copies
+from sim.experiments.task import Task
 from sim.io.files import write_whole
 from sim.model.errors import InputError
-from sim.model.workload import Workload
 from sim.policies.recorded import NAME, Recorded
-from sim.scenario.workloads import load_workload
-from sim.store import cache, folder
+from sim.scenario import recorded
+from sim.store import folder
 from sim.store.run import Run
 from sim.store.staging import staged
-from sim.store.study import Study, Tables
+from sim.store.study import Study
 
-CACHE_FOLDER = ".cache"
 _LEAST_FRESH = 3
 """Replicates that confirm a recommendation. With fewer, an interval is too wide to say anything."""
 
-
-def cache_of(cell: Cell, home: Path | None) -> Path | None:
-    """By default it is in `home`."""
-    given = cell.config.cache
-    return given if isinstance(given, Path) else home / CACHE_FOLDER if given and home else None
+Places = Mapping[str, list[str]]
+"""Each cell's run folders, relative to the study's."""
 
 
-def run(
-    cell: Cell, out: Path | None, workload: Workload | None = None, progress: Progress = silent
-) -> Study:
-    config = cell.config
-    cell.new_policy()  # a bad key should not wait for a long trace to be read
-    if config.replicates > 1:
-        raise InputError("replicates needs the compare command; run is one replay.")
-    with staged(out, csv=config.csv) if out else nullcontext() as stage:
-        workload = workload or load_workload(config.trace, config.seed)
-        replayed = replay_cell(cell, workload, progress=progress)
-        replayed = replace(replayed, info=replayed.info | {"command": _command("run", cell)})
-        study = _of_run(replayed)
-        if stage:
-            folder.write_run(replayed, stage, csv=config.csv)
-            write_report(study, stage, page=config.report, figures=config.figures)
-    return study
+def with_defaults(kind: str, overrides: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """Add the defaults in which this kind of study differs from the schema."""
+    if kind == "validate" and "scenario" not in overrides:
+        policy = "kueue" if "policy.manifests" in overrides else "fair_tree"
+        return {"policy": [policy], "assume": ["nothing"]} | overrides
+    return {"replicates": [1]} | overrides if kind == "run" else overrides
 
 
-def run_study(
-    kind: str, cells: Sequence[Cell], out: Path | None, workload: Workload | None, means: Execution
-) -> Study:
-    """A comparison or a sweep. Every cell gets the same copies, assumptions and warm-up."""
+def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner) -> Study:
+    """Replay every cell with the same copies and warm-up, and write the result if given `out`."""
     config = cells[0].config
-    memories_s = {cell.label: cell.memory_s() for cell in cells}
-    aim = aim_of(cells[0]) if kind == "sweep" else None
-    memory_s = max(memories_s.values())
-    numbers = copies(config.replicates)
-    if kind == "validate":  # the record is of the trace as given
-        numbers = [None, *numbers[1:]]
-    requests = [Request(cell, numbers, memory_s) for cell in cells]
-    share = len(cells) / (len(cells) + (min(len(cells), 1 + choice.RIVALS) if aim else 0))
-    with (
-        staged(out, csv=config.csv) if out else nullcontext() as stage,
-        runner_for(means, workload) as bench,
-    ):
-        batch = bench.replay(requests, (0, share))
-        if not batch.tasks or (kind == "validate" and batch.failures):
+    memories_s = [cell.memory_s() for cell in cells]  # also checks the policies' keys
+    objective = objective_of(config) if kind == "sweep" else None
+    limits = limits_of(config) if objective else []
+    if kind == "run" and config.replicates > 1:
+        raise InputError("replicates needs the compare command; run is one replay.")
+    if kind == "validate":
+        cells = [_record_of(cells[0], runner), cells[0]]
+    places, memory_s = _places(cells), max(memories_s)
+    share = len(cells) / (len(cells) + (min(len(cells), 1 + choice.RIVALS) if objective else 0))
+    with staged(out, csv=config.csv) if out else nullcontext() as stage:
+        batch = runner.run(list(_tasks(kind, cells, memory_s, places, stage, runner)), end=share)
+        if not batch.results or (kind == "validate" and batch.failures):
             raise next(iter(batch.failures.values()))
-        study = replace(_of_batch(kind, batch, memories_s), command=_command(kind, cells[0]))
-        if aim:
-            study = _with_recommended_run(_recommend(study, aim, bench, requests, share), batch)
+        study = _study(kind, batch, memories_s)
+        if objective:
+            study = replace(study, recommendation=choice.recommend(study.tables, objective, limits))
+            study = _confirmed(study, batch, objective, memory_s, runner, share)
         if stage:
-            _write(study, batch, stage, csv=config.csv)
+            study = _write(study, places, stage, csv=config.csv)
             write_report(study, stage, page=config.report, figures=config.figures)
     return study
-
-
-def validate(cell: Cell, out: Path | None, means: Execution) -> Study:
-    """The record and a replay of it, as a comparison whose first replicate is not shaken."""
-    if isinstance(cell.new_policy(), Recorded):
-        raise InputError("validate needs the policy that the site ran, to hold against the record.")
-    config = cell.config
-    recorded.check(config, load_workload(config.trace, config.seed))  # before any replay
-    record = cell.with_policy(choose_policy(NAME))
-    return run_study("validate", [record, cell], out, None, means)
 
 
 def reopen(path: Path) -> Study:
-    if (path / folder.COMPARISON_FILE).exists():
-        return folder.read_study(path)
-    return _of_run(folder.read_run(path))
+    is_run = not (path / folder.COMPARISON_FILE).exists()
+    return _of_run(folder.read_run(path)) if is_run else folder.read_study(path)
 
 
 def write_report(study: Study, path: Path, *, page: bool = True, figures: bool = False) -> None:
@@ -114,112 +88,118 @@ def write_report(study: Study, path: Path, *, page: bool = True, figures: bool =
         write_whole(path / folder.REPORT_FILE, render(study))
 
 
-def _command(verb: str, cell: Cell) -> list[str] | None:
-    if cell.arguments is None:
-        return None
-    return [verb, *(text for text in cell.arguments if (verb, text) != ("run", "replicates=1"))]
+def _record_of(cell: Cell, runner: Runner) -> Cell:
+    """Return the cell that `validate` holds a replay against: what really happened."""
+    if isinstance(cell.new_policy(), Recorded):
+        raise InputError("validate needs the policy that the site ran, to hold against the record.")
+    recorded.check(cell.config, runner.workload(cell))
+    return cell.with_policy(choose_policy(NAME))
 
 
-def _with_recommended_run(study: Study, batch: Batch) -> Study:
-    label = study.recommendation.cell if study.recommendation else None
-    if label is None or label in study.runs:
-        return study
-    task = batch.tasks[label][0]
-    run = cache.load(task.entry, label, task.cell.plain_config())
-    return replace(study, runs=study.runs | {label: run})
+def _places(cells: Sequence[Cell]) -> Places:
+    """Name the run folders so that they are distinct on any file system."""
+    places, taken = {}, set[str]()
+    for cell in cells:
+        name = re.sub(r"[^\w.=-]+", "_", cell.label).strip("._")[:100] or "policy"
+        while name.lower() in taken:
+            name += f"_{len(taken)}"
+        taken.add(name.lower())
+        numbers = range(cell.config.replicates)
+        places[cell.label] = [f"{folder.RUNS_FOLDER}/{name}/{number}" for number in numbers]
+    return places
 
 
-def _of_run(replayed: Run) -> Study:
-    label, metrics = replayed.info["policy"], replayed.metrics
-    if (price := replayed.config.get("price")) is not None:
-        metrics, _ = groups.priced(metrics, groups.summarise(replayed), float(price))
+def _tasks(
+    kind: str,
+    cells: Sequence[Cell],
+    memory_s: int,
+    places: Places,
+    stage: Path | None,
+    runner: Runner,
+) -> Iterator[Task]:
+    numbers = copies(cells[0].config.replicates)
+    if kind == "validate":  # the record is of the trace as given
+        numbers = [None, *numbers[1:]]
+    for cell in cells:
+        for number, task in enumerate(runner.tasks(cell, numbers, memory_s, alone=kind == "run")):
+            place = stage / places[cell.label][number] if stage and kind != "run" else None
+            yield replace(task, folder=place, keep_run=number == 0 and kind != "sweep")
+
+
+def _of_run(run: Run) -> Study:
+    label, metrics = run.info["policy"], run.metrics
+    if (price := run.config.get("price")) is not None:
+        metrics, _ = groups.priced(metrics, groups.summarise(run), float(price))
     return Study(
         kind="run",
         results=pd.DataFrame([{"cell": label, "replicate": 0, **metrics}]),
         groups=None,
-        runs={label: replayed},
-        warnings={label: replayed.info["warnings"]},
-        command=replayed.info.get("command"),
+        runs={label: run},
+        warnings={label: run.info["warnings"]},
+        command=run.info.get("command"),
     )
 
 
-def _of_batch(kind: str, batch: Batch, memories_s: dict[str, int]) -> Study:
-    firsts = [tasks[0] for tasks in batch.tasks.values()]
-    runs = {
-        task.cell.label: cache.load(task.entry, task.cell.label, task.cell.plain_config())
-        for task in (firsts[:1] if kind == "sweep" else firsts)
-    }
+def _study(kind: str, batch: Batch, memories_s: list[int]) -> Study:
+    runs = {label: own[0].run for label, own in batch.results.items() if own[0].run}
+    command = None
+    if (arguments := next(iter(batch.cells.values())).arguments) is not None:
+        command = [kind, *(text for text in arguments if (kind, text) != ("run", "replicates=1"))]
+    if kind == "run":
+        (run,) = runs.values()
+        return _of_run(replace(run, info=run.info | {"command": command}))
     varied = {
-        task.cell.label: ({"policy": task.cell.policy_label} if task.cell.policy_label else {})
-        | {key: spelled(value) for key, value in task.cell.varied.items() if key != "policy"}
-        for task in firsts
+        label: ({"policy": cell.policy_label} if cell.policy_label else {})
+        | {key: spelled(value) for key, value in cell.varied.items() if key != "policy"}
+        for label, cell in batch.cells.items()
     }
-    cautions = [] if kind == "validate" else list(study_warnings.same_schedules(batch, varied))
-    if kind == "sweep":
-        cautions += study_warnings.long_windows(memories_s, runs[firsts[0].cell.label])
-    else:
-        cautions += study_warnings.unlike_spans(runs)
-    if kind == "compare":
-        cautions += study_warnings.beside_the_record(runs)
     return Study(
         kind=kind,
         **batch.tables()._asdict(),
         runs=runs,
-        warnings={label: digests[0].warnings for label, digests in batch.digests.items()},
-        general_warnings=cautions,
+        warnings={label: own[0].info["warnings"] for label, own in batch.results.items()},
+        general_warnings=list(study_warnings.find(kind, batch, varied, memories_s)),
         varied=varied,
         failures={label: str(error) for label, error in batch.failures.items()},
+        command=command,
     )
 
 
-def _recommend(
-    study: Study, aim: Aim, bench: Runner, requests: Sequence[Request], done: float
+def _confirmed(
+    study: Study, batch: Batch, objective: Objective, memory_s: int, runner: Runner, done: float
 ) -> Study:
-    chosen = choice.recommend(Tables(study.results, study.groups), *aim)
-    if chosen.cell is None:
-        return replace(study, recommendation=chosen)
-    fresh = range(MOST_REPLICATES, MOST_REPLICATES + max(study.replicates, _LEAST_FRESH))
-    finalists = [one for one in requests if one.cell.label in (chosen.cell, *chosen.rivals)]
-    batch = bench.replay([one._replace(copies=fresh) for one in finalists], (done, 1))
-    failed = [f"{label} failed on a fresh copy: {why}" for label, why in batch.failures.items()]
+    """Replay the recommended cell and its rivals on fresh copies, and judge it again on those."""
+    if (chosen := study.recommendation) is None or chosen.cell is None:
+        return study
+    numbers = range(MOST_REPLICATES, MOST_REPLICATES + max(study.replicates, _LEAST_FRESH))
+    cells = [cell for cell in batch.cells.values() if cell.label in (chosen.cell, *chosen.rivals)]
+    tasks = [task for cell in cells for task in runner.tasks(cell, numbers, memory_s)]
+    fresh = runner.run(tasks, start=done)
+    failed = [f"{label} failed on a fresh copy: {why}" for label, why in fresh.failures.items()]
     study = replace(study, general_warnings=[*study.general_warnings, *failed])
-    if chosen.cell in batch.failures:
+    if chosen.cell in fresh.failures:
         return replace(study, recommendation=replace(chosen, confirmed=False))
-    tables = batch.tables()
-    confirmed = choice.confirm(chosen, tables, *aim)
+    tables = fresh.tables(first_replicate=numbers[0])
+    confirmed = choice.confirm(chosen, tables, objective, limits_of(cells[0].config))
     return replace(study, recommendation=confirmed, confirmation=tables.results)
 
 
-def _write(study: Study, batch: Batch, stage: Path, *, csv: bool) -> None:
-    places = _places(batch.tasks, study.replicates)
-    for label, tasks in batch.tasks.items():
-        config = tasks[0].cell.plain_config()
-        for task, place in zip(tasks, places[label], strict=True):
-            if csv:
-                folder.write_run(cache.load(task.entry, label, config), stage / place, csv=True)
-            else:
-                cache.unpack(task.entry, stage / place, label, config)
+def _write(study: Study, places: Places, stage: Path, *, csv: bool) -> Study:
+    """Write what the tasks have not. A sweep is returned with the runs that its report shows."""
+    if study.kind == "run":
+        folder.write_run(study.first, stage, csv=csv)
+        return study
+    for label in study.failures:
+        shutil.rmtree((stage / places[label][0]).parent, ignore_errors=True)
+    finished = {label: own for label, own in places.items() if label not in study.failures}
     derived = {}
-    if study.kind == "compare" and len(places) > 1:
+    if study.kind == "compare" and len(finished) > 1:
         totals = intervals.differences(study.results).assign(by="all", group="all")
         by_group = intervals.differences(study.groups)
         derived["differences"] = pd.concat([totals[list(by_group)], by_group], ignore_index=True)
     if study.kind == "validate":
-        found = Agreement(*study.runs.values())
-        derived["validation"] = found.checks.reset_index().assign(verdict=found.verdict)
+        derived["validation"] = Agreement(*study.runs.values()).table()
     if study.kind == "sweep":
         derived["pareto"] = choice.pareto_table(study)
-    folder.write_study(study, places, derived, stage, csv=csv)
-
-
-def _places(labels: Iterable[str], replicates: int) -> dict[str, list[str]]:
-    """Each cell's run folders, with names that are distinct on any file system."""
-    places: dict[str, list[str]] = {}
-    taken: set[str] = set()
-    for label in labels:
-        name = re.sub(r"[^\w.=-]+", "_", label).strip("._")[:100] or "policy"
-        while name.lower() in taken:
-            name += f"_{len(taken)}"
-        taken.add(name.lower())
-        places[label] = [f"{folder.RUNS_FOLDER}/{name}/{n}" for n in range(replicates)]
-    return places
+    folder.write_study(study, finished, derived, stage, csv=csv)
+    return folder.read_study(stage) if study.kind == "sweep" else study

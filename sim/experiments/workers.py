@@ -1,28 +1,31 @@
-"""Runs tasks on this machine, one after another or in worker processes."""
+"""Carries tasks out in this process or in others, and recovers from a worker that dies."""
 
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from sim.config.cell import Progress
-from sim.model.errors import PolicyError
+from sim.config.cell import Progress, within
+from sim.experiments.task import Result, Task
+from sim.model.errors import InputError, PolicyError
 
-Work = Callable[[Progress], Exception | None]
-"""Returns what went wrong, if anything did."""
-Launch = Callable[[Sequence[Work], int | None, Progress], list[Exception | None]]
-"""Carries out tasks, on so many workers if a number is given."""
+Begun = dict[int, Result | Exception | None]
+"""The outcome of each task that began, by its position. None if its process died."""
+Launch = Callable[[Sequence[Task], int | None, Progress], Begun]
+"""Runs tasks on a number of workers. It may stop when one dies, and raises if no task began."""
 
-KILLED = "Its process died. It may have run out of memory or time."
-_BEGUN = 1e-9
+_KILLED = "Its process died. It may have run out of memory or time."
+_JUST_BEGUN = 1e-9
 
-_done: Any = None
-"""In a worker: how far along each task is, shared with the parent."""
+_shares: Any = None
+"""In a worker: each task's progress, in memory that it shares with the parent."""
 
 
 def cores() -> int:
@@ -30,91 +33,100 @@ def cores() -> int:
 
 
 def run_all(
-    tasks: Sequence[Work], workers: int | None, progress: Progress
-) -> list[Exception | None]:
-    workers = workers or cores()
-    if min(workers, len(tasks)) > 1:
-        return _in_processes(tasks, workers, progress)
-
-    def report(number: int, share: float) -> None:
-        progress((number + share) / len(tasks))
-
-    return [task(partial(report, number)) for number, task in enumerate(tasks)]
-
-
-def _in_processes(
-    tasks: Sequence[Work], workers: int, progress: Progress
-) -> list[Exception | None]:
-    """A process that dies takes its pool along. The tasks then under way are each tried alone."""
-    done = multiprocessing.RawArray("d", len(tasks))
-    outcomes: dict[int, Exception | None] = {}
-
-    def attempt(numbers: list[int], count: int) -> list[int]:
-        chosen = {number: tasks[number] for number in numbers}
-        outcomes.update(_pool(chosen, count, done, lambda: progress(sum(done) / len(tasks))))
-        return [number for number in numbers if number not in outcomes]
-
-    left = list(range(len(tasks)))
-    while left := attempt(left, workers):
-        if not (suspects := [number for number in left if done[number]]):
-            raise PolicyError(
-                "The worker processes could not start. A script needs the guard "
-                '`if __name__ == "__main__":`, and policies that they can import; or use workers=1.'
-            )
-        for number in suspects:
-            if attempt([number], 1):
-                outcomes[number] = PolicyError(KILLED)
-        left = [number for number in left if number not in outcomes]
+    tasks: Sequence[Task], launch: Launch, workers: int | None, progress: Progress
+) -> list[Result | Exception]:
+    """A worker that dies fails only its own task. Those that never began are launched again."""
+    outcomes: dict[int, Result | Exception] = {}
+    while left := [number for number in range(len(tasks)) if number not in outcomes]:
+        report = within(progress, len(outcomes) / len(tasks), 1)
+        try:
+            begun = launch([tasks[number] for number in left], workers, report)
+        except (InputError, PolicyError) as error:
+            if not outcomes:
+                raise
+            begun = dict.fromkeys(range(len(left)), error)
+        outcomes |= {left[at]: outcome or PolicyError(_KILLED) for at, outcome in begun.items()}
     return [outcomes[number] for number in range(len(tasks))]
 
 
-def _pool(
-    tasks: dict[int, Work], workers: int, done: Any, tick: Callable[[], None]
-) -> dict[int, Exception | None]:
-    """The outcomes of those that ended before the pool broke, if it did."""
-    if not tasks:
-        return {}
-    context = multiprocessing.get_context("spawn")  # forking is unsafe beside the bar's thread
+def on_this_machine(tasks: Sequence[Task], workers: int | None, progress: Progress) -> Begun:
+    count = len(tasks)
+    if (workers := workers or cores()) > 1:
+        return _in_processes(tasks, min(workers, count), progress)
+    return {n: task(within(progress, n / count, (n + 1) / count)) for n, task in enumerate(tasks)}
+
+
+def _in_processes(tasks: Sequence[Task], workers: int, progress: Progress) -> Begun:
+    """Give each worker an executor of its own, and a thread that hands it the next task.
+
+    One pool would let a dead worker cost other tasks: concurrent.futures, loky and joblib then
+    fail them all, and Pebble waits for ever if the worker's exit status is 0.
+    """
+    try:
+        pickle.dumps([task.cell for task in tasks])
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise _not_portable(error) from error
+    context = multiprocessing.get_context("spawn")  # forking is unsafe beside threads
+    shares, waiting = context.RawArray("d", len(tasks)), deque(range(len(tasks)))
+    outcomes: Begun = {}
+
+    def feed() -> None:
+        with ProcessPoolExecutor(1, context, _start_worker, (shares,)) as worker:
+            with suppress(IndexError, BrokenExecutor):  # no task is left, or the worker died
+                while True:
+                    n = waiting.popleft()
+                    outcomes[n] = worker.submit(_work, n, pickle.dumps(tasks[n])).result()
+            waiting.clear()  # so that the next launch has all its workers again
+
     not_ours = set(multiprocessing.active_children())
-    futures = {}
-    with ProcessPoolExecutor(min(workers, len(tasks)), context, _join, (done,)) as pool:
+    with ThreadPoolExecutor(workers) as threads:
+        feeders = [threads.submit(feed) for _ in range(workers)]
         try:
-            for number, task in tasks.items():
-                futures[number] = pool.submit(_work, number, task)
-            while wait(futures.values(), 0.1).not_done:
-                tick()
-        except BrokenProcessPool:
-            pass
-        except BaseException:
-            for process in set(multiprocessing.active_children()) - not_ours:
-                process.terminate()
-            raise
-    return {
-        number: future.result()
-        for number, future in futures.items()
-        if not isinstance(future.exception(), BrokenProcessPool)
-    }
+            while wait(feeders, 0.1).not_done:
+                progress(sum(shares) / len(tasks))
+        finally:
+            waiting.clear()
+            while wait(feeders, 0.05).not_done:  # interrupted
+                for process in set(multiprocessing.active_children()) - not_ours:
+                    process.terminate()
+    for feeder in feeders:
+        feeder.result()
+    if not any(shares):
+        raise PolicyError(
+            "The worker processes could not start. A script needs the guard "
+            '`if __name__ == "__main__":`, or use workers=1.'
+        )
+    return {number: outcomes.get(number) for number, share in enumerate(shares) if share}
 
 
-def _join(done: Any) -> None:
-    global _done
-    _done = done
+def _not_portable(error: Exception) -> InputError:
+    return InputError(
+        "A policy or metric cannot be sent to other processes. Define it at the top level of a "
+        f"module, or use workers=1: {error}"
+    )
+
+
+def _start_worker(shares: Any) -> None:
+    global _shares
+    _shares = shares
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
-    threading.Thread(target=_follow_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def _follow_parent() -> None:
+def _exit_with_parent() -> None:
     """A parent that is killed outright cannot stop its workers."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
 
 
-def _work(number: int, task: Work) -> Exception | None:
-    def report(share: float) -> None:
-        _done[number] = max(share, _BEGUN)
-
+def _work(number: int, pickled: bytes) -> Result | Exception:
+    report = within(partial(_shares.__setitem__, number), _JUST_BEGUN, 1)
     report(0)
+    try:
+        task: Task = pickle.loads(pickled)
+    except (AttributeError, ImportError) as error:  # as for a function defined in a notebook
+        return _not_portable(error)
     outcome = task(report)
     report(1)
     return outcome

@@ -104,20 +104,10 @@ def write_run(run: Run, folder: Path, *, csv: bool = False) -> None:
             _write_csv(table, folder / f"{name}.csv")
     metrics = {name: None if math.isnan(value) else value for name, value in run.metrics.items()}
     _write_json(metrics, folder / "metrics.json")
-    _write_config(run.config, folder)
+    config = yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True)
+    (folder / "config.yaml").write_text(config, encoding="utf-8")
     header = {"format_version": FORMAT_VERSION, "tables": list(SCHEMAS)}
     _write_json(header | run.info, folder / RUN_FILE)
-
-
-def relabel(folder: Path, label: str, config: dict[str, Any]) -> None:
-    _write_config(config, folder)
-    info = json.loads((folder / RUN_FILE).read_text(encoding="utf-8"))
-    _write_json(info | {"policy": label}, folder / RUN_FILE)
-
-
-def _write_config(config: dict[str, Any], folder: Path) -> None:
-    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-    (folder / "config.yaml").write_text(text, encoding="utf-8")
 
 
 def read_run(folder: Path, *, tuples: bool = True) -> Run:

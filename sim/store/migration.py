@@ -34,7 +34,7 @@ def complete_info(info: dict[str, Any], config: dict[str, Any]) -> dict[str, Any
     added: dict[str, Any] = {"jobs_generated": 0}
     if "policy_rules" not in info and not info.get("recorded"):
         added["policy_rules"] = asdict(_policy_rules(config["policy"]))
-    return added | info
+    return info | added | info  # in the order in which it was written
 
 
 def _policy_rules(policy: dict[str, Any]) -> PolicyRules:

@@ -45,7 +45,7 @@ class Study:
     groups: pd.DataFrame | None
     """None for a run, and for a folder that predates the table."""
     runs: dict[str, Run]
-    """The first replicate of each cell; in a sweep, only of the first and the recommended."""
+    """The first replicate of each cell; in a stored sweep, of the first and the recommended."""
     warnings: dict[str, list[str]]
     """The warnings of each cell's first replicate."""
     general_warnings: list[str] = field(default_factory=list)

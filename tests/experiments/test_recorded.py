@@ -146,6 +146,25 @@ def test_validate_reproduces_its_own_policy_and_not_another(schedsim, write, bus
     assert "error of the mean wait runs from " in schedsim("validate", trace, *keys, *shaken).out
 
 
+@pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
+def test_validate_from_python_returns_what_the_command_stores_and_says(schedsim, write, busy):
+    trace, keys = write("jobs.csv", busy.to_csv(index=False)), {"replicates": 1}
+    out = schedsim(
+        "validate", trace, "cluster.nodes=2", "replicates=1", "report=false", "out=o"
+    ).out
+    table = sim.validate(trace, cluster={"nodes": 2}, **keys)
+    pd.testing.assert_frame_equal(table, pd.read_parquet("o/validation.parquet"))
+    assert all(text in out for text in (table.attrs["verdict"], *table.attrs["remarks"]))
+
+    jobs = sim.validate(busy, "fifo", by="job", cluster={"nodes": 1}, **keys)
+    assert jobs.attrs["verdict"] == "good"
+    assert jobs.simulated.tolist() == (busy.start - busy.submit).tolist()
+    sizes = sim.validate(busy, {"bf_interval": "1m"}, by="size", cluster={"nodes": 1}, **keys)
+    assert sizes.jobs.sum() == len(busy)
+    with pytest.raises(sim.InputError, match="Did you mean account"):
+        sim.validate(busy, by="acount")
+
+
 @pytest.mark.parametrize(
     ("args", "words"),
     [

@@ -11,7 +11,7 @@ import pytest
 
 from sim import InputError
 from sim.config.grid import make_cells
-from sim.experiments.baseline import read_baseline
+from sim.experiments.baseline_file import read_baseline
 from sim.io import files, yaml_file
 from sim.model.cluster import Cluster
 from sim.model.trace_options import Spelling

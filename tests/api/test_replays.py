@@ -37,9 +37,26 @@ def test_unlimited_survives_the_round_trip(write):
     assert sim.simulate(jobs).attempts.protected_until.tolist() == [8 * 3600, 5]
 
 
-def test_a_policy_that_cannot_be_pickled_is_told_to_stay_in_one_process():
-    with pytest.raises(sim.InputError, match="use workers=1"):
-        sim.compare(EXAMPLE, ["fifo", lambda job, view: 0], workers=2)
+def test_without_out_nothing_is_written_or_read_back(tmp_path):
+    source = f"""
+import os, sys, warnings, sim
+warnings.simplefilter("ignore")
+trace, keys = {str(ROOT / "traces/example_sacct.txt")!r}, {{"replicates": 1}}
+sim.check("b.yaml", trace, update=True, **keys)
+def watch(event, args):
+    writes = event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)
+    if writes or event in ("os.mkdir", "os.rename", "os.remove", "tempfile.mkdtemp"):
+        print(event)
+sys.dont_write_bytecode = True
+sys.addaudithook(watch)
+sim.simulate(trace), sim.compare(trace, **keys), sim.validate(trace, **keys), sim.check("b.yaml")
+sim.sweep(trace, {{"policy": ["fifo"]}}, objective="wait_p90_s", **keys)
+print("with out:")
+sim.simulate(trace, out="o", report=False)
+"""
+    without, with_out = python("-c", source, cwd=tmp_path, PYTHONPATH=str(ROOT)).split("with out:")
+    assert without == ""
+    assert {"open", "os.mkdir", "os.rename"} <= set(with_out.split())
 
 
 def test_a_policy_by_name_keys_or_object_is_the_same():

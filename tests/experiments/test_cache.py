@@ -14,16 +14,12 @@ from tests.support import EXAMPLE, ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 PLUG_IN = """
-import os, pathlib, time
+import pathlib, time
 
 def order(job, view, power=1):
     if power == 3 and pathlib.Path("stall").exists():
         print("stalled", flush=True)
         time.sleep(60)
-    if power == 13:
-        raise ValueError("unlucky")
-    if power == 14:
-        os._exit(1)
     return job.gpus ** (power - 2)
 """
 SWEEP = ("sweep", EXAMPLE, "policy=p.py:order", "cluster.nodes=2", "replicates=1", "report=false")
@@ -77,7 +73,7 @@ def test_a_longer_window_measures_finished_replays_anew_without_repeating_them(t
 
 def key_of(**values):
     (cell,) = make_cells({key.replace("__", "."): [value] for key, value in values.items()})
-    return fingerprint.replay_key(cell, Source("t", "native", "0"), fingerprint.inputs_of(cell))
+    return fingerprint.replay_key(cell, Source("t", "native", "0"))
 
 
 @pytest.mark.parametrize(
@@ -118,27 +114,16 @@ def test_a_changed_trace_or_a_function_from_python_is_replayed_again(tmp_path):
     assert wait("fifo") != before
 
 
-@pytest.mark.slow
-def test_cells_that_raise_or_kill_their_process_do_not_cost_the_others(schedsim):
-    status, _, err = schedsim(*SWEEP, "policy.power=13,14,1", "workers=2", "out=o")
-    assert status == 2
-    assert "power=13 failed, and is left out. Policy" in err
-    assert "ValueError: unlucky" in err
-    assert "power=14 failed, and is left out. Its process died" in err
-    assert results("o").cell.tolist() == ["order power=1"]
+def test_a_reused_replay_is_written_as_it_was_the_first_time(schedsim):
+    def files():
+        return {p: (p.read_bytes(), p.stat().st_mtime) for p in Path("o/runs").rglob("*.*")}
 
-
-@pytest.mark.slow
-def test_submitit_gives_the_same_results_and_reports_a_failure(schedsim, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    args = (*SWEEP, "policy.power=1,13,2")
-    status, _, err = schedsim(*args, "hydra/launcher=submitit_local", "workers=2", "out=a (é)")
-    assert (status, "ValueError: unlucky" in err) == (2, True), err
-    schedsim(*args, "workers=1", "out=serial")
-    for path in Path("serial").rglob("*.parquet"):
-        assert path.read_bytes() == Path("a (é)", path.relative_to("serial")).read_bytes()
-    assert len(results("a (é)")) == 2
-    assert not list(Path("a (é)").glob(".launch*"))
+    args = ("compare", EXAMPLE, "policy=fifo,fair_share", "replicates=1", "report=false", "out=o")
+    schedsim(*args)
+    before, table = files(), results("o")
+    assert "Reused 2 finished replays, and ran 0." in schedsim(*args).err
+    assert (files(), len(before)) == (before, 28)
+    pd.testing.assert_frame_equal(results("o"), table)
 
 
 @pytest.mark.slow

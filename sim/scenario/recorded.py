@@ -1,0 +1,70 @@
+"""The scenario of `policy=recorded`: the jobs that really started, with nothing assumed."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from sim.config import presets
+from sim.config.assume import Assume
+from sim.config.schema import Config
+from sim.model.cluster import Cluster
+from sim.model.errors import InputError
+from sim.model.units import counted
+from sim.model.workload import Workload, recorded_attempts
+from sim.scenario.build import Scenario, build
+from sim.scenario.notes import Notes
+
+_STILL_ASSUMED = ("trace", "cluster", "accounts", "assume.interactive.share")
+_NOT_IN_A_TRACE = (
+    "The record is the trace's own history, the same in every replicate. It does not say why jobs "
+    "waited, where they ran, or what was preempted, lost or out of service."
+)
+
+
+def check(config: Config, workload: Workload) -> None:
+    """Raise unless the trace records when these jobs really started."""
+    if workload.jobs.start.isna().all():
+        name = "A generated workload" if workload.source.generated else workload.source.name
+        raise InputError(
+            f"{name} has no recorded starts, so it does not say how long its "
+            "jobs really waited. Give a trace with a start column, such as an export from sacct "
+            "or an SWF log; if the column has another name, set trace.columns.start."
+        )
+    if config.trace.load is not None or config.resample != "none":
+        key = "trace.load" if config.resample == "none" else "resample"
+        raise InputError(f"{key} changes the jobs, and there is no record of how those waited.")
+
+
+def scenario_of(given: Config, workload: Workload, memory_s: int) -> Scenario:
+    """The jobs, accounts and warm-up that a replay would have, on one pool of GPUs."""
+    check(given, workload)
+    nothing = Assume.parse("assume", presets.preset("assume", "nothing"))
+    interactive = nothing.interactive.replace(share=given.assume.interactive.share)
+    config = given.replace(assume=nothing.replace(interactive=interactive))
+    scenario = build(workload, config, memory_s, None)
+    notes, started = scenario.notes, scenario.jobs.start.notna()
+    notes.assumptions = [n for n in notes.assumptions if n["key"].startswith(_STILL_ASSUMED)]
+    notes.assume("policy", _NOT_IN_A_TRACE)
+    if missing := int((~started).sum()):
+        notes.skip("with no recorded start", missing)
+        notes.warnings.append(f"Skipped {counted(missing, 'job')} with no recorded start.")
+    jobs = scenario.jobs[started].reset_index(drop=True)
+    _describe_attempts(recorded_attempts(jobs), scenario.cluster.gpus, notes)
+    return replace(scenario, jobs=jobs, cluster=Cluster(1, scenario.cluster.gpus))
+
+
+def _describe_attempts(attempts: pd.DataFrame, gpus: int, notes: Notes) -> None:
+    """Note the jobs that were requeued, and warn if the record does not fit in the cluster."""
+    if requeued := attempts.index[attempts.index.duplicated()].nunique():
+        text = f"Requeued, for reasons that the trace does not keep: {counted(requeued, 'job')}."
+        notes.assume("trace", text)
+    taken, freed = (attempts.groupby(time).gpus.sum() for time in ("start", "end"))
+    held = taken.sub(freed, fill_value=0).sort_index().cumsum()
+    if (peak := int(held.max())) > gpus:
+        levels, lengths_s = held.to_numpy(float)[:-1], np.diff(held.index)
+        part = (levels - gpus).clip(min=0) @ lengths_s / (levels @ lengths_s)
+        notes.warnings.append(
+            f"The trace had up to {peak:,} GPUs in use, and the cluster given has {gpus:,}. "
+            f"That excess was {100 * part:.2g}% of its GPU time."
+        )
