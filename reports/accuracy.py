@@ -6,14 +6,12 @@ DATA holds collectives.csv, b200_busbw.csv and step_times.csv. This rewrites
 sim/network/fitted.yaml and the tables in docs/accuracy.md.
 """
 
-import math
 import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial, reduce
 from operator import getitem
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,13 +21,13 @@ from sim.network import catalog, fitting
 from sim.network.algorithms import ring_copies
 from sim.network.cases import StepCase, hardware_for
 from sim.network.fitting import LARGE_BYTES, Measurement
-from sim.network.hardware import Hardware
 from sim.network.step import step_time
 
 PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
 GENERATIONS = ("volta", "ampere", "hopper", "blackwell")
 NETWORKS = ("infiniband", "roce", "slingshot", "efa", "tcpx")
 LINK_PULL, STEP_PULL, MEMBER_PULL, SHARE_PULL = 0.9, 0.4, 1.5, 2
+"""How firmly constants are held near their starting values. The last two are factors."""
 SHARES = "efficiency|across|through|speedup|tuned|share"
 """Constants that are shares of a known rate, and so start nearer the truth than latencies."""
 
@@ -60,15 +58,16 @@ STEP_CONSTANTS = [
 ]
 
 
-class Curve(NamedTuple):
+class Curve:
     """A collective's measured times at several sizes. `source` is the cluster."""
 
-    name: str
-    source: str
-    hardware: Hardware
-    measurement: Measurement
-    headline: bool
-    """False for the B200 table, whose few large sizes would flatter the totals."""
+    def __init__(self, name, rows):
+        first = rows.iloc[0].dropna()
+        self.name, self.source, self.hardware = name, first.cluster, hardware_for(first, {})
+        self.headline = first.headline  # the B200 table's few large sizes would flatter the totals
+        shape = (first.collective, int(first.nodes), int(first.gpus_per_node))
+        points = (rows.bytes.to_numpy(float), rows.time_us.to_numpy(float))
+        self.measurement = Measurement(*shape, *points, first.algorithm, first.protocol)
 
     def errors(self, tables):
         return self.measurement.errors(self.hardware.replace(catalog=tables))
@@ -78,16 +77,12 @@ class PublishedStep(StepCase):
     """A training step's measured time. `source` is the publication and its GPU."""
 
     def __init__(self, row):
-        super().__init__(without_blanks(row), {}, in_table=True)
+        super().__init__(row, {}, in_table=True)
         self.row, self.source = row, f"{row['group'].split('-table')[0]}, {row['gpu']}"
 
     def errors(self, tables):
         step = step_time(self.training, self.footprint, self.hardware.replace(catalog=tables))
         return np.array([step.time_s / self.row["step_time_s"] - 1])
-
-
-def without_blanks(row):
-    return {name: value for name, value in row.items() if pd.notna(value)}
 
 
 def value_at(tables, path):
@@ -108,47 +103,34 @@ def read_curves(data):
         protocol="auto",
         headline=False,
     )
-    curves = []
-    for name, rows in pd.concat([main, b200]).groupby("curve_id"):
-        first = rows.iloc[0]
-        points = (rows.bytes.to_numpy(float), rows.time_us.to_numpy(float))
-        shape = (first.collective, int(first.nodes), int(first.gpus_per_node))
-        measurement = Measurement(*shape, *points, first.algorithm, first.protocol)
-        hardware = hardware_for(without_blanks(first), {})
-        curves.append(Curve(name, first.cluster, hardware, measurement, first.headline))
-    return curves
+    return [Curve(name, rows) for name, rows in pd.concat([main, b200]).groupby("curve_id")]
 
 
 def read_steps(data):
-    return [PublishedStep(row) for row in pd.read_csv(data / "step_times.csv").to_dict("records")]
+    rows = pd.read_csv(data / "step_times.csv").iterrows()
+    return [PublishedStep(row.dropna().to_dict()) for _, row in rows]
 
 
-def fit_constants(names, measured, base, strength, weight, without):
+def fit_constants(names, measured, base, strength, usual_points, without):
     """Fit the named constants of the catalog `base`, leaving out the source `without`.
 
     Each constant is its starting value times a factor of its own and one of its family.
     A family is the same constant over all generations, or all networks. Its factor moves freely,
     and a member's only against a strong pull, so one odd site cannot set a member by itself.
-    A source's total weight grows as the root of its number of points.
+    A point weighs 1 if its source has `usual_points` points, and less by the root if it has more.
     """
     items = [item for item in measured if item.source != without]
     sources = pd.Series([item.source for item in items for _ in item.errors(base)])
-    weights = np.sqrt(weight / sources.map(sources.value_counts())).to_numpy()
+    weights = np.sqrt(usual_points / sources.map(sources.value_counts())).to_numpy()
     family = {name: re.sub(r"^(generations|networks)\.\w+", r"\1.*", name) for name in names}
-    pull = {
-        group: strength * (SHARE_PULL if re.search(SHARES, group) else 1)
-        for group in family.values()
-    }
+    pull = {f: strength * (SHARE_PULL if re.search(SHARES, f) else 1) for f in family.values()}
     pull |= {name: MEMBER_PULL * pull[group] for name, group in family.items() if name != group}
     relevant = [[name for name in names if affects(name, item.hardware)] for item in items]
     known = [{} for _ in items]
 
     def constants(factors):
-        return {
-            name: value_at(catalog.unfitted(), name)
-            * math.prod(factors[key] for key in {name, group})
-            for name, group in family.items()
-        }
+        scale = {n: factors[f] * (factors[n] if n != f else 1) for n, f in family.items()}
+        return {name: value_at(catalog.unfitted(), name) * scale[name] for name in names}
 
     def errors(factors):
         """Predict an item again only if a constant that affects it has changed."""
@@ -171,20 +153,14 @@ def affects(name, hardware):
     return entry == own[table] if table in own else table != "pcie" or "pcie" in hardware.intra_link
 
 
-def fit_folds(names, measured, base, strength, weight):
+def fit_folds(names, measured, base, strength, usual_points):
     """Return the fitted constants by the source that was left out. Under None, none was."""
     sources = [None, *dict.fromkeys(item.source for item in measured)]
     with ProcessPoolExecutor() as pool:
-        fits = pool.map(partial(fit_constants, names, measured, base, strength, weight), sources)
+        fits = pool.map(
+            partial(fit_constants, names, measured, base, strength, usual_points), sources
+        )
         return dict(zip(sources, fits, strict=True))
-
-
-def class_of(curve):
-    hardware = curve.hardware
-    if curve.measurement.nodes > hardware.nvlink_nodes:
-        return f"Between nodes: {hardware.network}"
-    kind = "PCIe" if "pcie" in hardware.intra_link else f"NVLink, {hardware.spec['generation']}"
-    return f"One node or domain: {kind}"
 
 
 def points(curves, tables_for):
@@ -193,9 +169,12 @@ def points(curves, tables_for):
 
 
 def points_of(curve, errors):
-    measured = curve.measurement
+    measured, hardware = curve.measurement, curve.hardware
+    link = "PCIe" if "pcie" in hardware.intra_link else f"NVLink, {hardware.spec['generation']}"
+    crosses = measured.nodes > hardware.nvlink_nodes
+    kind = f"Between nodes: {hardware.network}" if crosses else f"One node or domain: {link}"
     table = pd.DataFrame({"bytes": measured.sizes, "error": errors, "headline": curve.headline})
-    table = table.assign(curve=curve.name, cluster=curve.source, hardware=class_of(curve))
+    table = table.assign(curve=curve.name, cluster=curve.source, hardware=kind)
     return table.assign(collective=measured.collective, algorithm=measured.algorithm)
 
 

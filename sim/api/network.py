@@ -12,7 +12,7 @@ import pandas as pd
 from sim.api.keywords import takes_hydra_config
 from sim.api.traces import FilePath, warn
 from sim.config.clusters import ClusterKeys
-from sim.config.query import Query, read_query
+from sim.config.query import Query
 from sim.config.scenario_file import dotted
 from sim.io.files import read_bytes, write_whole
 from sim.io.table import from_bytes, from_frame, plain
@@ -63,7 +63,7 @@ def _read_keywords(own_keys: Iterable[str], files: object, settings: dict[str, A
         varies = keys.is_list(value) and not key.endswith(("node_groups", "hold_to"))
         value = value.item() if isinstance(value, np.generic) else value
         overrides[key] = list(value) if varies else [value]
-    return read_query(own_keys, paths, overrides)
+    return Query(own_keys, paths, overrides)
 
 
 def _predict(

@@ -23,8 +23,8 @@ def main(args: list[str]) -> None:
     query = cases.read_arguments(declared(CalibrationKeys), args)
     if query.paths and query.out is None and _DEFAULT_OUT.exists():
         raise InputError(f"{_DEFAULT_OUT} exists. Say where to write with out=FILE.yaml.")
-    out = query.out or _DEFAULT_OUT
-    found = fit_logs(query._replace(out=out))
+    query.out = query.out or _DEFAULT_OUT
+    found = fit_logs(query)
 
     shapes = (f"{c.collective} on {c.nodes} × {c.gpus_per_node}" for c in found.curves)
     rows = counted(sum(len(curve.sizes) for curve in found.curves), "row")
@@ -36,4 +36,4 @@ def main(args: list[str]) -> None:
         lines.append((name, f"{median:.1%} / {p90:.1%}", large))
     cases.show(*lines)
     tell("warning: ", found.warnings)
-    print(f"\nCluster file: {out}")
+    print(f"\nCluster file: {query.out}")

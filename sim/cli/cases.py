@@ -6,23 +6,22 @@ from typing import Any
 from sim.api import network
 from sim.cli.arguments import parse_arguments
 from sim.cli.terminal import tell
-from sim.config.query import CLUSTER_KEYS, Query, read_query
+from sim.config.query import CLUSTER_KEYS, Query
 from sim.model.schema import OUTPUT, Key
 from sim.network.cases import Case
 
 CLUSTER_SECTION = {
     "Cluster. A key may go without its `cluster.`, unless one above has its name.": CLUSTER_KEYS
 }
-OUTPUT_SECTION = {
-    "Output": {
-        "out": Key(OUTPUT, "For a table: the file to write. Null: standard output."),
-        "plot": Key(OUTPUT, "For one case: draw a figure, such as FILE.png."),
-    }
+_OUTPUT_KEYS = {
+    "out": Key(OUTPUT, "For a table: the file to write. Null: standard output."),
+    "plot": Key(OUTPUT, "For one case: draw a figure, such as FILE.png."),
 }
+PREDICTION_SECTIONS = {"Output": _OUTPUT_KEYS} | CLUSTER_SECTION
 
 
 def read_arguments(own_keys: Iterable[str], args: Sequence[str]) -> Query:
-    query = read_query(own_keys, *parse_arguments(args))
+    query = Query(own_keys, *parse_arguments(args))
     tell("warning: ", query.warnings)
     return query
 

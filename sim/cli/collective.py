@@ -6,7 +6,7 @@ from sim.model.units import human_bytes, human_micros
 from sim.network.algorithms import ring_copies
 from sim.network.cases import CollectiveCase, CollectiveKeys
 
-KEYS = {"The collective": declared(CollectiveKeys)} | cases.OUTPUT_SECTION | cases.CLUSTER_SECTION
+KEYS = {"The collective": declared(CollectiveKeys)} | cases.PREDICTION_SECTIONS
 
 
 def main(args: list[str]) -> None:

@@ -16,8 +16,7 @@ _PARTS = {
     "contention_s": "compute lost to hidden traffic",
 }
 
-KEYS = {"The model and its layout": declared(StepKeys)} | cases.OUTPUT_SECTION
-KEYS |= cases.CLUSTER_SECTION
+KEYS = {"The model and its layout": declared(StepKeys)} | cases.PREDICTION_SECTIONS
 
 
 def main(args: list[str]) -> None:

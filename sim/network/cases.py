@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -17,7 +18,7 @@ from sim.model.schema import WORD, Group, Kind, declared, key, one_of, whole
 from sim.model.units import counted
 from sim.network import profiles
 from sim.network.algorithms import ALGORITHMS, COLLECTIVES, PROTOCOLS
-from sim.network.collectives import AUTO, Collective, Unavailable, nearest_available
+from sim.network.collectives import AUTO, Collective, nearest_available
 from sim.network.footprint import Footprint
 from sim.network.hardware import Hardware, hardware_from
 from sim.network.step import step_time
@@ -112,6 +113,7 @@ class CollectiveCase:
                 f"algorithm={asked.algorithm} protocol={asked.protocol} cannot run here, so "
                 f"{' and '.join(used)} are predicted."
             )
+        self._run_by = partial(Collective, asked.collective, self.footprint, hardware)
         self.cost = self._run_by(*used).cost(asked.bytes)
         self.prediction = self.cost.time_us
         gpus, nodes = counted(self.footprint.ranks, "GPU"), counted(asked.nodes, "node")
@@ -121,14 +123,11 @@ class CollectiveCase:
         width = self.footprint.nodes[0].gpus
         return dict(self.keys) | {"gpus_per_node": width} | self.cost._asdict()
 
-    def _run_by(self, algorithm: str, protocol: str) -> Collective:
-        return Collective(self.keys.collective, self.footprint, self.hardware, algorithm, protocol)
-
     def by_algorithm(self) -> dict[str, Collective]:
         """Return this collective under each algorithm that can run it."""
         found = {}
         for algorithm in ALGORITHMS:
-            with suppress(Unavailable):
+            with suppress(InputError):
                 found[algorithm] = self._run_by(algorithm, self.keys.protocol)
         return found
 

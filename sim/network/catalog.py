@@ -62,10 +62,10 @@ def _entry(key: str, label: str, given: object, entries: Catalog) -> Catalog:
     """Read a user's entry: complete, or as changes to the one that `like` or its label names."""
     fields = dict(keys.section(key, given))
     like = fields.pop("like", label if label in entries else None)
-    template = next(iter(entries)) if like is None else keys.choice(f"{key}.like", like, entries)
-    base = entries[template]
-    changed = _changed(key, base, fields)
-    if like is None and (missing := [name for name in base if name not in fields]):
+    if like is not None:
+        return _changed(key, entries[keys.choice(f"{key}.like", like, entries)], fields)
+    changed = _changed(key, next(iter(entries.values())), fields)
+    if missing := [name for name in changed if name not in fields]:
         raise InputError(
             f"{key} lacks {', '.join(missing)}. Give them, or copy an entry with `like`."
         )

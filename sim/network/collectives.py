@@ -4,19 +4,16 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from sim.model.errors import InputError
 from sim.network.algorithms import ALGORITHMS, Route, ring_copies
-from sim.network.fabric import fabric_of
+from sim.network.fabric import Fabric
 from sim.network.footprint import Footprint
 from sim.network.hardware import Hardware
 
 AUTO = "auto"
-
-
-class Unavailable(InputError):  # noqa: N818
-    """A forced algorithm or protocol cannot run this collective here."""
+Floats = NDArray[np.float64]
 
 
 class Cost(NamedTuple):
@@ -52,17 +49,17 @@ class _Curve:
         self.forward_us_per_byte = sum(t.forwards * t.us_per_byte for t in traffic)
         self.chunk_bytes: float = 1024 * protocol["chunk_kib"]
 
-    def pipeline_us(self, size: float | NDArray[np.float64]) -> float | NDArray[np.float64]:
+    def pipeline_us(self, size: float | Floats) -> float | Floats:
         """With the best chunk size, the chunks' overheads grow as the square root of the size."""
         first_chunk = size * self.chunk_bytes / (size + self.chunk_bytes)
         return self.us_per_root_byte * size**0.5 + self.forward_us_per_byte * first_chunk
 
-    def time_us(self, size: float | NDArray[np.float64]) -> float | NDArray[np.float64]:
+    def time_us(self, size: float | Floats) -> float | Floats:
         return self.route.latency_us + self.pipeline_us(size) + self.us_per_byte * size
 
 
 class Collective:
-    """One collective on one group of ranks, ready to be asked about any size of buffer."""
+    """A collective on one group of ranks, at any size. Raises InputError if it cannot run there."""
 
     def __init__(
         self,
@@ -76,7 +73,7 @@ class Collective:
         self._curves: list[_Curve] = []
         if footprint.ranks == 1:
             return
-        fabric = fabric_of(footprint, hardware)
+        fabric = Fabric(footprint, hardware)
         excluded = ("gather_to_one",) if hardware.sharp else ("gather_to_one", "sharp")
         automatic = [candidate for candidate in ALGORITHMS if candidate not in excluded]
         self._curves = [
@@ -91,7 +88,7 @@ class Collective:
                 for candidate, routes in ALGORITHMS.items()
                 if (protocols := [route.protocol for route in routes(name, fabric)])
             ]
-            raise Unavailable(
+            raise InputError(
                 f"algorithm={algorithm} with protocol={protocol} cannot run {name} on these "
                 f"GPUs and links. These can: {', '.join(possible)}."
             )
@@ -105,10 +102,9 @@ class Collective:
         busbw = size_bytes * self._bus_factor / (sum(terms) * 1e3) if size_bytes else 0.0
         return Cost(best.algorithm, best.route.protocol, *terms, best.limit.link.name, busbw)
 
-    def times_us(self, sizes_bytes: ArrayLike) -> NDArray[np.float64]:
-        sizes = np.asarray(sizes_bytes, float)
-        times = [np.asarray(curve.time_us(sizes)) for curve in self._curves]
-        return np.asarray(np.min(times, axis=0)) if times else np.zeros_like(sizes)
+    def times_us(self, sizes_bytes: Floats) -> Floats:
+        times = [np.asarray(curve.time_us(sizes_bytes)) for curve in self._curves]
+        return np.asarray(np.min(times, axis=0)) if times else np.zeros(len(sizes_bytes))
 
 
 def nearest_available(
@@ -116,7 +112,7 @@ def nearest_available(
 ) -> tuple[str, str]:
     """Return a forced algorithm and protocol, with `auto` for either that cannot run here."""
     for choice in ((algorithm, protocol), (algorithm, AUTO), (AUTO, protocol)):
-        with suppress(Unavailable):
+        with suppress(InputError):
             Collective(name, footprint, hardware, *choice)
             return choice
     return AUTO, AUTO

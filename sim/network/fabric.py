@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from sim.network.footprint import Footprint
 from sim.network.hardware import NVLINKS, Hardware
@@ -20,32 +20,35 @@ class Link(NamedTuple):
     """The overhead of each chunk of a pipelined transfer."""
 
 
-class Fabric(NamedTuple):
+class Fabric:
     """The links of a group of ranks. An *island* is a node, or one NVLink domain of nodes."""
 
-    hardware: Hardware
-    ranks: int
-    islands: int
-    width: int
-    """Ranks on the largest island."""
-    launch_us: float
-    inside: Link
-    network: Link
-    uplink_share: tuple[float, float, float] | None
-    """If the group spans racks: its flows per island, other jobs' flows, and uplinks per rack."""
-    rack_islands: int
-    """The largest number of the group's islands in one rack."""
-    socket_gbytes_per_s: float
-    """The rate between CPU sockets; infinite if no traffic crosses them."""
+    def __init__(self, footprint: Footprint, hardware: Hardware) -> None:
+        self.hardware, self._other_jobs = hardware, footprint.other_jobs
+        self.constants: Mapping[str, float] = hardware.catalog["algorithms"]
+        self.on_nvlink = hardware.intra_link in NVLINKS
+        self.launch_us: float = hardware.measured.get("launch_us", hardware.generation["launch_us"])
+        ranks, nics, groups = Counter[int](), Counter[int](), footprint.concurrent_groups
+        nics_per_gpu = math.ceil(hardware.nics_per_node / hardware.gpus_per_node)
+        for node in footprint.nodes:
+            ranks[node.domain] += node.gpus
+            nics[node.domain] += min(hardware.nics_per_node, node.gpus * groups * nics_per_gpu)
+        racks = Counter(rack for _, rack in {(node.domain, node.rack) for node in footprint.nodes})
+        self.ranks, self.islands, self._spans_racks = ranks.total(), len(ranks), len(racks) > 1
+        self.width = max(ranks.values())  # ranks on the largest island
+        self.rack_islands = max(racks.values())  # islands in the fullest rack
+        self._flows = min(*nics.values(), hardware.nics_per_node * self.constants["domain_nodes"])
 
-    @property
-    def on_nvlink(self) -> bool:
-        return self.hardware.intra_link in NVLINKS
-
-    @property
-    def constants(self) -> Mapping[str, float]:
-        """The catalog's fitted constants of the algorithms."""
-        return cast(Mapping[str, float], self.hardware.catalog["algorithms"])
+        inside, self.socket_gbytes_per_s = _inside(hardware, self.width, groups)
+        name, rate, hop_us, ramp_us = full_network_link(hardware)
+        rate = rate * (self._flows / groups) / hardware.nics_per_node
+        if not self.on_nvlink and self.width * inside.gbytes_per_s < rate:
+            name, rate = inside.name, self.width * inside.gbytes_per_s
+        hop_us *= self.constants["gpu_initiated_hop"] if hardware.gpu_initiated else 1
+        hop_us += self.constants["rack_hop_us"] * self._spans_racks
+        network = Link(name, rate, hop_us, ramp_us)
+        self.inside = inside if self.islands > 1 else _degraded(inside, footprint.degraded)
+        self.network = _degraded(network, footprint.degraded) if self.islands > 1 else network
 
     def between(self, senders: float = 1) -> Link:
         """Return an island's network link, when `senders` islands of its rack send to other racks.
@@ -53,46 +56,13 @@ class Fabric(NamedTuple):
         Each flow is hashed to one of the rack's uplinks, and shares it with the flows that land
         there too. With many flows, that comes to the uplinks' total rate.
         """
-        if self.uplink_share is None:
+        if not self._spans_racks:
             return self.network
-        flows, other_flows, uplinks = self.uplink_share
-        sharing = max(1 + (flows * senders + other_flows - 1) / uplinks, flows * senders / uplinks)
+        hardware, flows, nics = self.hardware, self._flows * senders, self.hardware.nics_per_node
+        uplinks = (hardware.nodes_per_rack or 1) * nics / hardware.oversubscription
+        sharing = max(1 + (flows + self._other_jobs * nics - 1) / uplinks, flows / uplinks)
         rate = self.network.gbytes_per_s / max(1, sharing)
         return self.network._replace(name=f"{self.network.name} between racks", gbytes_per_s=rate)
-
-
-def fabric_of(footprint: Footprint, hardware: Hardware) -> Fabric:
-    ranks, nics, groups = Counter[int](), Counter[int](), footprint.concurrent_groups
-    per_gpu = math.ceil(hardware.nics_per_node / hardware.gpus_per_node)
-    for node in footprint.nodes:
-        ranks[node.domain] += node.gpus
-        nics[node.domain] += min(hardware.nics_per_node, node.gpus * groups * per_gpu)
-    racks = Counter(rack for _, rack in {(node.domain, node.rack) for node in footprint.nodes})
-    width = max(ranks.values())
-    most_flows = hardware.nics_per_node * hardware.catalog["algorithms"]["domain_nodes"]
-    flows = min(*nics.values(), most_flows)
-    inside, socket = _inside(hardware, width, groups)
-    network = _network(hardware, flows / groups, between_racks=len(racks) > 1)
-    if hardware.intra_link not in NVLINKS and width * inside.gbytes_per_s < network.gbytes_per_s:
-        network = network._replace(name=inside.name, gbytes_per_s=width * inside.gbytes_per_s)
-    if len(ranks) > 1:
-        network = _degraded(network, footprint.degraded)
-    else:
-        inside = _degraded(inside, footprint.degraded)
-    uplinks = (hardware.nodes_per_rack or 1) * hardware.nics_per_node / hardware.oversubscription
-    other_flows = footprint.other_jobs * hardware.nics_per_node
-    return Fabric(
-        hardware=hardware,
-        ranks=footprint.ranks,
-        islands=len(ranks),
-        width=width,
-        launch_us=hardware.measured.get("launch_us", hardware.generation["launch_us"]),
-        inside=inside,
-        network=network,
-        uplink_share=(flows, other_flows, uplinks) if len(racks) > 1 else None,
-        rack_islands=max(racks.values()),
-        socket_gbytes_per_s=socket,
-    )
 
 
 def _degraded(link: Link, share: float) -> Link:
@@ -123,7 +93,7 @@ def full_intra_link(hardware: Hardware) -> Link:
 
 
 def _inside(hardware: Hardware, width: int, concurrent_groups: int) -> tuple[Link, float]:
-    """Return the link that `width` ranks of an island get, and the rate between CPU sockets."""
+    """Return the link among `width` ranks, and the rate between CPU sockets (inf if unused)."""
     link, pcie = full_intra_link(hardware), hardware.catalog["pcie"]
     if hardware.intra_link == "nvlink_mesh":  # a GPU's links go to fixed neighbours
         neighbours = max(1, min(hardware.gpus_per_node, _MESH_GPUS) - 1)
@@ -153,12 +123,3 @@ def full_network_link(hardware: Hardware) -> Link:
         hop_us += hardware.catalog["algorithms"]["staging_hop_us"]
     name = hardware.network + ("" if hardware.gpudirect else " through host memory")
     return _calibrated(Link(name, rate, hop_us, kind["ramp_us"]), hardware, "network")
-
-
-def _network(hardware: Hardware, nics: float, between_racks: bool) -> Link:
-    link, constants = full_network_link(hardware), hardware.catalog["algorithms"]
-    hop_us = link.hop_us * (constants["gpu_initiated_hop"] if hardware.gpu_initiated else 1)
-    return link._replace(
-        gbytes_per_s=link.gbytes_per_s * nics / hardware.nics_per_node,
-        hop_us=hop_us + constants["rack_hop_us"] * between_racks,
-    )

@@ -5,14 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sim.network.collectives import AUTO, Collective
+from sim.network.collectives import AUTO, Collective, Floats
 from sim.network.fabric import full_intra_link, full_network_link
 from sim.network.footprint import Footprint
 from sim.network.hardware import Hardware
 
-Floats = NDArray[np.float64]
 LARGE_BYTES = 64 * 2**20
 _PULL = {"network_gbytes_per_s": 0.05, "intra_gbytes_per_s": 0.3}
 _USUAL_PULL = 0.15

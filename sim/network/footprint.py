@@ -63,13 +63,6 @@ def _in_rank_order(
         in_rack[node.rack] += node.gpus
         in_domain[node.domain] += node.gpus
     nodes.sort(key=lambda n: (-in_rack[n.rack], n.rack, -in_domain[n.domain], n.domain, -n.gpus))
-    new_domain: dict[int, int] = {}
-    new_rack: dict[int, int] = {}
-    return tuple(
-        NodeGpus(
-            node.gpus,
-            new_domain.setdefault(node.domain, len(new_domain)),
-            new_rack.setdefault(node.rack, len(new_rack)),
-        )
-        for node in nodes
-    )
+    new_domain = {old: new for new, old in enumerate(dict.fromkeys(n.domain for n in nodes))}
+    new_rack = {old: new for new, old in enumerate(dict.fromkeys(n.rack for n in nodes))}
+    return tuple(NodeGpus(n.gpus, new_domain[n.domain], new_rack[n.rack]) for n in nodes)

@@ -1,7 +1,7 @@
 """The keys that describe a kind of node and its network."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from sim.model import keys
 from sim.model.cluster import MAX_GPUS_PER_NODE, MAX_NODES
@@ -84,13 +84,11 @@ class Hardware(Group):
 
     @property
     def spec(self) -> Catalog:
-        spec: Catalog = self.catalog["gpus"][self.gpu]
-        return spec
+        return cast(Catalog, self.catalog["gpus"][self.gpu])
 
     @property
     def generation(self) -> Catalog:
-        generation: Catalog = self.catalog["generations"][self.spec["generation"]]
-        return generation
+        return cast(Catalog, self.catalog["generations"][self.spec["generation"]])
 
     def __str__(self) -> str:
         domain = f" across {self.nvlink_nodes} nodes" if self.nvlink_nodes > 1 else ""

@@ -163,7 +163,7 @@ def _row(found: re.Match[str]) -> _Row | None:
 
 
 def _joined(tests: list[_Test]) -> list[_Test]:
-    """Join tests that were run one size at a time: a small size does not show its collective."""
+    """Join tests that ran one size each, since a small size alone does not show the collective."""
     joined: dict[tuple[object, ...], _Test] = {}
     for number, test in enumerate(tests):
         row = test.rows[-1]

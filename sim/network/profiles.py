@@ -1,8 +1,6 @@
 """The models that a trace's jobs are assumed to train, chosen by name or by the job's size."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +21,12 @@ class ProfileKeys(ModelKeys):
     min_gpus: int | None = key(None, whole(1), "The smallest job that is assumed to train it.")
 
 
-@dataclass(frozen=True, eq=False)
 class Profile:
-    """A model that jobs are assumed to train."""
+    """A model that jobs are assumed to train. Without `min_gpus`, only jobs that name it do."""
 
-    name: str
-    min_gpus: int | None
-    """The smallest job that it is assumed for; None if a job must name it."""
-    fields: Mapping[str, Any]
+    def __init__(self, name: str, keys: ProfileKeys) -> None:
+        self.name, self.min_gpus = name, keys.min_gpus
+        self.fields = {k: value for k, value in keys if value is not None and k != "min_gpus"}
 
     def on(self, gpus: int, hardware: Hardware) -> Training:
         try:
@@ -51,13 +47,11 @@ class Profile:
 
 
 def parse_profiles(key: str, value: object) -> tuple[Profile, ...]:
-    profiles = []
-    for name, entry in by_name(group_of(ProfileKeys)).read(key, value).items():
-        fields = {field: given for field, given in entry if given is not None}
-        profiles.append(Profile(name, fields.pop("min_gpus", None), fields))
+    entries = by_name(group_of(ProfileKeys)).read(key, value)
+    profiles = tuple(Profile(name, keys) for name, keys in entries.items())
     if not any(profile.min_gpus == 1 for profile in profiles):
         raise InputError(f"{key} needs a profile with min_gpus=1.")
-    return tuple(profiles)
+    return profiles
 
 
 def by_size(profiles: tuple[Profile, ...]) -> list[Profile]:

@@ -46,11 +46,11 @@ def test_one_gpu_costs_nothing(name):
 )
 def test_cost_never_falls_as_bytes_grow(gpu, network, nodes, gpus, name, algorithm, racks):
     on = hardware(gpu=gpu, network=network, nodes_per_rack=racks)
-    spread, sizes = nodes_of(on, nodes, gpus), np.append(0, 2 ** np.arange(0, 36, 0.2))
+    footprint, sizes = nodes_of(on, nodes, gpus), np.append(0, 2 ** np.arange(0, 36, 0.2))
     try:
-        collective = Collective(name, spread, on, algorithm)
+        collective = Collective(name, footprint, on, algorithm)
     except InputError:
-        collective = Collective(name, spread, on)  # the automatic choice always exists
+        collective = Collective(name, footprint, on)  # the automatic choice always exists
     times = collective.times_us(sizes)
     assert (np.diff(times) >= 0).all()
     assert (times[0] > 0) == (nodes * gpus > 1)
@@ -121,9 +121,9 @@ def test_bus_bandwidth_is_that_of_nccl_tests(name, factor):
 
 
 def test_all_to_all_sends_far_more_over_the_network_than_a_ring_does():
-    spread, gather = (cost(H100, 16, name=name) for name in ("all_to_all", "all_gather"))
-    assert spread.algorithm == "direct"
-    assert spread.bandwidth_us > 7 * gather.bandwidth_us
+    footprint, gather = (cost(H100, 16, name=name) for name in ("all_to_all", "all_gather"))
+    assert footprint.algorithm == "direct"
+    assert footprint.bandwidth_us > 7 * gather.bandwidth_us
 
 
 def test_a_lone_gpu_reaches_the_network_through_its_pcie_slot_and_pays_its_latency():
@@ -184,9 +184,11 @@ def test_a_weaker_link_is_slower_and_is_named(better, worse, nodes, gpus, link):
 
 
 def test_one_degraded_link_slows_the_whole_ring():
-    spread = nodes_of(H100, 16)
+    footprint = nodes_of(H100, 16)
     whole, hurt = (
-        Collective("all_reduce", spread._replace(degraded=share), H100, "ring", "simple").cost(GIB)
+        Collective("all_reduce", footprint._replace(degraded=share), H100, "ring", "simple").cost(
+            GIB
+        )
         for share in (1, 0.25)
     )
     assert hurt.bandwidth_us == pytest.approx(4 * whole.bandwidth_us)
