@@ -22,7 +22,7 @@ from sim.model.schema import declared, defaults
 from sim.network import calibration
 from sim.network.calibration import Calibration, CalibrationKeys
 from sim.network.case_table import predict_rows
-from sim.network.cases import Case, CollectiveCase, StepCase
+from sim.network.cases import HARDWARE_KEYS, Case, CollectiveCase, StepCase
 
 Cases: TypeAlias = FilePath | pd.DataFrame | None
 
@@ -75,7 +75,8 @@ def _predict(
         case = predict_case(kind, query)
         if query.plot:
             draw(case, query.plot)
-        row = {**case.details(), kind.COLUMN: case.prediction}
+        node = {key: getattr(case.hardware, key) for key in (*HARDWARE_KEYS, "gpus_per_node")}
+        row = {**node, **case.details(), kind.COLUMN: case.prediction}
         return pd.DataFrame([row]), query.warnings + case.warnings
     text, predictions, warnings = predict_table(kind, query, frame)
     frame = pd.read_csv(io.StringIO(text)) if frame is None else frame

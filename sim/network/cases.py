@@ -94,13 +94,13 @@ class CollectiveCase:
         if in_table and "bytes" not in given:
             raise InputError("bytes has no value.")
         own = {name: given[name] for name in declared(CollectiveKeys) if name in given}
-        self.keys = asked = CollectiveKeys.parse("", {"nodes": cluster.get("nodes") or 1} | own)
+        asked = CollectiveKeys.parse("", {"nodes": cluster.get("nodes") or 1} | own)
         hardware = hardware_for(given, cluster)
         width = asked.gpus_per_node or hardware.gpus_per_node
         if width > hardware.gpus_per_node:
             hardware = hardware_for(given, cluster, width)
         self.hardware, self.footprint = hardware, _on_first_nodes((width,) * asked.nodes, hardware)
-        self.warnings = []
+        self.keys, self.warnings = asked.replace(gpus_per_node=width), []
         used = forced = (asked.algorithm, asked.protocol)
         if in_table:
             used = nearest_available(asked.collective, self.footprint, hardware, *forced)
@@ -120,8 +120,7 @@ class CollectiveCase:
         self.subject = f"{asked.collective} on {gpus} in {nodes}"
 
     def details(self) -> Values:
-        width = self.footprint.nodes[0].gpus
-        return dict(self.keys) | {"gpus_per_node": width} | self.cost._asdict()
+        return dict(self.keys) | self.cost._asdict()
 
     def by_algorithm(self) -> dict[str, Collective]:
         """Return this collective under each algorithm that can run it."""

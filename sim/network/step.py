@@ -163,8 +163,7 @@ class _Groups:
     """A job's process groups. Ranks are ordered by tensor, context, data and pipeline index."""
 
     def __init__(self, footprint: Footprint, hardware: Hardware) -> None:
-        self._footprint = footprint
-        self._hardware = hardware
+        self._footprint, self._hardware = footprint, hardware
         self._ends = list(accumulate(node.gpus for node in footprint.nodes))
 
     def seconds(self, name: str, stride: int, size: int, size_bytes: float) -> float:

@@ -121,9 +121,9 @@ def test_bus_bandwidth_is_that_of_nccl_tests(name, factor):
 
 
 def test_all_to_all_sends_far_more_over_the_network_than_a_ring_does():
-    footprint, gather = (cost(H100, 16, name=name) for name in ("all_to_all", "all_gather"))
-    assert footprint.algorithm == "direct"
-    assert footprint.bandwidth_us > 7 * gather.bandwidth_us
+    all_to_all, gather = (cost(H100, 16, name=name) for name in ("all_to_all", "all_gather"))
+    assert all_to_all.algorithm == "direct"
+    assert all_to_all.bandwidth_us > 7 * gather.bandwidth_us
 
 
 def test_a_lone_gpu_reaches_the_network_through_its_pcie_slot_and_pays_its_latency():

@@ -55,7 +55,9 @@ def test_one_step_has_a_layout_that_gives_the_same_time_again():
     one = sim.steptime(model="llama3_70b", gpus=64)
     assert (one.dp.item(), one.predicted_s.item()) == (2, pytest.approx(14.72, rel=0.05))
     assert one.loc[0, "compute_s":"contention_s"].sum() == pytest.approx(one.predicted_s.item())
-    pd.testing.assert_frame_equal(sim.steptime(one.drop(columns="predicted_s")), one)
+    other = sim.steptime(model="llama3_70b", gpus=64, gpu="a100", gpus_per_node=4)
+    both = pd.concat([one, other])
+    pd.testing.assert_frame_equal(sim.steptime(both.drop(columns="predicted_s")), both)
 
 
 def test_a_hydra_config_may_hold_the_keys():
