@@ -15,6 +15,7 @@ from sim.network.hardware import Hardware
 from sim.network.training import ModelKeys, Training, plan
 
 BUILT_IN = read_yaml(Path(__file__).with_name("profiles.yaml"))
+_ALL_NULL = Training.model_construct()
 
 
 class ProfileKeys(ModelKeys):
@@ -30,7 +31,7 @@ class Profile:
 
     def on(self, gpus: int, hardware: Hardware) -> Training:
         try:
-            return plan(Training.model_construct(**self.cut_to(gpus)), hardware)
+            return plan(_ALL_NULL.replace(**self.cut_to(gpus)), hardware)
         except InputError as error:
             raise InputError(f"assume.profiles.{self.name}: {error}") from error
 
@@ -71,6 +72,4 @@ def assign(jobs: pd.DataFrame, profiles: tuple[Profile, ...]) -> list[Profile]:
     steps = np.searchsorted([profile.min_gpus or 0 for profile in sized], jobs.gpus, "right") - 1
     models = jobs.model.fillna("").tolist()
     named = {model: find(profiles, model) for model in set(models) if model}
-    return [
-        named.get(model) or sized[step] for model, step in zip(models, steps.tolist(), strict=True)
-    ]
+    return [named.get(model) or sized[step] for model, step in zip(models, steps, strict=True)]
