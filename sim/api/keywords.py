@@ -12,10 +12,10 @@ from sim.config.grid import make_cells
 from sim.config.policy_choice import ChosenPolicy, PolicyChoice, choose_policy
 from sim.config.scenario_file import dotted
 from sim.config.schema import Config
-from sim.config.trace import LabKeys
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.model.schema import declared
+from sim.model.trace_options import LabKeys
 from sim.model.workload import Workload
 
 P = ParamSpec("P")

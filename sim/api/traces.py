@@ -12,7 +12,6 @@ from sim.api.keywords import takes_hydra_config
 from sim.config.trace import TRACE, FileKeys
 from sim.model import keys
 from sim.model.errors import InputError, ReplayWarning
-from sim.model.trace_options import Selection
 from sim.model.workload import Source, Workload
 from sim.scenario.workloads import describe_rows, load_workload
 from sim.traces.reader import digest_of, read_frame
@@ -56,15 +55,15 @@ def trace_keys(trace: Trace) -> tuple[dict[str, Any], Workload | None]:
         return given, None
     given["file"] = None
     options = FileKeys.parse("trace", given)
-    workload = read_frame(frame, options.spelling, options.selection)
-    return given, _with_provenance(workload, frame, options.selection)
+    workload = read_frame(frame, options)
+    return given, _with_provenance(workload, frame, options)
 
 
 def _as_keys(trace: Trace) -> dict[str, Any]:
     return dict(trace) if isinstance(trace, Mapping) else {} if trace is None else {"file": trace}
 
 
-def _with_provenance(workload: Workload, frame: pd.DataFrame, selection: Selection) -> Workload:
+def _with_provenance(workload: Workload, frame: pd.DataFrame, options: FileKeys) -> Workload:
     """Restore the source that `load_trace` stored in a table: if edited, its name and dates."""
     if _PROVENANCE not in frame.attrs:
         return workload
@@ -74,12 +73,12 @@ def _with_provenance(workload: Workload, frame: pd.DataFrame, selection: Selecti
     if stored["digest"] == workload.source.sha256 and frame.submit.min() == 0:
         return replace(workload, source=replace(source, origin=origin))
     if origin and workload.source.origin is None:
-        kept = frame.job_id.astype(str).isin(workload.jobs.job_id) | selection.anonymize
+        kept = frame.job_id.astype(str).isin(workload.jobs.job_id) | options.anonymize
         first_s = float(frame.submit[kept & (frame.gpus > 0)].min())
         origin += pd.Timedelta(seconds=first_s).to_pytimedelta()
     edited = replace(
         workload.source,
-        name=workload.source.name if selection.anonymize else f"{source.name} (edited)",
+        name=workload.source.name if options.anonymize else f"{source.name} (edited)",
         generated=source.generated,
         gpus=source.gpus,
         flat=source.flat,

@@ -43,14 +43,14 @@ def _lines(cell: Cell) -> Iterator[str]:
         if out.exists() and any(path.exists() and out.samefile(path) for path in files):
             raise InputError(f"out={out} is the trace itself. Name another file.")
     if isinstance(trace, FileKeys) and files:
-        workload = survey(files, trace.spelling, trace.selection)
+        workload = survey(files, trace)
     else:
         workload = load_workload(trace, cell.config.seed)
     yield from inspection.counts_of(workload)
     if workload.jobs.empty:
         yield from ("", f"It {why_empty(workload)}")
     else:
-        yield from inspection.contents_of(workload, trace.spelling.timezone)
+        yield from inspection.contents_of(workload, workload.source.timezone)
         yield from _replay(cell, workload)
     if out:
         write_trace(workload, out)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from sim.config.assume import SAME_CLUSTER, Assume
 from sim.config.clusters import ClusterKeys
-from sim.config.trace import TRACE, FileKeys, LabKeys
+from sim.config.trace import TRACE, FileKeys
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.model.rules import Limits
@@ -32,6 +32,7 @@ from sim.model.schema import (
     real,
     whole,
 )
+from sim.model.trace_options import LabKeys
 from sim.resources.placement import PLACERS
 
 MOST_REPLICATES = 1000

@@ -1,30 +1,10 @@
-"""The `trace` keys: those of the generated lab, and those of a file."""
+"""Chooses the `trace` keys: those of the generated lab, or those of a file."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Self
-from zoneinfo import ZoneInfo, available_timezones
 
 from sim.model import keys
-from sim.model.errors import InputError, suggest
-from sim.model.schema import (
-    FLAG,
-    PERIOD,
-    WORD,
-    Form,
-    Group,
-    Kind,
-    by_name,
-    key,
-    one_of,
-    real,
-    whole,
-)
-from sim.model.trace_options import Selection, Spelling
-from sim.model.units import HOUR, seconds_in
-from sim.model.workload import COLUMNS
+from sim.model.schema import Form, Kind, key, one_of
+from sim.model.trace_options import LOAD, LabKeys, TraceOptions
 from sim.traces.readers import READERS
 
 
@@ -32,90 +12,13 @@ def _files(name: str, value: object) -> tuple[Path, ...]:
     return tuple(Path(str(file)).expanduser() for file in keys.listed(value))
 
 
-def _names(name: str, value: object) -> tuple[str, ...]:
-    names = value.split(",") if isinstance(value, str) else keys.listed(value)
-    return tuple(map(keys.as_name, names))
-
-
-def _columns(name: str, value: object) -> dict[str, str]:
-    headers = keys.section(name, value or {}, [*COLUMNS, "end"])
-    return {column: str(header) for column, header in headers.items() if header is not None}
-
-
-def _zone(name: str, value: object) -> str:
-    try:
-        return ZoneInfo(str(value)).key
-    except (KeyError, ValueError, OSError):
-        hint = suggest(value, sorted(available_timezones()))
-        hint = hint if "mean" in hint else "Write it like Europe/Oslo."
-        raise InputError(f"{name}={value} is not known. {hint}") from None
-
-
-def _moment(name: str, value: object) -> datetime | int:
-    if isinstance(value, timedelta) or value in (0, "0") or seconds_in(str(value)) is not None:
-        return keys.duration(name, value)
-    with suppress(ValueError):
-        if 1970 <= (when := datetime.fromisoformat(str(value))).year <= 2200:
-            return when
-    raise InputError(
-        f"{name}={value} is not a date such as 2026-03-01 or 2026-03-01T09:30, or a time from the "
-        "first submission such as 7d."
-    )
-
-
 _FILES = Kind(_files, "paths", Form.FILES, null=())
-_NAMES = Kind(_names, "names", Form.NAMES, null=())
-_COLUMNS = Kind(_columns, "by column", Form.TEXT, is_open=True)
-_MOMENT = Kind(_moment, "a date, or a time from the first job", Form.TEXT)
-_LOAD = key(None, real(0.001, 100), "Rescale the arrivals to this offered load.")
 
 
-class LabKeys(Group):
-    gpus: int = key(1024, whole(1, 200_000), "Lab: the cluster that demand is sized for.")
-    users: int = key(150, whole(1, 100_000), "Lab: the number of researchers.")
-    span_s: int = key("8w", PERIOD, "Lab: the time over which jobs arrive.")
-    load: float | None = _LOAD
-
-    def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
-        if self.gpus * self.span_s > 2 * 10**8 * HOUR:
-            raise InputError("trace.gpus x trace.span is over 200 million GPU-hours. Lower either.")
-        return self
-
-    @property
-    def spelling(self) -> Spelling:
-        return Spelling()
-
-
-class FileKeys(Group):
+class FileKeys(TraceOptions):
     file: tuple[Path, ...] = key(None, _FILES, "The same as TRACE. Several are read as one.")
-    load: float | None = _LOAD
+    load: float | None = LOAD
     format: str | None = key(None, one_of(*sorted(READERS)), "Null: goes by the content.")
-    fields: tuple[str, ...] = key(None, _NAMES, "The columns of a file that has no header.")
-    columns: Mapping[str, str] = key({}, _COLUMNS, "Headers, as in trace.columns.gpus=NumGPUs.")
-    encoding: str | None = key(None, WORD, "Such as cp1251. Null: detected.")
-    day_first: bool | None = key(None, FLAG, "Whether 01/02/2024 is in February. Null: inferred.")
-    decimal: str | None = key(None, one_of("point", "comma"), "The decimal mark. Null: inferred.")
-    timezone: str | None = key(None, Kind(_zone, "a zone"), "For times without one. Null: UTC.")
-    qos_priority: Mapping[str, int] | None = key(
-        None, by_name(whole(-(2**53))), "Each QOS's level, like {high:2}. Null: goes by its name."
-    )
-    gpu_type: str = key(
-        "allocated", one_of("allocated", "requested", "none"), "sacct: the type a job is held to."
-    )
-    resource: str = key("gpu", one_of("gpu", "cpu"), "sacct: cpu replays CPUs as one flat pool.")
-    since: datetime | int | None = key(None, _MOMENT, "Keep the jobs submitted from then on.")
-    before: datetime | int | None = key(None, _MOMENT, "Keep the jobs submitted before then.")
-    accounts: tuple[str, ...] = key(None, _NAMES, "Keep these accounts, and those below them.")
-    partitions: tuple[str, ...] = key(None, _NAMES, "Keep these partitions.")
-    anonymize: bool = key(False, FLAG, "Replace names with numbered ones.")
-
-    @property
-    def spelling(self) -> Spelling:
-        return self.as_dataclass(Spelling)
-
-    @property
-    def selection(self) -> Selection:
-        return self.as_dataclass(Selection)
 
 
 def trace_group(values: object) -> type[LabKeys | FileKeys]:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sim.io.table import Table
 from sim.model.units import DAY, FOREVER, HOUR, LONGEST, MINUTE, seconds_in
@@ -29,7 +31,8 @@ _NUMBER = {"point": _number(".", ","), "comma": _number(",", ".")}
 
 
 def is_blank(cells: pd.Series) -> pd.Series:
-    return cells.str.lower().isin(BLANKS)
+    blank = pc.is_in(pc.utf8_lower(pa.array(cells)), pa.array(BLANKS))
+    return pd.Series(blank.to_numpy(zero_copy_only=False), cells.index)
 
 
 def find_decimal(table: Table, columns: Iterable[pd.Series]) -> str:
@@ -53,9 +56,10 @@ def find_decimal(table: Table, columns: Iterable[pd.Series]) -> str:
 
 def numbers(cells: pd.Series, decimal: str) -> pd.Series:
     """Parse cells as floats, with NaN for whatever is not a number."""
-    whole = cells.str.fullmatch("-?[0-9]{1,15}")
-    if (whole | (cells == "")).all():  # a fast path for what programs write
-        return cells.where(whole).astype("int64[pyarrow]").astype(float)
+    if cells.str.fullmatch("(?:-?[0-9]{1,15})?").all():  # a fast path for what programs write
+        text = pa.array(cells)
+        whole = pc.if_else(pc.equal(text, ""), None, text).cast(pa.int64())
+        return pd.Series(whole.to_numpy(zero_copy_only=False), cells.index, float)
     cells = cells.str.replace("−", "-")
     valid = cells.where(cells.str.fullmatch(_NUMBER[decimal]))
     bare = valid.str.replace(f"[{',' if decimal == 'point' else '.'}{_GAPS}]", "", regex=True)
@@ -74,10 +78,10 @@ def whole_numbers(table: Table, cells: pd.Series, decimal: str) -> pd.Series:
 def durations(table: Table, cells: pd.Series, decimal: str, *, unlimited: bool) -> pd.Series:
     """Parse seconds from a bare number, `[D-]HH:MM:SS`, `2 days 03:00:00`, `1h30m` or `PT90M`."""
     codes, distinct = cells.factorize()
-    texts = pd.Series(distinct)
-    lengths = numbers(texts, decimal)
-    lengths = lengths.fillna(texts[lengths.isna()].str.lower().map(_spelled).astype(float))
-    values = lengths.take(codes).set_axis(cells.index)
+    lengths = numbers(pd.Series(distinct), decimal).to_numpy(copy=True)
+    unread = np.isnan(lengths)
+    lengths[unread] = [_spelled(text.lower()) for text in distinct[unread]]
+    values = pd.Series(lengths[codes], cells.index)
     table.refuse(cells, (values < 0) | cells.str.match(r"-\d+\D"), "is negative.")
     table.refuse(cells, values > LONGEST, "is over 100 years. A bare number is seconds.")
     if unlimited:
@@ -99,9 +103,10 @@ def _spelled(text: str) -> float:
 
 def names(cells: pd.Series) -> pd.Series:
     """Return names in Unicode's composed form, so that equal ones match; blanks become null."""
-    accented = cells[cells.str.contains("[^ -~]")]
-    forms = {name: unicodedata.normalize("NFC", name) for name in accented.unique()}
-    composed = cells.mask(cells.isin(forms), accented.map(forms)) if forms else cells
+    composed = cells
+    if (accented := cells.str.contains("[^ -~]")).any():
+        forms = {name: unicodedata.normalize("NFC", name) for name in cells[accented].unique()}
+        composed = cells.mask(accented, cells[accented].map(forms))
     return composed.mask(cells == "")
 
 

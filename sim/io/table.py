@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sim.io import json_records
@@ -52,7 +53,8 @@ class Table:
 
     def column(self, header: str) -> pd.Series | None:
         """Return a column as trimmed text with "" for blanks, or None if it is absent."""
-        matches = [n for n, found in enumerate(self.cells.columns) if plain(found) == plain(header)]
+        wanted = plain(header)
+        matches = [n for n, name in enumerate(self.cells.columns.tolist()) if plain(name) == wanted]
         if len(matches) > 1:
             raise InputError(f"{self.name} has {len(matches)} columns named {header}.")
         if not matches:
@@ -60,14 +62,15 @@ class Table:
         cells = self.cells.iloc[:, matches[0]]
         if pd.api.types.is_float_dtype(cells) and (cells.dropna() % 1 == 0).all():
             cells = cells.map("{:.0f}".format, na_action="ignore")  # integers beside blanks
-        return cells.astype(TEXT).fillna("").str.strip().rename(header)
+        text = pc.utf8_trim_whitespace(pa.array(cells.astype(TEXT)).fill_null(""))
+        return pd.Series(text, cells.index, TEXT, header)
 
     def refuse(
         self, cells: pd.Series, wrong: pd.Series, why: str, error: type[InputError] = InputError
     ) -> None:
         """Raise `error` for the first cell that `wrong` marks, if there is one."""
-        lines = cells.index[wrong.fillna(False).to_numpy(bool)]
-        if len(lines):
+        if wrong.any():
+            lines = cells.index[wrong.fillna(False).to_numpy(bool)]
             value = cells.loc[lines[0]]
             shown = f"{cells.name} {value[:60]!r}" if value else cells.name
             others = f" ({len(lines):,} rows are like this.)" if len(lines) > 1 else ""

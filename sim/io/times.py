@@ -10,7 +10,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from sim.io.cells import is_blank, numbers
 from sim.io.table import Table
-from sim.model.trace_options import Spelling
+from sim.model.trace_options import TraceOptions
 
 Clock = Literal["relative", "local", "absolute"]
 """What seconds count from: an unknown moment, 1970 in an unknown zone, or 1970 in UTC."""
@@ -26,15 +26,15 @@ _EXAMPLE = "Write seconds, or a timestamp such as 2024-03-01 09:30:00."
 
 
 def seconds(
-    table: Table, columns: list[pd.Series], decimal: str, spelling: Spelling
+    table: Table, columns: list[pd.Series], decimal: str, options: TraceOptions
 ) -> tuple[list[pd.Series], Clock]:
     """Parse columns as seconds. The first column decides the clock, which all must share."""
     values = _plain_iso(columns)
     clock: Clock = "local"
     if values is None:
-        values, clock = _any_spelling(table, columns, decimal, spelling.day_first)
-    if clock == "local" and spelling.timezone:
-        return [from_local(column, spelling.timezone) for column in values], "absolute"
+        values, clock = _any_spelling(table, columns, decimal, options.day_first)
+    if clock == "local" and options.timezone:
+        return [from_local(column, options.timezone) for column in values], "absolute"
     return values, clock
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from sim.config.schema import Config
 from sim.model.accounts import Account, Accounts, lineage, parent_of
 from sim.model.errors import InputError, some_of
-from sim.model.trace_options import Spelling
+from sim.model.trace_options import TraceOptions
 from sim.model.units import counted
 from sim.model.workload import COLUMNS, Workload
 from sim.scenario.assumptions import fill_in
@@ -33,7 +33,7 @@ def read_rows(rows: pd.DataFrame, now: int, earliest: int, taken: pd.Series) -> 
     if not (submit := pd.to_numeric(given.astype(str), errors="coerce")).notna().all():
         raise InputError(f"submit={given[submit.isna()].iloc[0]} is not a number of seconds.")
     rows = rows.assign(job_id=rows.job_id.astype(object).fillna(names), submit=submit)
-    workload = read_frame(rows, Spelling())
+    workload = read_frame(rows, TraceOptions())
     jobs, first = workload.jobs, int(np.floor(submit.min() + 0.5))
     for why, count in workload.source.skipped.items():
         raise InputError(f"submit was given {counted(count, 'job')} {why}.")

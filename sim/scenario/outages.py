@@ -10,6 +10,7 @@ from sim.config.schema import Config
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError
 from sim.model.rules import Outage, Repairs
+from sim.model.trace_options import TraceOptions
 from sim.model.units import DAY, FOREVER, WEEK, counted, human_time
 from sim.model.workload import Source
 from sim.scenario.load import gpu_seconds
@@ -32,7 +33,8 @@ def plan(
     rates, maintenance = config.assume.outages, config.assume.maintenance
     outages: list[Outage] = []
     if maintenance:
-        planned = read_maintenance(maintenance, cluster, source, config.trace.spelling)
+        options = config.trace if isinstance(config.trace, TraceOptions) else TraceOptions()
+        planned = read_maintenance(maintenance, cluster, source, options)
         outages += _from_time_zero(_distinct(planned, notes), notes)
         text = f"{maintenance.name} plans {counted(len(outages), 'drain')}, each with a repair."
         notes.assume("assume.maintenance", text)

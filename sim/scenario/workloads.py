@@ -2,20 +2,21 @@
 
 import numpy as np
 
-from sim.config.trace import FileKeys, LabKeys
+from sim.config.trace import FileKeys
 from sim.model.errors import InputError
+from sim.model.trace_options import LabKeys
 from sim.model.units import counted
 from sim.model.workload import Source, Workload
-from sim.traces.lab import Lab, generate
+from sim.traces.lab import generate
 from sim.traces.reader import read_trace
 
 
 def load_workload(trace: LabKeys | FileKeys, seed: int) -> Workload:
     if isinstance(trace, LabKeys):
-        return generate(trace.as_dataclass(Lab), np.random.default_rng(seed))
+        return generate(trace, np.random.default_rng(seed))
     if not trace.file:
         raise InputError("trace=file needs a path: give it after the command, or as trace.file.")
-    return read_trace(trace.file, trace.spelling, trace.selection)
+    return read_trace(trace.file, trace)
 
 
 def describe_rows(source: Source) -> list[str]:

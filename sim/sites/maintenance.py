@@ -1,6 +1,5 @@
 """Reads a table of planned drains: `node`, `start` and `duration`."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +11,7 @@ from sim.io.table import Table, from_bytes
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError
 from sim.model.rules import Outage
-from sim.model.trace_options import Spelling
+from sim.model.trace_options import TraceOptions
 from sim.model.units import seconds_in
 from sim.model.workload import Source
 from sim.sites.slurm.conf import expand_hosts
@@ -21,16 +20,16 @@ _COLUMNS = ("node", "start", "duration")
 
 
 def read_maintenance(
-    path: Path, cluster: Cluster, trace: Source, spelling: Spelling
+    path: Path, cluster: Cluster, trace: Source, options: TraceOptions
 ) -> list[Outage]:
     """Return a drain for each node of each row, timed from the trace's first submission."""
     table = from_bytes(read_bytes(path), str(path), _COLUMNS)
     nodes, starts, lengths = (_column(table, name) for name in _COLUMNS)
     if nodes.empty:
         return []
-    decimal = _decimal(table, [starts, lengths], spelling)
-    spelling = replace(spelling, timezone=trace.timezone)
-    offsets = _starts(table, starts, decimal, trace, spelling)
+    decimal = _decimal(table, [starts, lengths], options)
+    options = options.replace(timezone=trace.timezone)
+    offsets = _starts(table, starts, decimal, trace, options)
     seconds = parse.durations(table, lengths, decimal, unlimited=False)
     numbers = {node.name: number for number, node in enumerate(cluster.listed) if node.name}
     return [
@@ -48,18 +47,18 @@ def _column(table: Table, name: str) -> pd.Series:
     return cells
 
 
-def _decimal(table: Table, columns: list[pd.Series], spelling: Spelling) -> str:
+def _decimal(table: Table, columns: list[pd.Series], options: TraceOptions) -> str:
     """Find this file's own decimal mark. `trace.decimal` settles only an ambiguous file."""
     try:
         return parse.find_decimal(table, columns)
     except InputError:
-        if spelling.decimal is None:
+        if options.decimal is None:
             raise
-        return spelling.decimal
+        return options.decimal
 
 
 def _starts(
-    table: Table, cells: pd.Series, decimal: str, trace: Source, spelling: Spelling
+    table: Table, cells: pd.Series, decimal: str, trace: Source, options: TraceOptions
 ) -> pd.Series:
     bare = parse.numbers(cells, decimal)
     day_number = bare.between(*times.SPREADSHEET_DAYS) & (bare % 1 > 0)
@@ -71,7 +70,7 @@ def _starts(
     dates = cells[offsets.isna()]
     if dates.empty:
         return offsets
-    (moments,), clock = times.seconds(table, [dates], decimal, spelling)
+    (moments,), clock = times.seconds(table, [dates], decimal, options)
     line, first = dates.index[0], f"start {dates.iloc[0]!r}"
     if trace.origin is None:
         why = "is a date, but the trace has none. Write seconds from the first submission."

@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from sim.io.table import TEXT, Table
+from sim.io.table import Table
+from sim.io.times import Clock
 from sim.model.errors import InputError
-from sim.model.trace_options import Selection, Spelling
+from sim.model.trace_options import TraceOptions
 from sim.model.units import HOUR, LONGEST
 from sim.model.workload import COLUMNS, Source, Workload
 from sim.traces.attempts import NotedRows, one_row_each
@@ -19,6 +21,7 @@ from sim.traces.records import NO_GPU, Records
 from sim.traces.selection import anonymized, unselected
 
 _EXAMPLES = 3
+_ATTEMPT_COLUMNS = ("end", "held", "order", "opened", "cluster", "running", "final")
 _EARLY = (
     "submitted before any job of the export had ended, so perhaps already there when it begins, "
     "kept with their recorded times; trace.since leaves them out"
@@ -27,65 +30,70 @@ _EARLY = (
 
 def as_columns(jobs: pd.DataFrame) -> pd.DataFrame:
     """Return the jobs with every native column, in its order and type."""
-    return jobs.reindex(columns=list(COLUMNS)).astype(COLUMNS).reset_index(drop=True)
+    given = {name: column.array for name, column in jobs.items()}
+    columns = {
+        name: pd.array(given[name], kind) if name in given else _nulls(kind, len(jobs))
+        for name, kind in COLUMNS.items()
+    }
+    return pd.DataFrame(columns)
 
 
-def assemble(
-    files: Sequence[Records], name: str, layout: str, spelling: Spelling, selection: Selection
-) -> Workload:
+def _nulls(kind: str, count: int) -> pd.api.extensions.ExtensionArray:
+    return pd.array([], kind).take(np.full(count, -1), allow_fill=True)
+
+
+def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOptions) -> Workload:
     """Merge, select and sort the jobs. The caller fills in the source's `sha256`."""
     files = sorted(files, key=lambda file: (file.rows.submit.min(), file.table.name))
     _check_clocks(files)
     attempts, clock = any(file.attempts for file in files), files[0].clock
     rows, notes = _stacked(files)
     first_end = rows.end.min() if layout == "sacct" else np.nan
-    jobs = one_row_each(rows, notes, attempts=attempts) if attempts or len(files) > 1 else rows
-    jobs["skip"] = jobs.skip.mask(jobs.gpus == 0, NO_GPU)
-    # Selection outranks the readers' reasons, so that those count only jobs that were asked for.
-    for why, out in reversed(unselected(jobs, selection, clock, spelling.timezone).items()):
-        jobs["skip"] = jobs.skip.mask(out, why)
-    skipped = {str(why): group.index for why, group in jobs.skip.groupby(jobs.skip, sort=False)}
-    jobs = _reset_truncated(jobs[jobs.skip.isna()])
+    jobs = rows
+    if attempts or len(files) > 1:
+        jobs = one_row_each(rows.assign(files=len(files)), notes, attempts=attempts)
+    jobs, skipped = _without_skipped(jobs, options, clock)
+    jobs = _reset_truncated(jobs)
 
     first = jobs.submit.min()
-    if first_end - first > HOUR and selection.since is None:
+    if first_end - first > HOUR and options.since is None:
         notes[_EARLY] = jobs.index[jobs.submit < first_end]
     notes |= _unusual(jobs, in_order=not attempts and len(files) == 1)
-    noted = {what: jobs.index.intersection(marked) for what, marked in notes.items()}
+    noted = {what: jobs.index.intersection(rows) for what, rows in notes.items() if len(rows)}
     noted = {what: marked for what, marked in noted.items() if len(marked)}
-    for row in jobs.index[jobs[list(TIMES)].max(axis=1) - first > LONGEST][:1]:
+    for row in jobs.index[(_seconds(jobs, TIMES) - first > LONGEST).any(axis=1)][:1]:
         table, line = _place(files, row)
         table.stop(line, "a time is over 100 years after the first submission.")
     assumed = {text: key for file in files for text, key in file.assumed.items()}
-    by_qos_name = layout == "sacct" and "priority" not in spelling.columns
-    if len(jobs) and (by_qos_name or spelling.qos_priority is not None):
-        text = add_priorities(jobs, spelling.qos_priority, selection.anonymize)
-        assumed[text] = "trace.qos_priority"
+    by_qos_name = layout == "sacct" and "priority" not in options.columns
+    if len(jobs) and (by_qos_name or options.qos_priority is not None):
+        assumed[add_priorities(jobs, options)] = "trace.qos_priority"
     if len(files) > 1 and clock == "relative":
         text = "The files have no dates, so their seconds are taken to count from the same moment."
         assumed[text] = "trace.file"
+    origin = np.floor(first + 0.5)
     undated = clock == "relative" or jobs.empty
     table_notes = sum((file.table.noted for file in files), Counter[str]())
     source = Source(
-        name="an anonymized trace" if selection.anonymize else name,
+        name="an anonymized trace" if options.anonymize else name,
         format=layout,
         sha256="",
-        origin=None if undated else datetime.fromtimestamp(_rounded(first), UTC),
+        origin=None if undated else datetime.fromtimestamp(origin, UTC),
         wall_clock=clock == "local",
-        timezone=spelling.timezone,
+        timezone=options.timezone,
         gpus=max((file.gpus for file in files if file.gpus), default=None),
         flat=files[0].flat,
         skipped={why: len(marked) for why, marked in skipped.items()},
         noted=dict(table_notes) | {what: len(marked) for what, marked in noted.items()},
         ignored_columns=tuple(dict.fromkeys(h for file in files for h in file.ignored_columns)),
         examples={
-            what: [_example(files, row, selection.anonymize) for row in marked[:_EXAMPLES]]
+            what: [_example(files, row, options.anonymize) for row in marked[:_EXAMPLES]]
             for what, marked in (skipped | noted).items()
         },
         assumed=[{"key": key, "text": text} for text, key in assumed.items()],
     )
-    jobs = _tidy(jobs)
-    return Workload(anonymized(jobs) if selection.anonymize else jobs, source)
+    jobs = _tidy(jobs, origin)
+    return Workload(anonymized(jobs) if options.anonymize else jobs, source)
 
 
 def _check_clocks(files: Sequence[Records]) -> None:
@@ -104,31 +112,44 @@ def _stacked(files: Sequence[Records]) -> tuple[pd.DataFrame, NotedRows]:
     marks = pd.concat([pd.DataFrame(f.noted, f.rows.index) for f in files], ignore_index=True)
     notes = {what: marks.index[marked.eq(True)] for what, marked in marks.items()}
     rows = pd.concat([file.rows for file in files], ignore_index=True)
-    texts = [name for name, kind in COLUMNS.items() if kind == "string"]
-    for name in (*COLUMNS, "end", "held", "order", "opened", "cluster"):
-        if name not in rows:
-            rows[name] = pd.Series(index=rows.index, dtype=TEXT if name in texts else float)
-    for name in ("running", "final"):
-        rows[name] = rows[name].eq(True).astype(bool) if name in rows else False
-    return rows.assign(held=rows.held.fillna(rows.duration), files=len(files)), notes
+    rows = rows.reindex(columns=rows.columns.union([*COLUMNS, *_ATTEMPT_COLUMNS], sort=False))
+    return rows.assign(running=rows.running.eq(True)), notes
+
+
+def _without_skipped(
+    jobs: pd.DataFrame, options: TraceOptions, clock: Clock
+) -> tuple[pd.DataFrame, NotedRows]:
+    """Return the jobs to replay, and the others by the reason for which they are skipped."""
+    reasons = jobs.skip.mask(jobs.gpus == 0, NO_GPU)
+    # Selection outranks the readers' reasons, so that those count only jobs that were asked for.
+    for why, out in reversed(unselected(jobs, options, clock).items()):
+        reasons = reasons.mask(out, why)
+    skipped = {why: jobs.index[reasons.isin([why])] for why in reasons.dropna().unique()}
+    return jobs[reasons.isna()] if skipped else jobs, skipped
 
 
 def _reset_truncated(jobs: pd.DataFrame) -> pd.DataFrame:
     """Make jobs cut by sacct --truncate arrive when the export begins, with no recorded start."""
-    cut = jobs.opened.notna()
+    if not (cut := jobs.opened.notna()).any():
+        return jobs
     history = {name: jobs[name].mask(cut) for name in ("start", "eligible", "runs")}
     return jobs.assign(submit=jobs.opened.fillna(jobs.submit), **history)
 
 
+def _seconds(jobs: pd.DataFrame, columns: Sequence[str]) -> NDArray[np.float64]:
+    return np.column_stack([jobs[name].to_numpy(float) for name in columns])
+
+
 def _unusual(jobs: pd.DataFrame, *, in_order: bool) -> NotedRows:
-    clock = jobs[[*DURATIONS, *TIMES]]
+    seconds = _seconds(jobs, TIMES + DURATIONS)
+    submit, eligible, start, duration, *_ = seconds.T
     notes = {
-        "out of submit order, and sorted": (jobs.submit < jobs.submit.cummax()) & in_order,
-        "with fractions of a second, which were rounded": (np.floor(clock) < clock).any(axis=1),
-        "of zero duration, which need a placement and free it at once": jobs.duration < 0.5,
+        "out of submit order, and sorted": (submit < np.fmax.accumulate(submit)) & in_order,
+        "with fractions of a second, which were rounded": (np.floor(seconds) < seconds).any(axis=1),
+        "of zero duration, which need a placement and free it at once": duration < 0.5,
         "on more nodes than GPUs, given one node per GPU": jobs.nodes > jobs.gpus,
-        "eligible before submission, taken as eligible at once": jobs.eligible < jobs.submit,
-        "started before submission, taken as started at once": jobs.start < jobs.submit,
+        "eligible before submission, taken as eligible at once": eligible < submit,
+        "started before submission, taken as started at once": start < submit,
     }
     return {what: jobs.index[marked] for what, marked in notes.items()}
 
@@ -152,17 +173,15 @@ def _example(files: Sequence[Records], row: int, anonymize: bool) -> str:
     return f"{table.name + ', ' if len(files) > 1 else ''}{where}: {text[:300]}"
 
 
-def _rounded(seconds: pd.Series) -> pd.Series:
-    return np.floor(seconds + 0.5)
-
-
-def _tidy(jobs: pd.DataFrame) -> pd.DataFrame:
-    """Sort, round and count from the first submission."""
-    jobs = jobs[list(COLUMNS)].take(np.lexsort([jobs.order.fillna(0), jobs.submit]))
-    clock = [*DURATIONS, *TIMES]
-    jobs[clock] = _rounded(jobs[clock])
-    jobs[list(TIMES)] -= jobs.submit.min()
-    jobs["nodes"] = jobs.nodes.clip(upper=jobs.gpus).mask(jobs.nodes == 0)
-    for name in ("eligible", "start"):
-        jobs[name] = jobs[name].clip(lower=jobs.submit)
-    return as_columns(jobs)
+def _tidy(jobs: pd.DataFrame, origin: float) -> pd.DataFrame:
+    """Sort the jobs, round their seconds, and count their times from `origin`."""
+    order = np.lexsort([jobs.order.fillna(0), jobs.submit])
+    tidy = {name: jobs[name].array[order] for name in COLUMNS if jobs[name].count()}
+    submit = jobs.submit.to_numpy(float)[order]
+    for name in tidy.keys() & TIMES:
+        tidy[name] = np.floor(np.maximum(tidy[name], submit) + 0.5) - origin
+    for name in tidy.keys() & DURATIONS:
+        tidy[name] = np.floor(tidy[name] + 0.5)
+    if "nodes" in tidy:
+        tidy["nodes"] = np.where(tidy["nodes"], np.minimum(tidy["nodes"], tidy["gpus"]), np.nan)
+    return as_columns(pd.DataFrame(tidy, copy=False))

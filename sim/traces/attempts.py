@@ -23,6 +23,7 @@ NotedRows = dict[str, pd.Index]
 
 def one_row_each(rows: pd.DataFrame, notes: NotedRows, *, attempts: bool) -> pd.DataFrame:
     """Return a row for each job, indexed by its first row. `notes` is updated to match."""
+    rows = rows.assign(held=rows.held.fillna(rows.duration))
     shared = rows.job_id.duplicated(keep=False)
     jobs = rows[~shared] if shared.any() else rows
     if attempts:
@@ -44,7 +45,7 @@ def _merged(rows: pd.DataFrame, notes: NotedRows, attempts: bool) -> pd.DataFram
     earlier = rows.shift()
     is_new = (rows.name != earlier.name) | (not attempts)
     if attempts:  # Slurm reuses ids; a requeue is submitted as the attempt before it ends
-        is_new |= rows.user.fillna("") != earlier.user.fillna("")
+        is_new |= (users := rows.groupby("user", dropna=False).ngroup()) != users.shift()
         is_new |= earlier.final.eq(True) & (rows.submit > earlier.end + DAY)
     rows["job"] = rows.index.to_series().where(is_new).ffill().astype("int64")
     jobs = _joined(rows, notes) if attempts else rows

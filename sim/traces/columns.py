@@ -8,7 +8,7 @@ from sim.io import cells as parse
 from sim.io import times
 from sim.io.table import Table
 from sim.model.errors import InputError, some_of, suggest
-from sim.model.trace_options import Spelling
+from sim.model.trace_options import TraceOptions
 from sim.model.units import LONGEST
 from sim.model.workload import KINDS
 from sim.traces.records import NEVER_STARTED, Content, Records
@@ -26,13 +26,13 @@ def read_columns(
     content: Content, name: str, headers: Mapping[str, str], unused: tuple[str, ...] = ()
 ) -> Records:
     """Read a table with a row for each job. Without a duration, it is end minus start."""
-    table, chosen = content.table, content.spelling.columns
+    table, chosen = content.table, content.options.columns
     headers = {**headers, **chosen}
     if "end" in chosen and "duration" not in chosen:
         headers.pop("duration", None)
     timed = ("duration",) if "duration" in headers else ("start", "end")
     needed = ("job_id", "submit", *timed, "gpus")
-    text = chosen_cells(table, content.spelling)
+    text = chosen_cells(table, content.options)
     require(table, name, {column: headers.get(column, column) for column in needed})
     for column, header in headers.items():
         if column not in text and (cells := table.column(header)) is not None:
@@ -42,7 +42,7 @@ def read_columns(
     for column in ("submit", "duration", "gpus"):
         if column in text:
             refuse_blanks(table, text[column])
-    records = Records(table, *values_of(table, text, content.spelling))
+    records = Records(table, *values_of(table, text, content.options))
     if "duration" not in text:
         rows = records.rows
         rows["duration"] = rows.end - rows.start
@@ -53,10 +53,10 @@ def read_columns(
     return records
 
 
-def chosen_cells(table: Table, spelling: Spelling) -> dict[str, pd.Series]:
+def chosen_cells(table: Table, options: TraceOptions) -> dict[str, pd.Series]:
     """Return the columns that `trace.columns` names."""
     text = {}
-    for column, header in spelling.columns.items():
+    for column, header in options.columns.items():
         if (cells := table.column(header)) is None:
             raise InputError(
                 f"trace.columns.{column}={header}, but {table.name} has no such column. "
@@ -93,13 +93,13 @@ def check_ids(table: Table, ids: pd.Series) -> None:
 
 
 def values_of(
-    table: Table, text: Mapping[str, pd.Series], spelling: Spelling
+    table: Table, text: Mapping[str, pd.Series], options: TraceOptions
 ) -> tuple[pd.DataFrame, times.Clock]:
     """Parse every column. Also return the clock that the times are on."""
     numeric = [cells for name, cells in text.items() if name in _COUNTS + DURATIONS + _MOMENTS]
-    decimal = spelling.decimal or parse.find_decimal(table, numeric)
+    decimal = options.decimal or parse.find_decimal(table, numeric)
     timed = [column for column in _MOMENTS if column in text]
-    moments, clock = times.seconds(table, [text[column] for column in timed], decimal, spelling)
+    moments, clock = times.seconds(table, [text[column] for column in timed], decimal, options)
     values = dict(zip(timed, moments, strict=True))
     for column, cells in text.items():
         if column not in _MOMENTS:

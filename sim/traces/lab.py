@@ -5,7 +5,6 @@ The head count, the budgets by program and project, and the peaks of demand foll
 said of its lab. Everything else is invented.
 """
 
-from dataclasses import dataclass
 from fractions import Fraction
 from heapq import heappop, heappush
 
@@ -14,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sim.model.accounts import Account, Accounts
+from sim.model.trace_options import LabKeys
 from sim.model.units import DAY, HOUR, MINUTE, WEEK
 from sim.model.workload import Source, Workload
 from sim.traces.assembly import as_columns
@@ -44,15 +44,6 @@ _USABLE = 0.9
 _JOB_POOL = 4096
 
 
-@dataclass(frozen=True)
-class Lab:
-    """The size of the lab to generate."""
-
-    gpus: int
-    users: int
-    span_s: int
-
-
 def lab_accounts() -> Accounts:
     accounts = []
     for program, (weight, projects) in _PROGRAMS.items():
@@ -61,7 +52,7 @@ def lab_accounts() -> Accounts:
     return Accounts(accounts)
 
 
-def generate(lab: Lab, rng: np.random.Generator) -> Workload:
+def generate(lab: LabKeys, rng: np.random.Generator) -> Workload:
     staff = _staff(lab, rng)
     jobs = pd.concat([_daily_work(lab, staff, rng), *_bursts(lab, staff, rng)])
     jobs = jobs.sort_values("submit", kind="stable")
@@ -79,7 +70,7 @@ def generate(lab: Lab, rng: np.random.Generator) -> Workload:
     return Workload(jobs, source)
 
 
-def _staff(lab: Lab, rng: np.random.Generator) -> pd.DataFrame:
+def _staff(lab: LabKeys, rng: np.random.Generator) -> pd.DataFrame:
     """Draw each researcher's project, and their share of the lab's daily work."""
     shares = {path: float(share) for path, share in lab_accounts().shares().items() if "/" in path}
     projects = pd.Series(shares).sort_values(ascending=False, kind="stable")
@@ -107,7 +98,7 @@ def _sizes(count: int, most: int, rng: np.random.Generator) -> NDArray[np.int64]
     return np.asarray(rng.choice(odds.index, count, p=odds / odds.sum()))
 
 
-def _draw_jobs(count: int, lab: Lab, rng: np.random.Generator) -> pd.DataFrame:
+def _draw_jobs(count: int, lab: LabKeys, rng: np.random.Generator) -> pd.DataFrame:
     """Draw jobs: mostly quick trials, and a few training runs that use nearly all the time."""
     gpus = _sizes(count, lab.gpus // 4, rng)
     is_run = rng.random(count) < np.select([gpus == 1, gpus <= 32], [0.14, 0.24], 0.45)
@@ -128,7 +119,7 @@ def _draw_jobs(count: int, lab: Lab, rng: np.random.Generator) -> pd.DataFrame:
     )
 
 
-def _daily_work(lab: Lab, staff: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+def _daily_work(lab: LabKeys, staff: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """Draw each week's jobs up to a total of GPU time, so that all seeds give a similar load."""
     weeks = []
     for start in range(0, lab.span_s, WEEK):
@@ -146,7 +137,7 @@ def _daily_work(lab: Lab, staff: pd.DataFrame, rng: np.random.Generator) -> pd.D
     return pd.concat(weeks)
 
 
-def _bursts(lab: Lab, staff: pd.DataFrame, rng: np.random.Generator) -> list[pd.DataFrame]:
+def _bursts(lab: LabKeys, staff: pd.DataFrame, rng: np.random.Generator) -> list[pd.DataFrame]:
     """Draw bursts: every few days, one project's sweeps ask for about the whole cluster."""
     bursts = []
     for start in range(0, lab.span_s, _BURST_EVERY):
@@ -173,7 +164,7 @@ def _bursts(lab: Lab, staff: pd.DataFrame, rng: np.random.Generator) -> list[pd.
     return bursts
 
 
-def _submitted(jobs: pd.DataFrame, lab: Lab) -> list[bool]:
+def _submitted(jobs: pd.DataFrame, lab: LabKeys) -> list[bool]:
     """Tell which jobs are submitted: users hold back those that would meet a long queue.
 
     The queue is that of a first-in, first-out pool, so it does not depend on the replay's policy.

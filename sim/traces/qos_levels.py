@@ -4,18 +4,19 @@ Slurm's own Priority field is not a level: it is what age and fair share came to
 """
 
 import re
-from collections.abc import Mapping
 
 import pandas as pd
 
 from sim.model.errors import InputError, some_of
+from sim.model.trace_options import TraceOptions
 
 _LOW = re.compile(r"(?:^|[^a-z])(?:low|scaveng|preempt[aei]|preempt$|spot|standby|background)")
 _HIGH = re.compile(r"(?:^|[^a-z])(?:high(?![-_]?mem)|urgent|premium|express)")
 
 
-def add_priorities(jobs: pd.DataFrame, levels: Mapping[str, int] | None, anonymize: bool) -> str:
-    """Set `priority` by `levels`, or else by names such as `low`. Return the assumption made."""
+def add_priorities(jobs: pd.DataFrame, options: TraceOptions) -> str:
+    """Set `priority` by `trace.qos_priority` or by names such as `low`. Return the assumption."""
+    levels, anonymize = options.qos_priority, options.anonymize
     names = sorted(jobs.qos.dropna().unique())
     if levels is None:
         found = {

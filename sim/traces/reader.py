@@ -12,29 +12,26 @@ from sim.io.files import check_rows, read_bytes
 from sim.io.json_records import without_preamble
 from sim.io.table import PARQUET, from_frame, from_parquet, plain
 from sim.model.errors import InputError, some_of
-from sim.model.trace_options import Selection, Spelling
+from sim.model.trace_options import TraceOptions
 from sim.model.workload import Workload
 from sim.traces.assembly import assemble
 from sim.traces.readers import READERS
 from sim.traces.records import NO_GPU, Content, Records
 
 _HEADERS = {plain(header) for reader in READERS.values() for header in reader.HEADERS}
-_EVERYTHING = Selection()
 
 
-def read_trace(
-    paths: Path | Sequence[Path], spelling: Spelling, selection: Selection = _EVERYTHING
-) -> Workload:
+def read_trace(paths: Path | Sequence[Path], options: TraceOptions) -> Workload:
     paths = [paths] if isinstance(paths, Path) else paths
-    return _with_jobs(survey(paths, spelling, selection), some_of(paths, 3))
+    return _with_jobs(survey(paths, options), some_of(paths, 3))
 
 
-def survey(paths: Sequence[Path], spelling: Spelling, selection: Selection) -> Workload:
+def survey(paths: Sequence[Path], options: TraceOptions) -> Workload:
     """Read files as `read_trace` does, but accept a trace in which every job was skipped."""
     with collect_warnings([]) as warnings:
         formats, files, digests = [], [], []
         for path in paths:
-            name, records, digest = _read_file(path, spelling, selection.anonymize)
+            name, records, digest = _read_file(path, options)
             formats.append(name)
             files.append(records)
             digests.append(digest)
@@ -48,17 +45,15 @@ def survey(paths: Sequence[Path], spelling: Spelling, selection: Selection) -> W
     if len(set(digests)) > 1:
         digests = [hashlib.sha256(" ".join(sorted(set(digests))).encode()).hexdigest()]
     name = some_of((path.name for path in paths), 3)
-    workload = assemble(files, name, formats[0], spelling, selection)
+    workload = assemble(files, name, formats[0], options)
     source = replace(workload.source, sha256=digests[0], warnings=tuple(warnings))
     return Workload(workload.jobs, source)
 
 
-def read_frame(
-    frame: pd.DataFrame, spelling: Spelling, selection: Selection = _EVERYTHING
-) -> Workload:
+def read_frame(frame: pd.DataFrame, options: TraceOptions) -> Workload:
     table = from_frame(frame, "the DataFrame")
-    name, records = _read(Content(table.name, spelling, _HEADERS, typed=table))
-    workload = assemble([records], "a DataFrame", name, spelling, selection)
+    name, records = _read(Content(table.name, options, _HEADERS, typed=table))
+    workload = assemble([records], "a DataFrame", name, options)
     source = replace(workload.source, sha256=digest_of(workload.jobs))
     return _with_jobs(Workload(workload.jobs, source), table.name)
 
@@ -67,28 +62,30 @@ def digest_of(jobs: pd.DataFrame) -> str:
     return hashlib.sha256(pd.util.hash_pandas_object(jobs).to_numpy().tobytes()).hexdigest()
 
 
-def _read_file(path: Path, spelling: Spelling, anonymize: bool) -> tuple[str, Records, str]:
+def _read_file(path: Path, options: TraceOptions) -> tuple[str, Records, str]:
     """Return a file's format, its records, and the digest of its bytes."""
     data, name = read_bytes(path), str(path)
-    content = Content(name, spelling, _HEADERS | set(map(plain, spelling.columns.values())))
+    content = Content(name, options, _HEADERS | set(map(plain, options.columns.values())))
     if data.startswith(PARQUET):
         content.typed = from_parquet(data, name)
-    elif spelling.encoding:
-        content.data = without_preamble(recode(data, name, "trace.encoding", spelling.encoding))
+    elif options.encoding:
+        content.data = without_preamble(recode(data, name, "trace.encoding", options.encoding))
     else:
-        content.data = without_preamble(to_utf8(data, name, "trace.encoding", anonymous=anonymize))
+        content.data = without_preamble(
+            to_utf8(data, name, "trace.encoding", anonymous=options.anonymize)
+        )
     digest = hashlib.sha256(data).hexdigest()
     del data  # it may be a second copy of a large file
     return *_read(content), digest
 
 
 def _read(content: Content) -> tuple[str, Records]:
-    spelling = content.spelling
-    name = spelling.format or next(n for n, reader in READERS.items() if reader.recognises(content))
-    if spelling.columns and not READERS[name].HEADERS:
+    options = content.options
+    name = options.format or next(n for n, reader in READERS.items() if reader.recognises(content))
+    if options.columns and not READERS[name].HEADERS:
         raise InputError(f"trace.columns does not apply to {content.name}, a {name} trace.")
-    if name != "sacct" and (spelling.resource, spelling.gpu_type) != ("gpu", "allocated"):
-        key = "trace.resource" if spelling.resource != "gpu" else "trace.gpu_type"
+    if name != "sacct" and (options.resource, options.gpu_type) != ("gpu", "allocated"):
+        key = "trace.resource" if options.resource != "gpu" else "trace.gpu_type"
         raise InputError(f"{key} is for sacct's output, and {content.name} is a {name} trace.")
     return name, READERS[name].read(content)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from sim.io import json_records
 from sim.io.table import TEXT, Table, first_lines, from_delimited, from_json, plain
 from sim.io.times import Clock
-from sim.model.trace_options import Spelling
+from sim.model.trace_options import TraceOptions
 
 NO_GPU = "with no GPU"
 NEVER_STARTED = "that never started"
@@ -20,7 +20,7 @@ class Content:
     """One input: UTF-8 text, or the table of a Parquet file or a DataFrame."""
 
     name: str
-    spelling: Spelling
+    options: TraceOptions
     known: Collection[str]
     """The plain names of the columns that any reader could use."""
     data: bytes = b""
@@ -39,7 +39,7 @@ class Content:
     def table(self) -> Table:
         if self.is_json:
             return from_json(self.data, self.name, self.known, lean=True)
-        header = self.spelling.fields
+        header = self.options.fields
         return self.typed or from_delimited(self.data, self.name, self.known, header, lean=True)
 
 

@@ -7,14 +7,14 @@ import pandas as pd
 from sim.io import times
 from sim.io.table import TEXT
 from sim.model.errors import InputError, suggest
-from sim.model.trace_options import Selection
+from sim.model.trace_options import TraceOptions
 
 
 def unselected(
-    jobs: pd.DataFrame, wanted: Selection, clock: times.Clock, zone: str | None
+    jobs: pd.DataFrame, wanted: TraceOptions, clock: times.Clock
 ) -> dict[str, pd.Series]:
     """Mark the jobs to leave out, by reason."""
-    out = {}
+    out, zone = {}, wanted.timezone
     first = jobs.submit[jobs.skip.isna()].min()
     if wanted.since is not None:
         since = _moment("trace.since", wanted.since, first, clock, zone)

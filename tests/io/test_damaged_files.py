@@ -14,7 +14,7 @@ from sim.config.grid import make_cells
 from sim.experiments.baseline_file import read_baseline
 from sim.io import files, yaml_file
 from sim.model.cluster import Cluster
-from sim.model.trace_options import Spelling
+from sim.model.trace_options import TraceOptions
 from sim.model.workload import Source
 from sim.sites.accounts_file import AccountsFile
 from sim.sites.maintenance import read_maintenance
@@ -122,7 +122,7 @@ OTHERS = {
     ),
     "maintenance": (
         "node,start,duration\n0,2026-03-14 09:00,1h\n[1-2],3d,1800.5\n3,60,0:10:00\n",
-        lambda path: read_maintenance(path, Cluster(4, 8), DATED, Spelling()),
+        lambda path: read_maintenance(path, Cluster(4, 8), DATED, TraceOptions()),
     ),
 }
 

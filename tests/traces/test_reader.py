@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim import InputError
-from sim.model.trace_options import Spelling
+from sim.model.trace_options import TraceOptions
 from sim.traces.reader import read_trace
 from tests.support import outside_data
 
@@ -20,7 +20,9 @@ JOBS = [["007", 0, 3600, 1, "José"], ["066e99", 60, 90, 16, "NA"]]
 
 @pytest.fixture
 def read(write):
-    return lambda content, **spelling: read_trace(write("trace.dat", content), Spelling(**spelling))
+    return lambda content, **spelling: read_trace(
+        write("trace.dat", content), TraceOptions().replace(**spelling)
+    )
 
 
 SAME = {
@@ -121,7 +123,7 @@ def test_helios(read):
 
 
 def test_the_real_helios_extract():
-    jobs = read_trace(outside_data("traces/helios_venus_2020-09.csv.gz"), Spelling()).jobs
+    jobs = read_trace(outside_data("traces/helios_venus_2020-09.csv.gz"), TraceOptions()).jobs
     assert (len(jobs), jobs.user.nunique(), jobs.account.nunique()) == (23_859, 118, 15)
 
 

@@ -19,7 +19,7 @@ HEADERS = (*_COLUMNS.values(), "gpu_request", "cpu_request")
 
 
 def recognises(content: Content) -> bool:
-    return content.table.has("job_name", "gpu_request") and "gpus" not in content.spelling.columns
+    return content.table.has("job_name", "gpu_request") and "gpus" not in content.options.columns
 
 
 def read(content: Content) -> Records:
@@ -28,12 +28,12 @@ def read(content: Content) -> Records:
     records = read_columns(content, "alibaba", _COLUMNS, HEADERS)
     rows, cells = records.rows, table.column("gpu_request")
     assert cells is not None
-    each = parse.numbers(cells, content.spelling.decimal or parse.find_decimal(table, [cells]))
+    each = parse.numbers(cells, content.options.decimal or parse.find_decimal(table, [cells]))
     rows["gpus"] *= np.ceil(each)
     table.refuse(cells, ~((each >= 0) & (rows.gpus <= MAX_GPUS)), "is not a number of GPUs.")
     records.note(each % 1 > 0, "asking for part of a GPU, given a whole one for each worker")
     records.assume("trace", "gpu_request is taken as the GPUs of each worker.")
-    if "qos" in rows and "qos" not in content.spelling.columns:
+    if "qos" in rows and "qos" not in content.options.columns:
         spot = rows.qos.str.lower().map({"hp": False, "spot": True}).astype("boolean")
         unknown = spot.isna() & rows.qos.notna()
         table.refuse(rows.qos.rename("job_type"), unknown, "is not HP or Spot.")

@@ -23,8 +23,8 @@ def read(content: Content) -> Records:
     dates = cells[~is_blank(cells)]
     if dates.empty or not dates.str.match(r"\d+[-./]\d+[-./]\d").all():
         return records  # some other origin, such as a site's name
-    (origins,), records.clock = times.seconds(content.table, [dates], "point", content.spelling)
+    (origins,), records.clock = times.seconds(content.table, [dates], "point", content.options)
     for column in set(TIMES).intersection(records.rows):
         records.rows[column] += origins.reindex(cells.index).ffill().bfill()
-    records.ignore_all_but(*HEADERS, *content.spelling.columns.values())
+    records.ignore_all_but(*HEADERS, *content.options.columns.values())
     return records

@@ -37,7 +37,7 @@ def read(content: Content) -> Records:
     columns = {name: cells[header].str.strip() for name, header in _COLUMNS.items()}
     refuse_blanks(table, columns["job_id"], is_id=True)
     refuse_blanks(table, columns["submit"])
-    records = Records(table, *values_of(table, columns, content.spelling), attempts=True)
+    records = Records(table, *values_of(table, columns, content.options), attempts=True)
     rows = records.rows
     rows["running"] = rows.start.notna() & rows.end.isna() & (place == "last")
     latest = rows[["submit", "start", "end"]].max(axis=None)

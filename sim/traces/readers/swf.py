@@ -24,7 +24,7 @@ _PARTIAL = (2, 3, 4)
 
 
 def recognises(content: Content) -> bool:
-    if content.spelling.fields:
+    if content.options.fields:
         return False
     labelled = re.compile(r"\s*;\s*(?:Max(?:Procs|Nodes|Jobs)|UnixStartTime)\s*:", re.IGNORECASE)
     if any(map(labelled.match, content.lines)):

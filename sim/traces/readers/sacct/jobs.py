@@ -7,7 +7,7 @@ from sim.io import cells as parse
 from sim.io import times
 from sim.io.table import TEXT, Table
 from sim.model.errors import InputError, some_of
-from sim.model.trace_options import Spelling
+from sim.model.trace_options import TraceOptions
 from sim.model.units import FOREVER, HOUR, MINUTE, counted
 from sim.traces.columns import TIMES, chosen_cells, refuse_blanks, value_of
 from sim.traces.readers.sacct import fields, tres
@@ -21,8 +21,8 @@ _FINAL = ["COMP", "FAIL", "CANC", "TIME", "OUT_", "DEAD"]
 """States, by their first letters, which is all that fixed width may leave."""
 
 
-def read(table: Table, spelling: Spelling) -> Records:
-    _require(table, spelling)
+def read(table: Table, options: TraceOptions) -> Records:
+    _require(table, options)
     ids = _field(table, "JobID", "JobIDRaw")
     steps = ids.str.match(r"\d[\d_+]*\.")
     table.cells = table.cells[~steps]
@@ -32,19 +32,19 @@ def read(table: Table, spelling: Spelling) -> Records:
     refuse_blanks(table, ids, is_id=True)
     table.refuse(ids, ~ids.str.match(r"\d"), "is not a Slurm job id.")
 
-    records = _timed(table, spelling)
+    records = _timed(table, options)
     rows = records.rows
     rows["job_id"], rows["order"] = ids, _order(ids)
     rows["user"] = parse.names(_field(table, "User", "UID"))
     for name in ("Account", "Partition", "QOS", "Cluster"):
         rows[name.lower()] = parse.names(_field(table, name))
     state = _field(table, "State").str.upper().str[:4]
-    started = _add_runs(records, state, spelling)
-    _add_resources(records, started, spelling)
-    for column, cells in chosen_cells(table, spelling).items():
+    started = _add_runs(records, state, options)
+    _add_resources(records, started, options)
+    for column, cells in chosen_cells(table, options).items():
         if column in (*TIMES, "end"):
             raise InputError(f"trace.columns.{column} does not apply to sacct's own fields.")
-        rows[column] = value_of(table, column, cells, spelling.decimal or "point")
+        rows[column] = value_of(table, column, cells, options.decimal or "point")
     records.skip(~started & (state == "CANC"), "cancelled while pending")
     records.skip(~started & rows.end.isna(), "still pending when the export ends")
     records.skip(~started, "that ended without starting")
@@ -60,9 +60,9 @@ def _field(table: Table, *names: str) -> pd.Series:
     return pd.Series("", table.cells.index, TEXT, names[0]) if cells is None else cells
 
 
-def _require(table: Table, spelling: Spelling) -> None:
-    counts = fields.TRES[::-1] + (("NCPUS", "AllocCPUS") if spelling.resource == "cpu" else ())
-    counts = (spelling.columns["gpus"],) if "gpus" in spelling.columns else counts
+def _require(table: Table, options: TraceOptions) -> None:
+    counts = fields.TRES[::-1] + (("NCPUS", "AllocCPUS") if options.resource == "cpu" else ())
+    counts = (options.columns["gpus"],) if "gpus" in options.columns else counts
     timing = [("Submit",), ("Start",), ("End", "Elapsed", "ElapsedRaw")]
     needs = [("JobID", "JobIDRaw"), *timing, counts]
     if missing := [names[0] for names in needs if not any(map(table.has, names))]:
@@ -76,7 +76,7 @@ def _order(ids: pd.Series) -> pd.Series:
     return parse.numbers(job, "point") * 10**6 + parse.numbers(task, "point")
 
 
-def _timed(table: Table, spelling: Spelling) -> Records:
+def _timed(table: Table, options: TraceOptions) -> Records:
     columns = [_field(table, name) for name in fields.TIMES]
     columns = [cells.mask(cells.isin(_NO_TIME), "") for cells in columns]
     submit = columns[0]
@@ -84,30 +84,30 @@ def _timed(table: Table, spelling: Spelling) -> Records:
     undated = submit.str.fullmatch(r"(?:[A-Za-z]+ |\d+ [A-Za-z]+ )?\d\d:\d\d(?::\d\d)?")
     why = "has no date, as under SLURM_TIME_FORMAT=relative."
     table.refuse(submit, undated, why, UnusableExport)
-    decimal = spelling.decimal or parse.find_decimal(table, columns)
-    moments, clock = times.seconds(table, columns, decimal, spelling)
+    decimal = options.decimal or parse.find_decimal(table, columns)
+    moments, clock = times.seconds(table, columns, decimal, options)
     rows = pd.DataFrame(dict(zip(("submit", "eligible", "start", "end"), moments, strict=True)))
     return Records(table, rows, clock, attempts=True)
 
 
-def _length(table: Table, spelling: Spelling, name: str, raw_unit: int) -> pd.Series:
+def _length(table: Table, options: TraceOptions, name: str, raw_unit: int) -> pd.Series:
     """Parse `[D-]HH:MM:SS` or `MM:SS` as seconds, or else the field's Raw form in `raw_unit`."""
     cells = _field(table, name, f"{name}Raw")
     cells = cells.mask(cells.str.lower().isin(_NO_LIMIT), "")
     cells = cells.mask(cells == "4294967295", "unlimited")
     short = cells[cells.str.fullmatch(r"[0-5]?\d:\d\d(?:\.\d+)?")]
     cells.loc[short.index] = "0:" + short.str.replace(r"^(\d:)", r"0\1", regex=True)
-    decimal = spelling.decimal or parse.find_decimal(table, [cells])
+    decimal = options.decimal or parse.find_decimal(table, [cells])
     seconds = parse.durations(table, cells, decimal, unlimited=name == "Timelimit")
     is_bare = ~cells.str.contains("[:A-Za-z]")
     return seconds.mask(is_bare, seconds * raw_unit).clip(upper=FOREVER)
 
 
-def _add_runs(records: Records, state: pd.Series, spelling: Spelling) -> pd.Series:
+def _add_runs(records: Records, state: pd.Series, options: TraceOptions) -> pd.Series:
     """Add how long each attempt ran, and return which rows started at all."""
     table, rows = records.table, records.rows
-    elapsed, paused = (_length(table, spelling, name, 1) for name in ("Elapsed", "Suspended"))
-    rows["time_limit"] = _length(table, spelling, "Timelimit", MINUTE).replace(0, np.nan)
+    elapsed, paused = (_length(table, options, name, 1) for name in ("Elapsed", "Suspended"))
+    rows["time_limit"] = _length(table, options, "Timelimit", MINUTE).replace(0, np.nan)
     # Up to 22.05, a job that was cancelled while pending has its end as its start.
     instant = ~(elapsed > 0) & ~(rows.end > rows.start)
     has_list = table.has("AllocTRES")
@@ -136,8 +136,8 @@ def _add_runs(records: Records, state: pd.Series, spelling: Spelling) -> pd.Seri
     return started
 
 
-def _add_resources(records: Records, started: pd.Series, spelling: Spelling) -> None:
-    table, rows, unit = records.table, records.rows, spelling.resource
+def _add_resources(records: Records, started: pd.Series, options: TraceOptions) -> None:
+    table, rows, unit = records.table, records.rows, options.resource
     asked, given = (tres.resources(table, _field(table, name)) for name in fields.TRES)
     if (given.node.iloc[-1] == 0) and given.node.iloc[:-1].min() > 0:
         table.stop(rows.index[-1], "AllocTRES has no node, unlike the rest. Is the file cut short?")
@@ -154,14 +154,14 @@ def _add_resources(records: Records, started: pd.Series, spelling: Spelling) -> 
     what = "that held more GPUs than they asked for, replayed with what they held"
     records.note(given.gpu > asked.gpu, what)
     cells = tres.expand_counts(_field(table, "NNodes", "AllocNodes"))
-    nodes = value_of(table, "nodes", cells.where(started, ""), spelling.decimal or "point")
+    nodes = value_of(table, "nodes", cells.where(started, ""), options.decimal or "point")
     rows["nodes"] = given.node.replace(0, np.nan).fillna(nodes).fillna(asked.node)
-    if spelling.gpu_type == "allocated":
+    if options.gpu_type == "allocated":
         rows["gpu_type"] = given.gpu_type.fillna(asked.gpu_type)
         if (given.gpu_type.notna() & asked.gpu_type.isna()).any() and given.gpu_type.nunique() > 1:
             text = "A job is held to the GPU type that it ran on, even if it asked for none."
             records.assume("trace.gpu_type", text)
-    elif spelling.gpu_type == "requested":
+    elif options.gpu_type == "requested":
         rows["gpu_type"] = asked.gpu_type
 
 

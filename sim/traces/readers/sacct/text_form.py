@@ -27,8 +27,8 @@ _WIDTHS |= {"NodeList": 15, **dict.fromkeys(fields.TIMES, 19)}
 
 
 def recognises(content: Content) -> bool:
-    if content.spelling.fields:
-        return fields.are_sacct(content.spelling.fields)
+    if content.options.fields:
+        return fields.are_sacct(content.options.fields)
     if _header_line(content.lines) is not None:
         return True
     first = next((line for line in content.lines if line.strip()), "")
@@ -78,7 +78,7 @@ def table(content: Content) -> Table:
 
 def _wanted(content: Content, names: Sequence[str]) -> list[int]:
     """Return the position of each field to keep. A repeated field is kept once."""
-    used = set(map(plain, (*fields.USED, *content.spelling.columns.values())))
+    used = set(map(plain, (*fields.USED, *content.options.columns.values())))
     first = {plain(name): n for n, name in reversed(list(enumerate(names)))}
     return sorted(n for name, n in first.items() if name in used)
 
@@ -103,7 +103,7 @@ def _delimited(content: Content, names: Sequence[str], delimiter: str, skip: int
 
 
 def _without_header(content: Content) -> Table:
-    if not (given := content.spelling.fields):
+    if not (given := content.options.fields):
         raise UnusableExport(
             f"{content.name} has no header. List its fields in order, as in "
             "trace.fields=[JobID,User,Submit,Start,End,AllocTRES], or leave out --noheader."
