@@ -4,14 +4,15 @@ import math
 from typing import Any
 
 import simpy
+from simpy.events import NORMAL
 
 from sim.model.job import Attempt, Job
 
 
 class Clock:
-    """Keeps one SimPy timeout for each time at which anything is due: an instant.
+    """Has SimPy stop at each time at which anything is due: an instant.
 
-    What is due is plain data, so that a copy can rebuild its timeouts. The engine, not SimPy,
+    What is due is plain data, so that a copy can set up SimPy anew. The engine, not SimPy,
     decides the order of events within an instant.
     """
 
@@ -32,11 +33,14 @@ class Clock:
 
     def _wind(self) -> None:
         self._env = simpy.Environment(self.time)
+        # One event serves for every instant, as making a new one costs as much as scheduling it.
+        self._tick = self._env.timeout(0)
+        self._env.step()
         for time in self._instants:
-            self._env.timeout(time - self.time)
+            self._env.schedule(self._tick, NORMAL, time - self.time)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_env": None}
+        return vars(self) | {"_env": None, "_tick": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -46,7 +50,7 @@ class Clock:
         """Have an instant at this time. At the present time, that makes a second one."""
         if time not in self._instants:
             self._instants[time] = False
-            self._env.timeout(time - self.time)
+            self._env.schedule(self._tick, NORMAL, time - self.time)
             if time < self.next_time:
                 self.next_time = time
 
@@ -57,6 +61,7 @@ class Clock:
 
     def advance(self) -> bool:
         """Move to the next instant. Returns whether a pass was asked for then."""
+        self._tick.callbacks = []
         self._env.step()
         self.time, self.next_time = self.next_time, self._env.peek()
         return self._instants.pop(self.time)

@@ -1,5 +1,6 @@
 """A scheduling pass: the policy's decisions are checked and carried out, and the next is timed."""
 
+from collections.abc import Sequence
 from typing import NoReturn
 
 from sim.engine.arrivals import Arrivals
@@ -9,6 +10,7 @@ from sim.engine.lifecycle import Lifecycle
 from sim.engine.validation import DecisionValidator
 from sim.engine.wait_causes import WaitCauseTracker
 from sim.model import keys
+from sim.model.job import Attempt
 from sim.model.units import FOREVER, counted
 from sim.policies.base import Decision, Evict, Policy, Reserve, Start, Wake
 from sim.policies.view import ReplayState, View
@@ -52,9 +54,10 @@ class Passes:
             self._preempts or self._state.resources.max_wait_s
         )
 
-    def run(self, protection_ended: bool) -> None:
+    def run(self, exposed: Sequence[Attempt]) -> None:
+        """Run one pass. `exposed` are the attempts whose protection has ended at this instant."""
         state, started = self._state, False
-        state.everyone_may_look = protection_ended or not state.now % self.interval_s
+        state.everyone_may_look = True if exposed else not state.now % self.interval_s
         for decision in self._policy.schedule(self._view) or ():
             if type(decision) is Start:
                 self._start(decision)

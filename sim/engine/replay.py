@@ -113,7 +113,7 @@ class Replay:
             life.end_grace(now)
 
         # 2. Nodes fail, drain and come back.
-        exposed = clock.exposures.pop(now, ())
+        exposed = clock.exposures.pop(now) if now in clock.exposures else ()
         if self._has_outages:
             changed |= self._outages.update(now, exposed)
 
@@ -139,7 +139,7 @@ class Replay:
         # 5. The policy decides, if jobs wait and anything has changed.
         passes, left_waiting = self._passes, False
         if changed and state.queue:
-            passes.run(protection_ended=bool(exposed))
+            passes.run(exposed)
             left_waiting = bool(state.queue)
         elif state.queue and not passes.steady:
             return

@@ -65,7 +65,7 @@ class DecisionValidator:
         nodes, gpus = placement
         if type(nodes) is not tuple or type(gpus) is not tuple:  # the policy could change a list
             placement = Placement(tuple(nodes), tuple(gpus))
-        passed = (placement, job.shape, self._resources.footprint(placement))
+        passed = (placement, job.shape, self._resources.footprint(job, placement))
         if len(nodes) == 1:
             if len(self._passed) == _REMEMBERED:
                 self._passed.clear()

@@ -35,7 +35,7 @@ class Easy(Policy):
             shadow, free_then = self._releases.first_fit(head, view.now)
             while start := _first_to_backfill(head, lanes, shadow, free_then, view):
                 if view.now + view.expected_run_s(start.job) > shadow:
-                    free_then -= view.resources.footprint(start.placement)
+                    free_then -= view.resources.footprint(start.job, start.placement)
                 yield start
                 lanes = self._lanes_with_room(view.free_gpus)
 
@@ -117,8 +117,8 @@ def _placement_beside(
 ) -> Placement | None:
     """A placement that the job can keep past the shadow time: the usual one, or else another."""
     resources = view.resources
-    if resources.fits(head, free_then - resources.footprint(usual), shadow):
+    if resources.fits(head, free_then - resources.footprint(job, usual), shadow):
         return usual
     if view.cluster.nodes == 1 or not (reserved := view.place(head, free_then, shadow)):
         return None
-    return view.place(job, resources.free.common(free_then - resources.footprint(reserved)))
+    return view.place(job, resources.free.common(free_then - resources.footprint(head, reserved)))

@@ -39,8 +39,8 @@ class ClusterState:
     def nodes(self, numbers: Iterable[int]) -> NodeSet:
         return NodeSet(self._packing.mask(self._packing.nodes(numbers)))
 
-    def footprint(self, placement: Placement) -> Resources:
-        """What a job with this placement holds."""
+    def footprint(self, job: Job, placement: Placement) -> Resources:
+        """What the job holds with this placement. Jobs of one shape must hold the same there."""
         return Resources(self._packing.pack(placement), self._packing)
 
     def is_closed(self, node: int) -> bool:

@@ -54,7 +54,7 @@ def plan_eviction(
     if not (placement := placer.place(job, free & mask, now)):
         return None
     if holds_out:
-        wanted = state.footprint(placement)
+        wanted = state.footprint(job, placement)
         victims, _ = _needed(
             victims, free, lambda left: Resources(left, packing).covers(wanted), len(victims)
         )

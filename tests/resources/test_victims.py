@@ -46,8 +46,8 @@ def test_steps_that_grow_find_the_same_victims(rng, size):
     for number in range(150):
         nodes, gpus = rng.sample(range(12), rng.choice([1, 1, 1, 2])), rng.choice([1, 1, 2, 4])
         placement = Placement(tuple(nodes), (gpus,) * len(nodes))
-        if state.free.covers(footprint := state.footprint(placement)):
-            held = asking(number, Shape.of(gpus * len(nodes), 8, len(nodes)))
+        held = asking(number, Shape.of(gpus * len(nodes), 8, len(nodes)))
+        if state.free.covers(footprint := state.footprint(held, placement)):
             state.allocate(held, footprint)
             if rng.random() < 0.9:
                 candidates.append(Attempt(held, 0, placement, True, 0, footprint))

@@ -134,7 +134,7 @@ class Cycle:
             self._backlogs[queue].stick(job)
         for victim in victims:
             self._evicted[victim.attempt.job.order] = (victim.queue, victim.attempt.job.gpus)
-        footprint = view.resources.footprint(placement)
+        footprint = view.resources.footprint(job, placement)
         self._book(queue, job.gpus)
         self._booked_on_nodes.append(footprint)
         self.promises[queue] = (job, footprint)
