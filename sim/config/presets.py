@@ -6,8 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sim.io.packaged import read_yaml
-from sim.io.yaml_file import YamlFile
+from sim.io.yaml_file import YamlFile, read_yaml
 from sim.model import keys
 from sim.model.errors import InputError
 

@@ -15,7 +15,7 @@ from sim.experiments.baseline import BaselineScenario, RecordedMetric, rounded
 from sim.io.files import write_whole
 from sim.io.yaml_file import YamlFile, is_null
 from sim.model import keys
-from sim.model.errors import InputError, suggest
+from sim.model.errors import InputError
 
 FORMAT_VERSION = 1
 _HEADER = """\
@@ -41,10 +41,7 @@ def read_baseline(path: Path) -> dict[str, BaselineScenario]:
 def _fields(
     file: YamlFile, node: yaml.Node, what: str, known: tuple[str, ...] | None = None
 ) -> dict[str, yaml.Node]:
-    nodes = {} if is_null(node) else file.mapping(node, what)
-    for key, value in nodes.items():
-        if known and key not in known:
-            file.stop(value, f"unknown key {key}. {suggest(key, known)}")
+    nodes = file.fields(node, what, known)
     return {key: value for key, value in nodes.items() if not (known and is_null(value))}
 
 

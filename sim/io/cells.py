@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sim.io.table import Table
+from sim.io.table import TEXT, Table
 from sim.model.units import DAY, FOREVER, HOUR, LONGEST, MINUTE, seconds_in
 
 BLANKS = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "<na>", "\\n", "unknown"]
@@ -35,6 +35,12 @@ def is_blank(cells: pd.Series) -> pd.Series:
     return pd.Series(blank.to_numpy(zero_copy_only=False), cells.index)
 
 
+def refuse_unread(table: Table, cells: pd.Series, values: pd.Series, why: str) -> None:
+    """Refuse a cell that gave no value although it is not blank."""
+    if values.hasnans:
+        table.refuse(cells, values.isna() & ~is_blank(cells), why)
+
+
 def find_decimal(table: Table, columns: Iterable[pd.Series]) -> str:
     """Return the decimal mark, `point` or `comma`. Refuse if only values like 1,234 have one."""
     if table.delimiter is None:
@@ -57,8 +63,7 @@ def find_decimal(table: Table, columns: Iterable[pd.Series]) -> str:
 def numbers(cells: pd.Series, decimal: str) -> pd.Series:
     """Parse cells as floats, with NaN for whatever is not a number."""
     if cells.str.fullmatch("(?:-?[0-9]{1,15})?").all():  # a fast path for what programs write
-        text = pa.array(cells)
-        whole = pc.if_else(pc.equal(text, ""), None, text).cast(pa.int64())
+        whole = _empty_as_null(cells).cast(pa.int64())
         return pd.Series(whole.to_numpy(zero_copy_only=False), cells.index, float)
     cells = cells.str.replace("−", "-")
     valid = cells.where(cells.str.fullmatch(_NUMBER[decimal]))
@@ -69,7 +74,7 @@ def numbers(cells: pd.Series, decimal: str) -> pd.Series:
 
 def whole_numbers(table: Table, cells: pd.Series, decimal: str) -> pd.Series:
     values = numbers(cells, decimal)
-    table.refuse(cells, values.isna() & ~is_blank(cells), "is not a number.")
+    refuse_unread(table, cells, values, "is not a number.")
     table.refuse(cells, values.abs() > 2**53, "is too large.")
     table.refuse(cells, values % 1 > 0, "is not a whole number.")
     return values
@@ -87,7 +92,7 @@ def durations(table: Table, cells: pd.Series, decimal: str, *, unlimited: bool) 
     if unlimited:
         values[cells.str.lower().isin(["unlimited", "infinite", "inf"])] = FOREVER
     why = "is not a duration. Write seconds, HH:MM:SS, or a number with a unit such as 90m."
-    table.refuse(cells, values.isna() & ~is_blank(cells), why)
+    refuse_unread(table, cells, values, why)
     return values
 
 
@@ -103,14 +108,17 @@ def _spelled(text: str) -> float:
 
 def names(cells: pd.Series) -> pd.Series:
     """Return names in Unicode's composed form, so that equal ones match; blanks become null."""
-    composed = cells
     if (accented := cells.str.contains("[^ -~]")).any():
         forms = {name: unicodedata.normalize("NFC", name) for name in cells[accented].unique()}
-        composed = cells.mask(accented, cells[accented].map(forms))
-    return composed.mask(cells == "")
+        cells = cells.mask(accented, cells[accented].map(forms))
+    return pd.Series(_empty_as_null(cells), cells.index, TEXT)
+
+
+def _empty_as_null(cells: pd.Series) -> pa.Array:
+    return pc.if_else(pc.equal(text := pa.array(cells), ""), None, text)
 
 
 def flags(table: Table, cells: pd.Series) -> pd.Series:
     values = cells.str.lower().map(_FLAGS).astype("boolean")
-    table.refuse(cells, values.isna() & ~is_blank(cells), "is not true or false.")
+    refuse_unread(table, cells, values, "is not true or false.")
     return values

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from sim.model.errors import InputError, ReplayWarning
 
-_WARNED_OF = {"cp1252": "Windows-1252", "cp1251": "Windows-1251", "latin_1": "Latin-1"}
+_WARNED_OF = {"cp1252": "Windows-1252", "cp1251": "Windows-1251", "utf_32": "UTF-32"}
 _WARNED_OF |= {"utf_16": "UTF-16", "utf_16_le": "UTF-16LE", "utf_16_be": "UTF-16BE"}
-_WARNED_OF |= {"utf_32": "UTF-32"}
+_WARNED_OF |= {"cp866": "code page 866"}  # accepts every byte, so any other encoding gets a warning
 _CANDIDATES = ["ascii", "utf_8", *_WARNED_OF]
 """A table has few words to judge by: given every code page, the library misreads most of them."""
 _collected: ContextVar[list[str]] = ContextVar("encoding warnings")
@@ -38,9 +38,7 @@ def to_utf8(data: bytes, name: str, key: str | None = None, *, anonymous: bool =
     from charset_normalizer import from_bytes  # slow to import, and many commands read no file
 
     # The lax threshold admits tables that are mostly punctuation.
-    matches = from_bytes(
-        data, steps=64, threshold=2, cp_isolation=_CANDIDATES, preemptive_behaviour=False
-    )
+    matches = from_bytes(data, steps=64, threshold=2, cp_isolation=_CANDIDATES)
     # The library's best match, unless UTF-8 is one: it ranks UTF-8 with many symbols too low.
     match = min(matches, key=lambda match: match.encoding in _WARNED_OF, default=None)
     if match is None:

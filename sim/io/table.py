@@ -4,11 +4,12 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NoReturn
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,6 +26,7 @@ MAX_COLUMNS = 1000
 HEADER_WITHIN = 50
 _DELIMITERS = ",;\t| "
 _BATCH = 20_000
+_BLOCK_BYTES = 1 << 23
 
 
 def plain(header: object) -> str:
@@ -49,12 +51,12 @@ class Table:
         return [str(header).strip() for header in (*self.cells.columns, *self.unread)]
 
     def has(self, *headers: str) -> bool:
-        return set(map(plain, headers)) <= set(map(plain, self.cells.columns))
+        return set(map(plain, headers)) <= set(map(plain, self.cells.columns.tolist()))
 
     def column(self, header: str) -> pd.Series | None:
         """Return a column as trimmed text with "" for blanks, or None if it is absent."""
-        wanted = plain(header)
-        matches = [n for n, name in enumerate(self.cells.columns.tolist()) if plain(name) == wanted]
+        wanted, titles = plain(header), self.cells.columns.tolist()
+        matches = [n for n, title in enumerate(titles) if plain(title) == wanted]
         if len(matches) > 1:
             raise InputError(f"{self.name} has {len(matches)} columns named {header}.")
         if not matches:
@@ -96,6 +98,24 @@ def text_cells(rows: Iterable[tuple[int, Sequence[str]]], header: Sequence[str])
     if not parts:
         return pd.DataFrame(columns=list(header), dtype=TEXT)
     return pd.concat(parts).set_axis(list(header), axis=1)
+
+
+def numbered_lines(data: bytes, skip: int = 0) -> Iterator[tuple[pa.Array, pa.Array]]:
+    """Yield line numbers and lines after the first `skip`, a block at a time to save memory."""
+    first, start = 1, 0
+    while start < len(data):
+        block = data[start : data.find(b"\n", start + _BLOCK_BYTES) + 1 or None]
+        lines = pc.split_pattern(pa.array([block.removesuffix(b"\n")], pa.string()), "\n").flatten()
+        numbers = pa.array(np.arange(first, first + len(lines)))
+        passed = min(max(0, skip + 1 - first), len(lines))
+        yield numbers[passed:], lines[passed:]
+        first, start = first + len(lines), start + len(block)
+
+
+def as_cells(numbers: pa.Array, columns: Mapping[str, pa.Array]) -> pd.DataFrame:
+    """Return Arrow columns as a table's cells, indexed by line number."""
+    cells = {name: pd.array(column, TEXT) for name, column in columns.items()}
+    return pd.DataFrame(cells, numbers.to_numpy())
 
 
 def from_bytes(data: bytes, name: str, known: Collection[str]) -> Table:

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
-from sim.io.cells import is_blank, numbers
+from sim.io.cells import is_blank, numbers, refuse_unread
 from sim.io.table import Table
 from sim.model.trace_options import TraceOptions
 
@@ -68,7 +68,7 @@ def _any_spelling(
     if values[0].notna().mean() > 0.5:
         for cells, found in zip(columns, values, strict=True):
             why = f"is not a number of seconds, as most values of {columns[0].name} are."
-            table.refuse(cells, found.isna() & ~is_blank(cells), why)
+            refuse_unread(table, cells, found, why)
             table.refuse(cells, found < 0, "is negative.")
             table.refuse(cells, found > 10**11, "is too large for seconds. Is it milliseconds?")
         # A spreadsheet's day numbers, read as seconds, would squeeze a month into 30 s.

@@ -17,6 +17,12 @@ MAX_ENTRIES = 500_000
 MAX_BYTES = 20 * 10**6
 
 
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Load a trusted file that comes with the package, without checks."""
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # ten times as fast, where it is built
+    return dict(yaml.load(path.read_text(encoding="utf-8"), loader))
+
+
 @lru_cache(maxsize=4)
 def _compose(text: str) -> list[yaml.Node]:
     """Cached, because manifests are slow to parse and are read each time a policy is built."""
@@ -84,11 +90,18 @@ class YamlFile:
 
     def values(self, what: str, known: Collection[str] | None = None) -> dict[str, Any]:
         """Return the whole file as plain data by key. Given `known`, it may have no other keys."""
-        nodes = self.mapping(self.root, what)
-        for key, node in nodes.items():
-            if known is not None and key not in known:
-                self.stop(node, f"unknown key {key}. {suggest(key, known)}")
+        nodes = self.fields(self.root, what, known)
         return {key: self.value(node) for key, node in nodes.items()}
+
+    def fields(
+        self, node: yaml.Node, what: str, known: Collection[str] | None, inside: str = ""
+    ) -> dict[str, yaml.Node]:
+        """Like `mapping`, but null is empty, and a key that is not `known` is an error."""
+        nodes = {} if is_null(node) else self.mapping(node, what)
+        for key, value in nodes.items():
+            if known is not None and key not in known:
+                self.stop(value, f"unknown key {key}{inside}. {suggest(key, known)}")
+        return nodes
 
     def mapping(self, node: yaml.Node, what: str, depth: int = 0) -> dict[str, yaml.Node]:
         """Return the values by key, with `<<` merged in. A repeated key is an error."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sim.io.packaged import read_yaml
 from sim.io.table import plain
+from sim.io.yaml_file import read_yaml
 from sim.model.errors import InputError
 from sim.model.schema import by_name, group_of, key, whole
 from sim.network.hardware import Hardware

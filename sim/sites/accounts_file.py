@@ -13,7 +13,7 @@ from sim.io.files import read_bytes, read_text
 from sim.io.yaml_file import YamlFile, is_null
 from sim.model import keys
 from sim.model.accounts import MAX_DEPTH, ROOT, Account, Accounts
-from sim.model.errors import some_of, suggest
+from sim.model.errors import some_of
 from sim.model.units import seconds_in
 from sim.sites.slurm.accounts import SlurmAccounts
 from sim.sites.slurm.associations import read_associations
@@ -67,14 +67,9 @@ class AccountsFile:
                 file.stop(node, f"every weight {where} is 0. At least one must be above 0.")
 
     def _fields(self, body: yaml.Node, path: str) -> dict[str, yaml.Node]:
-        if is_null(body):
-            return {}
-        if isinstance(body, yaml.ScalarNode):
+        if isinstance(body, yaml.ScalarNode) and not is_null(body):
             return {"weight": body}
-        fields = self._file.mapping(body, path)
-        for key, value in fields.items():
-            if key not in _KEYS:
-                self._file.stop(value, f"unknown key {key} in {path}. {suggest(key, _KEYS)}")
+        fields = self._file.fields(body, path, _KEYS, f" in {path}")
         return {key: value for key, value in fields.items() if not is_null(value)}
 
     def _account(self, path: str, fields: dict[str, yaml.Node]) -> Account:

@@ -1,8 +1,9 @@
 """Builds a Workload from the records of one or more files, counting every job that it skips."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from sim.io.times import Clock
 from sim.model.errors import InputError
 from sim.model.trace_options import TraceOptions
 from sim.model.units import HOUR, LONGEST
-from sim.model.workload import COLUMNS, Source, Workload
+from sim.model.workload import COLUMNS, REQUIRED_COLUMNS, Source, Workload
 from sim.traces.attempts import NotedRows, one_row_each
 from sim.traces.columns import DURATIONS, TIMES
 from sim.traces.qos_levels import add_priorities
@@ -21,6 +22,7 @@ from sim.traces.records import NO_GPU, Records
 from sim.traces.selection import anonymized, unselected
 
 _EXAMPLES = 3
+_NO_VALUES = {name: pd.array([], kind) for name, kind in COLUMNS.items()}
 _ATTEMPT_COLUMNS = ("end", "held", "order", "opened", "cluster", "running", "final")
 _EARLY = (
     "submitted before any job of the export had ended, so perhaps already there when it begins, "
@@ -28,18 +30,16 @@ _EARLY = (
 )
 
 
-def as_columns(jobs: pd.DataFrame) -> pd.DataFrame:
+def as_columns(jobs: pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
     """Return the jobs with every native column, in its order and type."""
-    given = {name: column.array for name, column in jobs.items()}
+    nowhere = np.full(len(jobs["job_id"]), -1)  # taking from -1 gives a null
     columns = {
-        name: pd.array(given[name], kind) if name in given else _nulls(kind, len(jobs))
-        for name, kind in COLUMNS.items()
+        name: pd.array(jobs[name], empty.dtype)
+        if name in jobs
+        else empty.take(nowhere, allow_fill=True)
+        for name, empty in _NO_VALUES.items()
     }
-    return pd.DataFrame(columns)
-
-
-def _nulls(kind: str, count: int) -> pd.api.extensions.ExtensionArray:
-    return pd.array([], kind).take(np.full(count, -1), allow_fill=True)
+    return pd.DataFrame(columns, copy=False)
 
 
 def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOptions) -> Workload:
@@ -176,7 +176,8 @@ def _example(files: Sequence[Records], row: int, anonymize: bool) -> str:
 def _tidy(jobs: pd.DataFrame, origin: float) -> pd.DataFrame:
     """Sort the jobs, round their seconds, and count their times from `origin`."""
     order = np.lexsort([jobs.order.fillna(0), jobs.submit])
-    tidy = {name: jobs[name].array[order] for name in COLUMNS if jobs[name].count()}
+    used = [*REQUIRED_COLUMNS, *(name for name, count in jobs.count().items() if count)]
+    tidy = {name: jobs[name].array[order] for name in COLUMNS if name in used}
     submit = jobs.submit.to_numpy(float)[order]
     for name in tidy.keys() & TIMES:
         tidy[name] = np.floor(np.maximum(tidy[name], submit) + 0.5) - origin
@@ -184,4 +185,4 @@ def _tidy(jobs: pd.DataFrame, origin: float) -> pd.DataFrame:
         tidy[name] = np.floor(tidy[name] + 0.5)
     if "nodes" in tidy:
         tidy["nodes"] = np.where(tidy["nodes"], np.minimum(tidy["nodes"], tidy["gpus"]), np.nan)
-    return as_columns(pd.DataFrame(tidy, copy=False))
+    return as_columns(tidy)

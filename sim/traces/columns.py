@@ -81,6 +81,7 @@ def require(table: Table, name: str, needed: Mapping[str, str]) -> None:
 
 
 def refuse_blanks(table: Table, cells: pd.Series, *, is_id: bool = False) -> None:
+    """Refuse a missing value. An id may be a word such as `none`, which elsewhere is a blank."""
     table.refuse(cells, cells == "" if is_id else parse.is_blank(cells), "has no value.")
 
 

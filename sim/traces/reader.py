@@ -18,6 +18,7 @@ from sim.traces.assembly import assemble
 from sim.traces.readers import READERS
 from sim.traces.records import NO_GPU, Content, Records
 
+_KEY = "trace.encoding"
 _HEADERS = {plain(header) for reader in READERS.values() for header in reader.HEADERS}
 
 
@@ -69,11 +70,9 @@ def _read_file(path: Path, options: TraceOptions) -> tuple[str, Records, str]:
     if data.startswith(PARQUET):
         content.typed = from_parquet(data, name)
     elif options.encoding:
-        content.data = without_preamble(recode(data, name, "trace.encoding", options.encoding))
+        content.data = without_preamble(recode(data, name, _KEY, options.encoding))
     else:
-        content.data = without_preamble(
-            to_utf8(data, name, "trace.encoding", anonymous=options.anonymize)
-        )
+        content.data = without_preamble(to_utf8(data, name, _KEY, anonymous=options.anonymize))
     digest = hashlib.sha256(data).hexdigest()
     del data  # it may be a second copy of a large file
     return *_read(content), digest

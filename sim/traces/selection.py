@@ -11,20 +11,20 @@ from sim.model.trace_options import TraceOptions
 
 
 def unselected(
-    jobs: pd.DataFrame, wanted: TraceOptions, clock: times.Clock
+    jobs: pd.DataFrame, options: TraceOptions, clock: times.Clock
 ) -> dict[str, pd.Series]:
     """Mark the jobs to leave out, by reason."""
-    out, zone = {}, wanted.timezone
+    out, zone = {}, options.timezone
     first = jobs.submit[jobs.skip.isna()].min()
-    if wanted.since is not None:
-        since = _moment("trace.since", wanted.since, first, clock, zone)
+    if options.since is not None:
+        since = _moment("trace.since", options.since, first, clock, zone)
         end = jobs.end.fillna(jobs.start + jobs.duration).mask(jobs.running, float("inf"))
         out["already running at trace.since"] = (jobs.start < since) & (end > since)
         out["submitted before trace.since"] = jobs.submit < since
-    if wanted.before is not None:
-        before = _moment("trace.before", wanted.before, first, clock, zone)
+    if options.before is not None:
+        before = _moment("trace.before", options.before, first, clock, zone)
         out["submitted at or after trace.before"] = jobs.submit >= before
-    for column, names in (("account", wanted.accounts), ("partition", wanted.partitions)):
+    for column, names in (("account", options.accounts), ("partition", options.partitions)):
         if names:
             out[f"outside trace.{column}s"] = ~_among(jobs[column], names, f"trace.{column}s")
     return out

@@ -12,7 +12,7 @@ from sim.io.files import read_text
 from tests.support import nccl_log
 from tests.traces.samples import SACCT
 
-WESTERN = ["José", "Müller", "Øyvind", "Françoise"]
+WESTERN = ["José", "Müller", "Øyvind", "Françoise", "Zoë"]
 
 
 def trace_of(*users):
@@ -41,6 +41,18 @@ def test_one_name_is_enough(read, user, encoding, others):
         f"jobs.csv is not UTF-8, and was read as {encoding}, which gives {user}. "
         "If that is wrong, set trace.encoding.",
     )
+
+
+@pytest.mark.parametrize("user", ["O\u2019Neil", "\u201cbig\u201d run"])
+@pytest.mark.parametrize("others", [0, 200, 4000])
+def test_curly_quotes_in_windows_1252(read, user, others):
+    workload = read(trace_of(*["bo"] * others, user).encode("cp1252"))
+    assert workload.jobs.user.iloc[-1] == user
+
+
+def test_bytes_that_no_windows_code_page_has_are_named_in_a_warning(read):
+    (warning,) = read(trace_of("bo", "田中\u3000六").encode("shift_jis")).source.warnings
+    assert "is not UTF-8" in warning
 
 
 @pytest.mark.parametrize("user", [*WESTERN, "Иван", "田中", "محمد", "Nguyễn", "a☃b", "🚀", "µ±°"])

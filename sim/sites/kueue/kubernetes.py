@@ -48,9 +48,8 @@ class Field:
 
     def only(self, *known: str) -> "Field":
         """Refuse any key that is not `known`, and return this field."""
-        for key in self._mapping():
-            if key not in known:
-                self[key].stop(f"unknown key {key} in {self.name}. {suggest(key, known)}")
+        if self:
+            self._file.fields(self._node, self.name, known, f" in {self.name}")
         return self
 
     def others(self, *known: str) -> list["Field"]:

@@ -10,30 +10,28 @@ from sim.model import keys
 from sim.model.accounts import MAX_DEPTH, Account, Accounts
 from sim.model.errors import InputError, some_of
 from sim.model.units import counted
-from sim.sites.slurm.associations import SLURM_ROOT, Associations, AssocRecord
+from sim.sites.slurm.associations import SLURM_ROOT, AssocRecord
 from sim.sites.slurm.conf import Line, options_in
 
 _PARENT = ("parent", "2147483647")
 _UNSET = ("-1", "4294967295")
 _GPU = "gres/gpu"
-_ONLY_REPORTED = ("grptresraw",)
 
 
 class SlurmAccounts:
     """The account tree of a Slurm listing. Users directly under root share an account `root`."""
 
-    def __init__(self, path: Path, associations: Associations) -> None:
-        self._titles = associations.titles
+    def __init__(self, path: Path, associations: list[AssocRecord]) -> None:
         self._below: dict[str, list[AssocRecord]] = defaultdict(list)
         self._ignored: Counter[str] = Counter()
         self._merged = 0
-        root = self._index(associations.found) or Line(path, 1, {})
+        root = self._index(associations) or Line(path, 1, {})
         self._billing, billing_note = _billing_per_gpu(root)
         self._count_ignored(root, applied=("maxjobs",))
-        self.accounts = Accounts(self._top_level(path, self._limit(root, "maxjobs")))
+        self.accounts = Accounts(self._top_level(path, _limit(root, "maxjobs")))
         self.default_accounts = {
             assoc.name: assoc.line.values["defaultaccount"]
-            for assoc in associations.found
+            for assoc in associations
             if assoc.is_user and "defaultaccount" in assoc.line.values
         }
         self.assumptions = self._notes(billing_note)
@@ -77,7 +75,7 @@ class SlurmAccounts:
 
     def _subtree(self, own: AssocRecord, path: str, max_jobs: int | None) -> list[Account]:
         """Return an account and its descendants. Its users inherit `max_jobs` as MaxJobs."""
-        max_jobs = self._limit(own.line, "maxjobs", max_jobs)
+        max_jobs = _limit(own.line, "maxjobs", max_jobs)
         below = self._below[own.name]
         accounts = (child for child in below if not child.is_user)
         trees = [self._subtree(child, f"{path}/{child.name}", max_jobs) for child in accounts]
@@ -103,7 +101,7 @@ class SlurmAccounts:
         for assoc in found:
             limits = "partition" not in assoc.line.values
             user = self._account(assoc.line, f"{path}/{assoc.name}", limits)
-            own_max = self._limit(assoc.line, "maxjobs", max_jobs) if limits else None
+            own_max = _limit(assoc.line, "maxjobs", max_jobs) if limits else None
             user = replace(user, is_user=True, max_jobs=_least(user.max_jobs, own_max))
             if first := users.get(assoc.name):
                 self._merged += 1
@@ -128,21 +126,15 @@ class SlurmAccounts:
             return account
         gpus = options_in(line.values.get("grptres", "")).get(_GPU, "-1")
         max_gpus = None if gpus in _UNSET else keys.integer(f"{line.where}: {_GPU}", gpus, 0)
-        return replace(account, max_gpus=max_gpus, max_jobs=self._limit(line, "grpjobs"))
-
-    def _limit(self, line: Line, key: str, inherited: int | None = None) -> int | None:
-        text = line.values.get(key, "-1")
-        if text in _UNSET:
-            return inherited
-        return keys.integer(f"{line.where}: {self._titles[key]}", text, 0)
+        return replace(account, max_gpus=max_gpus, max_jobs=_limit(line, "grpjobs"))
 
     def _count_ignored(self, line: Line, applied: tuple[str, ...]) -> None:
         for key, text in line.values.items():
             binds = key.startswith(("grp", "max", "min")) or (key == "priority" and text != "0")
-            if not binds or key in _ONLY_REPORTED or text in _UNSET:
+            if not binds or text in _UNSET or key == "grptresraw":  # which is usage, not a limit
                 continue
             if key not in applied:
-                self._ignored[self._titles[key]] += 1
+                self._ignored[line.titles[key]] += 1
             elif key == "grptres":
                 if text.endswith("+"):
                     line.stop(f"GrpTRES={text} is cut short. Add -P to the command.")
@@ -179,6 +171,13 @@ def _billing_per_gpu(root: Line) -> tuple[float, str]:
         "It is in billing units, and a GPU is taken to bill 1. If your site bills CPUs, which is "
         "Slurm's default, this overstates the usage."
     )
+
+
+def _limit(line: Line, key: str, inherited: int | None = None) -> int | None:
+    text = line.values.get(key, "-1")
+    if text in _UNSET:
+        return inherited
+    return keys.integer(f"{line.where}: {line.titles[key]}", text, 0)
 
 
 def _least(*limits: int | None) -> int | None:

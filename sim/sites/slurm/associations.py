@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,19 +36,12 @@ class AssocRecord(NamedTuple):
     """The association's options that have a value. Its shares are under `fairshare`."""
 
 
-class Associations(NamedTuple):
-    found: list[AssocRecord]
-    titles: dict[str, str]
-    """Each option's name as the file spells it."""
-
-
-def read_associations(path: Path, text: str) -> Associations | None:
+def read_associations(path: Path, text: str) -> list[AssocRecord] | None:
     """Parse any of Slurm's listings. Return None if the text is something else."""
     text = unicodedata.normalize("NFC", text)
     lines = text.split("\n")
     if any(map(_DUMP_BEGINS.match, lines)):
-        titles: dict[str, str] = {}
-        return Associations(list(_from_dump(path, lines, titles)), titles)
+        return list(_from_dump(path, lines))
     table = SlurmTable.find(path, text, *({"account", other} for other in ("user", *_SAME_AS)))
     if table is None:
         if re.match(r"\s*(\S+\|)?root\|", text):
@@ -57,16 +51,17 @@ def read_associations(path: Path, text: str) -> Associations | None:
         raise InputError(f"{path} lacks a column of users or of shares. Run `{_SSHARE}`.")
     if "fairshare" in table.titles and not table.titles.keys() & _SAME_AS:
         raise InputError(f"{path} has FairShare, a rank, but not RawShares. Run `{_SSHARE}`.")
-    return Associations(list(_from_table(table)), table.titles)
+    return list(_from_table(table))
 
 
-def _from_dump(path: Path, lines: list[str], titles: dict[str, str]) -> Iterator[AssocRecord]:
+def _from_dump(path: Path, lines: list[str]) -> Iterator[AssocRecord]:
     parent = SLURM_ROOT
+    titles: dict[str, str] = {}
     for number, text in enumerate(map(str.strip, lines), 1):
         if not text or text.startswith("#"):
             continue
         options: dict[str, str] = {}
-        line = Line(path, number, options)
+        line = Line(path, number, options, titles)
         head = _DUMP_LINE.match(text)
         if head is None:
             line.stop(f"expected Cluster, Parent, Account or User - 'name', not {text[:40]!r}.")
@@ -94,7 +89,7 @@ def _from_table(table: SlurmTable) -> Iterator[AssocRecord]:
     for row in table.rows(command):
         cells = {key: cell.strip() for key, cell in row.values.items() if key != "fairshare"}
         options = {_SAME_AS.get(key, key): cell for key, cell in cells.items() if cell}
-        line = Line(row.path, row.number, options)
+        line = replace(row, values=options)
         account, user = cells["account"], cells["user"]
         if cut := [name for name in (account, user) if name.endswith("+")]:
             line.stop(f"the name {cut[0]} is cut short. Run `{command}`.")

@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -35,6 +35,8 @@ class Line:
     number: int
     values: Mapping[str, str]
     """The keys are in lower case, in the order written."""
+    titles: Mapping[str, str] = field(default_factory=dict)
+    """In a listing of associations or QOS, each key as the file spells it."""
 
     @property
     def kind(self) -> str:

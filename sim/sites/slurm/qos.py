@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sim.io.files import read_text
 from sim.model import keys
 from sim.model.errors import InputError
-from sim.sites.slurm.conf import Line, options_in, slurm_seconds
+from sim.sites.slurm.conf import options_in, slurm_seconds
 from sim.sites.slurm.table import SlurmTable
 
 _COMMAND = "sacctmgr -P show qos"
@@ -42,20 +42,16 @@ def read_qos(path: Path) -> QosFile:
             row.stop(f"QOS {name} appears twice." if name else "a QOS has no name.")
         if cut := [cells[key] for key in ("name", "preempt") if cells.get(key, "").endswith("+")]:
             row.stop(f"{cut[0]} is cut short. Run `{_COMMAND}`.")
-        by_name[name] = _qos(cells, row)
+        exempt, factor = cells.get("preemptexempttime"), cells.get("usagefactor") or "1"
+        by_name[name] = Qos(
+            keys.integer(f"{row.where}: Priority", cells["priority"] or 0, 0),
+            frozenset(options_in(cells.get("preempt", ""))),
+            slurm_seconds(f"{row.where}: PreemptExemptTime", exempt) if exempt else None,
+            keys.number(f"{row.where}: UsageFactor", factor.replace(",", "."), 0, 10**9),
+        )
         for key, cell in cells.items():
             if key.startswith(_UNMODELLED) and cell.lower() not in _NEUTRAL:
                 unmodelled[table.titles[key]].append(name)
     if not by_name:
         raise InputError(f"{path} lists no QOS. Run `{_COMMAND}`.")
     return QosFile(by_name, dict(unmodelled))
-
-
-def _qos(cells: dict[str, str], row: Line) -> Qos:
-    exempt, factor = cells.get("preemptexempttime"), cells.get("usagefactor") or "1"
-    return Qos(
-        keys.integer(f"{row.where}: Priority", cells["priority"] or 0, 0),
-        frozenset(options_in(cells.get("preempt", ""))),
-        slurm_seconds(f"{row.where}: PreemptExemptTime", exempt) if exempt else None,
-        keys.number(f"{row.where}: UsageFactor", factor.replace(",", "."), 0, 10**9),
-    )

@@ -45,7 +45,7 @@ class SlurmTable:
             if not text.strip(f' -="{_DELIMITERS}') or text.lstrip().startswith("#"):
                 continue
             cells = self._cells(index)
-            row = Line(self._path, index + 1, dict(zip(names, cells, strict=False)))
+            row = Line(self._path, index + 1, dict(zip(names, cells, strict=False)), self.titles)
             if cells == header:
                 continue
             if any(cells[len(names) :]) or any(names[len(cells) :]):

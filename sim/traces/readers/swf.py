@@ -6,8 +6,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from sim.io import cells as parse
-from sim.io.lines import as_cells, numbered_lines
-from sim.io.table import Table
+from sim.io.table import Table, as_cells, numbered_lines
 from sim.model.errors import InputError
 from sim.model.units import LONGEST
 from sim.traces.columns import MAX_GPUS, check_ids

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sim.io.lines import as_cells, numbered_lines
+from sim.io.table import as_cells, numbered_lines
 from sim.traces.readers.sacct import fields
 from sim.traces.readers.sacct.fields import UnusableExport
 

@@ -110,8 +110,7 @@ def _add_runs(records: Records, state: pd.Series, options: TraceOptions) -> pd.S
     rows["time_limit"] = _length(table, options, "Timelimit", MINUTE).replace(0, np.nan)
     # Up to 22.05, a job that was cancelled while pending has its end as its start.
     instant = ~(elapsed > 0) & ~(rows.end > rows.start)
-    has_list = table.has("AllocTRES")
-    unplaced = (_field(table, "AllocTRES") == "") if has_list else state == "CANC"
+    unplaced = (_field(table, "AllocTRES") == "") if table.has("AllocTRES") else state == "CANC"
     expected = (state == "PEND") & ~(elapsed > 0)  # backfill's estimate of the start
     started = rows.start.notna() & ~expected & ~(instant & unplaced)
     rows["start"] = rows.start.where(started)

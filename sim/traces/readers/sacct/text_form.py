@@ -10,8 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sim.io.lines import as_cells, numbered_lines
-from sim.io.table import MAX_COLUMNS, Table, plain
+from sim.io.table import MAX_COLUMNS, Table, as_cells, numbered_lines, plain
 from sim.traces.readers.sacct import fields
 from sim.traces.readers.sacct.delimited import Splitter
 from sim.traces.readers.sacct.fields import UnusableExport
