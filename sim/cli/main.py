@@ -31,7 +31,8 @@ VERBS = {
     "steptime": ("[TABLE.csv] [key=value ...]", "time a step: model=llama3_70b gpus=64"),
     "calibrate": ("LOG ... [out=FILE.yaml]", "fit a cluster's links to nccl-tests logs"),
 }
-_REPLAYING = ("run", "compare", "sweep", "check", "inspect", "validate")
+_STUDIES = ("run", "compare", "sweep")
+_REPLAYING = (*_STUDIES, "check", "inspect", "validate")
 _USAGES = {verb: f"  {f'schedsim {verb} {args}':<54}{does}" for verb, (args, does) in VERBS.items()}
 _USAGE_LINES = "\n".join(_USAGES.values())
 USAGE = f"""\
@@ -74,7 +75,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if (here := str(Path.cwd())) not in sys.path:
             sys.path.append(here)  # for plug-ins, as `python -m sim` has it
         with collect_warnings([]) as unclaimed:  # about files that belong to no result
-            status = _load(args[0], own_process=argv is None).main(args[1:]) or 0
+            verb, *rest = args
+            module = _load(verb, own_process=argv is None)
+            status = module.carry_out(verb, rest) if verb in _STUDIES else module.main(rest) or 0
         sys.stderr.writelines(f"warning: {printable(text)}\n" for text in unclaimed)
         return status
     except BrokenPipeError:  # as under `| head`
@@ -93,7 +96,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _help(verb: str) -> int:
     from sim.cli.help import describe, describe_replay  # slow to import, as the schema is
 
-    own = getattr(import_module(f"sim.cli.{verb}"), "KEYS", {})
+    own = getattr(_load(verb, own_process=False), "KEYS", {})
     print(f"Usage:\n{_USAGES[verb]}\n\nEach key is shown with its default, and [what it takes].")
     print("\n".join(describe_replay(verb, own) if verb in _REPLAYING else describe(own)))
     return 0
@@ -104,7 +107,7 @@ def _load(verb: str, *, own_process: bool) -> ModuleType:
     if own_process:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would spin
         gc.set_threshold(1_000_000)
-    module = import_module(f"sim.cli.{verb}")
+    module = import_module("sim.cli.study" if verb in _STUDIES else f"sim.cli.{verb}")
     if own_process:
         gc.freeze()  # imported objects are never garbage, so the collector can skip them
         gc.set_threshold(100_000)

@@ -1,4 +1,4 @@
-"""What `run`, `compare`, `sweep`, `validate` and `check` share."""
+"""`schedsim run`, `compare` and `sweep`, and what `validate` and `check` share with them."""
 
 import re
 import secrets
@@ -25,12 +25,12 @@ _FOR_SEVERAL = {
 """The verbs that take one cell, and what to do instead for several."""
 
 
-def main(verb: str, given: list[str], summarise: Callable[[Study], None]) -> int:
+def carry_out(verb: str, given: list[str], summarise: Callable[[Study], None] | None = None) -> int:
     """Run a study and print its summary. Returns 2 if any cell failed, else 0."""
     args, for_hydra = split_hydra(given)
     options, args = split_options(args)
     if options.multirun and verb == "run":
-        return main("sweep", ["replicates=1", *given], terminal.show_sweep)
+        return carry_out("sweep", ["replicates=1", *given])
     instead = _FOR_SEVERAL.get(verb)
     overrides = one_value_each(verb, args, instead) if instead else replay_overrides(args)
     cells = options.cells(studies.with_defaults(verb, overrides), sweep=verb == "sweep")

@@ -28,9 +28,12 @@ def progress_bar() -> Iterator[Progress]:
         yield lambda share: bar.update(task, completed=share)
 
 
-def show_study(study: Study, summarise: Callable[[Study], None]) -> None:
+def show_study(study: Study, summarise: Callable[[Study], None] | None) -> None:
     show(summary.subject(study), "")
-    summarise(study)
+    if summarise:
+        summarise(study)
+    else:
+        show(*(_sweep if study.kind == "sweep" else _comparison)(study), summary.certainty(study))
     notes = (note for run in study.runs.values() for note in run.info["assumptions"])
     show(*dict.fromkeys(note["text"] for note in notes if note["key"] in _MAJOR_ASSUMPTIONS))
     tell("warning: ", summary.warnings(study))
@@ -64,10 +67,6 @@ def _table(cells: pd.DataFrame) -> Table:
     return table
 
 
-def show_comparison(study: Study) -> None:
-    show(*_comparison(study), summary.certainty(study))
-
-
 def _comparison(study: Study) -> Iterator[str | pd.DataFrame]:
     yield from summary.metric_tables(study.results, topics.headlines(study))
     for topic in topics.present(study):
@@ -86,9 +85,9 @@ def _comparison(study: Study) -> Iterator[str | pd.DataFrame]:
         yield from gains.method(study)
 
 
-def show_sweep(study: Study) -> None:
+def _sweep(study: Study) -> Iterator[str | pd.DataFrame]:
     cells = sweeps.cell_table(study)
-    show(cells.head(_MOST_ROWS), sweeps.topic_table(study).head(_MOST_ROWS))
+    yield from (cells.head(_MOST_ROWS), sweeps.topic_table(study).head(_MOST_ROWS))
     if len(cells) > _MOST_ROWS:
-        show(f"That is the first {_MOST_ROWS} of {len(cells):,} cells.", "")
-    show(*sweeps.advice(study), "", summary.certainty(study))
+        yield from (f"That is the first {_MOST_ROWS} of {len(cells):,} cells.", "")
+    yield from (*sweeps.advice(study), "")

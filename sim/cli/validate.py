@@ -14,7 +14,7 @@ _MOST_ACCOUNTS = 12
 def main(args: list[str]) -> int:
     is_chosen = any(arg.lstrip("+").startswith("policy=") for arg in args)
     hint = "" if is_chosen else " If the site ran another, set policy=NAME."
-    return study.main("validate", args, partial(_show, hint=hint))
+    return study.carry_out("validate", args, partial(_show, hint=hint))
 
 
 def _show(validated: Study, hint: str) -> None:

@@ -15,6 +15,8 @@ from sim.experiments.task import Result, Task
 from sim.model.errors import InputError
 from sim.model.workload import Workload
 from sim.scenario.workloads import load_workload
+from sim.store.cache import RunSummary
+from sim.store.run import Run
 from sim.store.study import Tables
 
 CACHE_FOLDER = ".cache"
@@ -35,7 +37,9 @@ class Batch(NamedTuple):
     """The results of some cells, by label, with one for each replicate."""
 
     cells: dict[str, Cell]
-    results: dict[str, list[Result]]
+    results: dict[str, list[RunSummary]]
+    runs: dict[str, Run]
+    """Those that the tasks were asked to keep."""
     failures: dict[str, Exception]
     """A cell with a failed replicate is left out whole: the others may be its lucky ones."""
 
@@ -95,32 +99,31 @@ class Runner:
 
     def run(self, tasks: Sequence[Task], start: float = 0, end: float = 1) -> Batch:
         """Carry the tasks out, while the progress goes from `start` to `end`."""
-        count, sent, local = tasks[0].cell.config.workers, list[Task](), list[Task]()
+        cached, fresh = list[Task](), list[Task]()
         for task in tasks:
-            is_cached = task.entry and task.entry.exists()  # needs no job on a cluster
-            (sent if self.launch and not is_cached else local).append(task)
-        size = sum(len(task.workload.jobs) + _JOBS_PER_REPLAY for task in local)
-        here = None if self.launch else count
-        if len(local) == 1 or (here is None and size <= _WORTH_WORKERS):
-            here = 1
-        progress, share = within(self.progress, start, end), len(local) / len(tasks)
-        outcomes = workers.run_all(local, workers.on_this_machine, here, within(progress, 0, share))
-        if self.launch:
-            outcomes += workers.run_all(sent, self.launch, count, within(progress, share, 1))
-        return self._batch(tasks, dict(zip([*local, *sent], outcomes, strict=True)))
+            (cached if task.entry and task.entry.exists() else fresh).append(task)
+        count, here = tasks[0].cell.config.workers, workers.on_this_machine
+        size = sum(len(task.workload.jobs) + _JOBS_PER_REPLAY for task in fresh)
+        if not self.launch and (len(fresh) == 1 or (not count and size <= _WORTH_WORKERS)):
+            count = 1
+        progress, share = within(self.progress, start, end), len(cached) / len(tasks)
+        outcomes = workers.run_all(cached, here, 1, within(progress, 0, share))
+        outcomes += workers.run_all(fresh, self.launch or here, count, within(progress, share, 1))
+        return self._batch(tasks, dict(zip([*cached, *fresh], outcomes, strict=True)))
 
     def _batch(self, tasks: Sequence[Task], outcomes: Mapping[Task, Result | Exception]) -> Batch:
-        batch = Batch({task.cell.label: task.cell for task in tasks}, {}, {})
+        batch = Batch({task.cell.label: task.cell for task in tasks}, {}, {}, {})
         for task in tasks:
             if isinstance(outcome := outcomes[task], Exception):
                 batch.failures.setdefault(task.cell.label, outcome)
             else:
-                batch.results.setdefault(task.cell.label, []).append(outcome)
+                batch.results.setdefault(task.cell.label, []).append(outcome.summary)
+                batch.runs.update({task.cell.label: outcome.run} if outcome.run else {})
                 self.reused += outcome.reused
                 self.replayed += not outcome.reused
         for label in batch.failures:
-            del batch.cells[label]
-            batch.results.pop(label, None)
+            for by_label in (batch.cells, batch.results, batch.runs):
+                by_label.pop(label, None)
         return batch
 
     def _cache(self, cell: Cell) -> Path | None:

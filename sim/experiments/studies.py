@@ -141,12 +141,11 @@ def _of_run(run: Run) -> Study:
 
 
 def _study(kind: str, batch: Batch, memories_s: list[int]) -> Study:
-    runs = {label: own[0].run for label, own in batch.results.items() if own[0].run}
     command = None
     if (arguments := next(iter(batch.cells.values())).arguments) is not None:
         command = [kind, *(text for text in arguments if (kind, text) != ("run", "replicates=1"))]
     if kind == "run":
-        (run,) = runs.values()
+        (run,) = batch.runs.values()
         return _of_run(replace(run, info=run.info | {"command": command}))
     varied = {
         label: ({"policy": cell.policy_label} if cell.policy_label else {})
@@ -156,7 +155,7 @@ def _study(kind: str, batch: Batch, memories_s: list[int]) -> Study:
     return Study(
         kind=kind,
         **batch.tables()._asdict(),
-        runs=runs,
+        runs=batch.runs,
         warnings={label: own[0].info["warnings"] for label, own in batch.results.items()},
         general_warnings=list(study_warnings.find(kind, batch, varied, memories_s)),
         varied=varied,

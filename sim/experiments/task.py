@@ -5,7 +5,7 @@ import os
 import traceback
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,22 +17,15 @@ from sim.model.errors import InputError, PolicyError
 from sim.model.workload import Workload
 from sim.scenario.build import build
 from sim.store import cache
-from sim.store.folder import write_run
+from sim.store.cache import RunSummary
+from sim.store.folder import write_about_run, write_run
 from sim.store.run import Run
 
 
 class Result(NamedTuple):
-    """What a study keeps of a replay. A large sweep's tables would not fit in memory."""
-
-    metrics: dict[str, float]
-    info: dict[str, Any]
+    summary: RunSummary
     run: Run | None
     reused: bool
-    groups: pd.DataFrame = None
-    """Like the fields below, this is left out if no other replay is compared with this one."""
-    schedule: str = ""
-    """Equal for replays that ran every job at the same times, on the same nodes."""
-    span_s: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,38 +57,52 @@ class Task:
             return RuntimeError(f"{error!r}\n{traceback.format_exc()}")
 
     def _result(self, progress: Progress) -> Result:
-        cell, functions = self.cell, self.cell.metric_functions()
-        cached = cache.load(self.entry) if self.entry else None
-        run = cached or self._remeasured()
-        run = run or replay_cell(
-            cell, self.workload, memory_s=self.memory_s, shaken=self.shaken, progress=progress
-        )
+        cell, entry, functions = self.cell, self.entry, self.cell.metric_functions()
+        cached = cache.read_summary(entry) if entry else None
+        run, summary = (None, cached) if cached else self._replay(progress)
         if self.inputs and fingerprint.inputs_of(cell, with_metrics=True) != self.inputs:
             raise InputError("The code or an input file is not as it was when the study began.")
-        if self.entry and not cached:
-            cache.save(run, self.entry)
-        # The cache never holds a user's metric, so an edited function cannot leave a stale value.
-        run = replace(run, info=run.info | {"policy": cell.label}, config=cell.plain_config())
-        run = user_metrics.add_to(run, functions)
+        if entry and run:
+            cache.save(run, summary, entry)
+        elif entry and (self.keep_run or functions or cell.config.csv):
+            run = cache.load(entry)
+        if run:  # The cache never holds a user's metric, so an edit cannot leave a stale value.
+            run = replace(run, info=run.info | {"policy": cell.label}, config=cell.plain_config())
+            run = user_metrics.add_to(run, functions)
+            summary = summary._replace(metrics=run.metrics)
         if self.folder:
-            write_run(run, self.folder, csv=cell.config.csv)
-        if self.folder and self.entry:  # a reused replay's files keep the time when it finished
-            for file in self.folder.iterdir():
-                os.utime(file, ns=(self.entry.stat().st_mtime_ns,) * 2)
-        result = Result(run.metrics, run.info, run if self.keep_run else None, bool(cached))
+            self._write(self.folder, run, summary)
+        return Result(summary, run if self.keep_run else None, bool(cached))
+
+    def _replay(self, progress: Progress) -> tuple[Run, RunSummary]:
+        run = self._remeasured() or replay_cell(
+            self.cell, self.workload, memory_s=self.memory_s, shaken=self.shaken, progress=progress
+        )
         if not self.inputs:
-            return result
+            return run, RunSummary(run.metrics, run.info)
         (start, end), by_group = timeline.measured_span(run), groups.summarise(run)
-        return result._replace(groups=by_group, schedule=_schedule(run), span_s=end - start)
+        return run, RunSummary(run.metrics, run.info, by_group, _schedule(run), int(end - start))
+
+    def _write(self, folder: Path, run: Run | None, summary: RunSummary) -> None:
+        cell = self.cell
+        if run and (cell.config.csv or not self.entry):
+            write_run(run, folder, csv=cell.config.csv)
+        elif self.entry:
+            cache.unpack(self.entry, folder)
+            info = summary.info | {"policy": cell.label}
+            write_about_run(summary.metrics, info, cell.plain_config(), folder)
+            for file in folder.iterdir():  # they keep the time at which the replay finished
+                os.utime(file, ns=(self.entry.stat().st_mtime_ns,) * 2)
 
     def _remeasured(self) -> Run | None:
         """Reuse the same replay from another warm-up, which changes only the jobs that count."""
         config = self.cell.config
         if not self.entry or config.assume.gaming.has_players:  # their honest twin is not cached
             return None
-        earlier = min(set(self.entry.parent.glob("*.zip")) - {self.entry}, default=None)
-        if not earlier or not (run := cache.load(earlier)):
+        earlier = next(filter(cache.read_summary, sorted(self.entry.parent.glob("*.zip"))), None)
+        if earlier is None:
             return None
+        run = cache.load(earlier)
         was, now = (
             build(self.workload, config, memory_s, self.shaken)
             for memory_s in (int(earlier.stem), self.memory_s)

@@ -1,27 +1,61 @@
-"""A cache entry: the run folder of a finished replay, as one zip file."""
+"""A cache entry: one zip file with a finished replay's run folder, and a summary of its tables."""
 
+import json
+import math
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
+import pandas as pd
+
 from sim.io.files import atomic_write
-from sim.model.errors import InputError
-from sim.store.folder import read_run, write_run
+from sim.store.folder import RUN_FILE, read_run, write_run
 from sim.store.run import Run
 
+_GROUPS, _SUMMARY = "groups.parquet", "summary.json"
 
-def save(run: Run, entry: Path) -> None:
+
+class RunSummary(NamedTuple):
+    """What a study needs of every replay. A large sweep's tables would not fit in memory."""
+
+    metrics: dict[str, float]
+    info: dict[str, Any]
+    groups: pd.DataFrame = None
+    """Like the fields below, this is left out if no other replay is compared with this one."""
+    schedule: str = ""
+    """Equal for replays that ran every job at the same times, on the same nodes."""
+    span_s: int = 0
+
+
+def save(run: Run, summary: RunSummary, entry: Path) -> None:
     with TemporaryDirectory() as files, atomic_write(entry) as path, ZipFile(path, "w") as archive:
         write_run(run, Path(files))
         for file in sorted(Path(files).iterdir()):
             archive.write(file, file.name)
+        archive.writestr(_GROUPS, summary.groups.to_parquet(index=False))
+        archive.writestr(_SUMMARY, json.dumps([summary.schedule, summary.span_s]))
 
 
-def load(entry: Path) -> Run | None:
+def read_summary(entry: Path) -> RunSummary | None:
     """Return None if the entry is missing or damaged."""
     try:
-        with ZipFile(entry) as archive, TemporaryDirectory() as files:
-            archive.extractall(files)
-            return read_run(Path(files))
-    except (OSError, BadZipFile, InputError):
+        with ZipFile(entry) as archive:
+            files = {name: archive.read(name) for name in archive.namelist()}
+        metrics, info, rest = (json.loads(files[n]) for n in ("metrics.json", RUN_FILE, _SUMMARY))
+    except (OSError, BadZipFile, KeyError):
         return None
+    metrics = {name: math.nan if value is None else value for name, value in metrics.items()}
+    return RunSummary(metrics, info, pd.read_parquet(BytesIO(files[_GROUPS])), *rest)
+
+
+def unpack(entry: Path, folder: Path) -> None:
+    with ZipFile(entry) as archive:
+        archive.extractall(folder, set(archive.namelist()) - {_GROUPS, _SUMMARY})
+
+
+def load(entry: Path) -> Run:
+    with TemporaryDirectory() as files:
+        unpack(entry, Path(files))
+        return read_run(Path(files))

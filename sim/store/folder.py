@@ -102,12 +102,19 @@ def write_run(run: Run, folder: Path, *, csv: bool = False) -> None:
         pq.write_table(to_arrow(name, table), folder / f"{name}.parquet")
         if csv:
             _write_csv(table, folder / f"{name}.csv")
-    metrics = {name: None if math.isnan(value) else value for name, value in run.metrics.items()}
-    _write_json(metrics, folder / "metrics.json")
-    config = yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True)
-    (folder / "config.yaml").write_text(config, encoding="utf-8")
+    write_about_run(run.metrics, run.info, run.config, folder)
+
+
+def write_about_run(
+    metrics: dict[str, float], info: dict[str, Any], config: dict[str, Any], folder: Path
+) -> None:
+    """Write the files of a run folder other than its tables."""
+    values = {name: None if math.isnan(value) else value for name, value in metrics.items()}
+    _write_json(values, folder / "metrics.json")
+    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+    (folder / "config.yaml").write_text(text, encoding="utf-8")
     header = {"format_version": FORMAT_VERSION, "tables": list(SCHEMAS)}
-    _write_json(header | run.info, folder / RUN_FILE)
+    _write_json(header | info, folder / RUN_FILE)
 
 
 def read_run(folder: Path, *, tuples: bool = True) -> Run:

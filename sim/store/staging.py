@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,12 +12,11 @@ from sim.store.folder import MARKERS, file_names, own_files
 
 @contextmanager
 def staged(out: Path, *, csv: bool = False) -> Iterator[Path]:
-    """Yields a hidden folder to write in, whose content replaces the result in `out` on success.
+    """Yield a hidden folder to write in, whose content replaces the result in `out` on success.
 
     Other files in `out` stay. After a failure or an interruption, `out` is as it was.
     """
     stage = out / f".partial-{uuid.uuid4().hex[:8]}"
-    created: list[Path] = []
     try:
         created = [folder for folder in (out, *out.parents) if not folder.exists()]
         if out.exists() and not out.is_dir():
@@ -31,9 +30,7 @@ def staged(out: Path, *, csv: bool = False) -> Iterator[Path]:
         _swap(stage, out)
     finally:
         shutil.rmtree(stage, ignore_errors=True)
-        for folder in created:
-            with suppress(OSError):  # not empty
-                folder.rmdir()
+        _remove_if_empty(created)
 
 
 def _refuse_clashes(out: Path, targets: list[Path]) -> None:
@@ -47,7 +44,7 @@ def _refuse_clashes(out: Path, targets: list[Path]) -> None:
 
 
 def _swap(stage: Path, out: Path) -> None:
-    """The file that marks a result as finished goes out first and comes in last."""
+    """Move the old result out and the new one in. The file that marks it finished comes last."""
     old, new = own_files(out), stage / "new"
     files = (path for path in new.rglob("*") if path.is_file())
     arriving = sorted(files, key=lambda path: (path.name in MARKERS, -len(path.parts)))
@@ -65,8 +62,10 @@ def _swap(stage: Path, out: Path) -> None:
             if target.exists() and not source.exists():
                 target.rename(source)
         raise
-    for folder in sorted(
-        {up for path in old for up in path.parents if out in up.parents}, reverse=True
-    ):
-        with suppress(OSError):  # not empty
+    _remove_if_empty({up for path in old for up in path.parents if out in up.parents})
+
+
+def _remove_if_empty(folders: Iterable[Path]) -> None:
+    for folder in sorted(folders, reverse=True):  # the deepest first
+        with suppress(OSError):
             folder.rmdir()
