@@ -1,5 +1,7 @@
+import subprocess
 import sys
 from collections import namedtuple
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -42,5 +44,19 @@ def schedsim(tmp_path, monkeypatch, capsys):
     def schedsim(*args):
         status = main(list(map(str, args)))
         return Printed(status, *capsys.readouterr())
+
+    return schedsim
+
+
+@pytest.fixture
+def schedsim_process(tmp_path, monkeypatch):
+    """Like `schedsim`, but in a process of its own, which has imported nothing yet."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+
+    def schedsim(*args):
+        command = [sys.executable, "-m", "sim", *map(str, args)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        return Printed(done.returncode, done.stdout, done.stderr)
 
     return schedsim

@@ -1,13 +1,14 @@
 """`check` and `validate` from Python."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from sim.analysis.agreement import GROUPINGS, Agreement
-from sim.api.keywords import read_keywords, takes_hydra_config
+from sim.api.keywords import entry_point, read_keywords
 from sim.api.replays import run_study
 from sim.api.traces import FilePath, Trace, trace_keys, warn
 from sim.config.compose import Composer
@@ -19,9 +20,10 @@ from sim.model import keys
 from sim.model.errors import InputError
 from sim.report import checks as wording
 from sim.report import summary, validation
+from sim.store.staging import staged
 
 
-@takes_hydra_config
+@entry_point
 def check(
     baseline: FilePath, trace: Trace = None, *, update: bool = False, **settings: Any
 ) -> pd.DataFrame:
@@ -35,16 +37,18 @@ def check(
         raise InputError("check takes a trace as a file, and a policy by its name or target.")
     overrides |= {key: [value] for key, value in policy.items()}
     path, update = Path(baseline).expanduser(), keys.flag("update", update)
-    verdicts, _, warnings = checks.check(path, overrides, Composer(), Runner(), update=update)
+    out = keys.path(settings.get("out"))
+    with staged(out, wording.LAYOUT) if out else nullcontext() as stage:
+        verdicts, _, warnings = checks.check(path, overrides, Composer(), Runner(), update=update)
+        if stage:
+            wording.write(verdicts, stage)
     warn(summary.once_each(warnings))
-    if out := keys.path(settings.get("out")):
-        wording.write(verdicts, out)
     table = pd.DataFrame(verdicts).drop(columns=["metric", "detail"])
     messages = ["" if verdict.passed else wording.sentence(verdict) for verdict in verdicts]
     return table.assign(passed=[verdict.passed for verdict in verdicts], message=messages)
 
 
-@takes_hydra_config
+@entry_point
 def validate(
     trace: Trace, policy: PolicyChoice | None = None, *, by: str | None = None, **settings: Any
 ) -> pd.DataFrame:

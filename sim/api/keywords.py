@@ -12,6 +12,7 @@ from sim.config.grid import make_cells
 from sim.config.policy_choice import ChosenPolicy, PolicyChoice, choose_policy
 from sim.config.scenario_file import dotted
 from sim.config.schema import Config
+from sim.io.inputs import one_command
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.model.schema import declared
@@ -23,12 +24,15 @@ R = TypeVar("R")
 Policies = Sequence[PolicyChoice] | Mapping[str, PolicyChoice]
 
 
-def takes_hydra_config(function: Callable[P, R]) -> Callable[P, R]:
-    """Let a function take OmegaConf's containers, and `f(config)` in place of `f(**config)`."""
+def entry_point(function: Callable[P, R]) -> Callable[P, R]:
+    """Make a function a command of the Python interface, which never writes over its inputs.
 
+    It also takes OmegaConf's containers, and `f(config)` in place of `f(**config)`.
+    """
     first = next(iter(inspect.signature(function).parameters))
 
     @wraps(function)
+    @one_command()
     def call(*args: Any, **keywords: Any) -> R:
         args, keywords = tuple(map(_resolved, args)), _resolved(keywords)
         if args and _is_whole_config(args[0], first):

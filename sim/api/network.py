@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from sim.api.keywords import takes_hydra_config
+from sim.api.keywords import entry_point
 from sim.api.traces import FilePath, warn
 from sim.config.clusters import ClusterKeys
 from sim.config.query import Query
@@ -27,7 +27,7 @@ from sim.network.cases import HARDWARE_KEYS, Case, CollectiveCase, StepCase
 Cases: TypeAlias = FilePath | pd.DataFrame | None
 
 
-@takes_hydra_config
+@entry_point
 def collective(table: Cases = None, **settings: Any) -> pd.DataFrame:
     """Time a collective, or each row of a table of them. The last column is `predicted_us`."""
     predicted, warnings = _predict(CollectiveCase, table, settings)
@@ -35,7 +35,7 @@ def collective(table: Cases = None, **settings: Any) -> pd.DataFrame:
     return predicted
 
 
-@takes_hydra_config
+@entry_point
 def steptime(table: Cases = None, **settings: Any) -> pd.DataFrame:
     """Time a training step, or each row of a table of them. The last column is `predicted_s`."""
     predicted, warnings = _predict(StepCase, table, settings)
@@ -43,7 +43,7 @@ def steptime(table: Cases = None, **settings: Any) -> pd.DataFrame:
     return predicted
 
 
-@takes_hydra_config
+@entry_point
 def calibrate(logs: FilePath | Sequence[FilePath] = (), **settings: Any) -> Calibration:
     """Fit a cluster's links to nccl-tests logs. With `out=`, it also writes the cluster file."""
     query = _read_keywords(declared(CalibrationKeys), logs, settings)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sim.analysis import choice
 from sim.analysis.groups import GROUPINGS
-from sim.api.keywords import Policies, choose_policies, read_keywords, takes_hydra_config
+from sim.api.keywords import Policies, choose_policies, entry_point, read_keywords
 from sim.api.traces import FilePath, Trace, trace_keys, warn
 from sim.config.policy_choice import PolicyChoice, choose_policy
 from sim.experiments import studies
@@ -25,7 +25,7 @@ from sim.store.study import Study
 _NO_OBJECTIVE = ("compare", "validate")
 
 
-@takes_hydra_config
+@entry_point
 def simulate(trace: Trace = None, policy: PolicyChoice | None = None, **settings: Any) -> Run:
     """One replay. With `out=`, it also writes the run folder and the report.
 
@@ -38,7 +38,7 @@ def simulate(trace: Trace = None, policy: PolicyChoice | None = None, **settings
     return study.first
 
 
-@takes_hydra_config
+@entry_point
 def compare(
     trace: Trace = None, policies: Policies | None = None, *, by: str | None = None, **settings: Any
 ) -> pd.DataFrame:
@@ -55,7 +55,7 @@ def compare(
     return _table(study, by)
 
 
-@takes_hydra_config
+@entry_point
 def sweep(
     trace: Trace = None,
     grid: Mapping[str, Iterable[Any]] | None = None,

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from sim.analysis import user_metrics
-from sim.api.keywords import read_keywords, takes_hydra_config
+from sim.api.keywords import entry_point, read_keywords
 from sim.api.traces import Trace, trace_keys, warn
 from sim.config.cell import Cell
 from sim.config.policy_choice import PolicyChoice, choose_policy
@@ -134,7 +134,7 @@ class Simulation:
         return run
 
 
-@takes_hydra_config
+@entry_point
 def _cell_of(trace: Trace = None, policy: Any = None, **settings: Any) -> tuple[Cell, Any]:
     keywords = read_keywords(*trace_keys(trace), {"replicates": 1} | settings)
     cell, *others = keywords.cells({} if policy is None else {"policy": [choose_policy(policy)]})

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from sim.api.keywords import takes_hydra_config
+from sim.api.keywords import entry_point
 from sim.config.trace import TRACE, FileKeys
 from sim.model import keys
 from sim.model.errors import InputError, ReplayWarning
@@ -24,7 +24,7 @@ Trace: TypeAlias = FilePath | Sequence[FilePath] | pd.DataFrame | Mapping[str, A
 _PROVENANCE = "schedsim"
 
 
-@takes_hydra_config
+@entry_point
 def load_trace(trace: Trace = None, *, seed: int = 0, **options: Any) -> pd.DataFrame:
     """The jobs of a trace, or of the generated lab, in native columns and submit order.
 

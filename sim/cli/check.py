@@ -11,6 +11,7 @@ from sim.model.errors import InputError
 from sim.model.schema import FLAG, Key
 from sim.report import checks as wording
 from sim.report import summary
+from sim.store.staging import staged
 
 _UPDATE = Key(FLAG, "Record the baseline anew, or create it.", False)
 KEYS = {"Baseline": {"update": _UPDATE}}
@@ -26,11 +27,14 @@ def main(args: list[str]) -> int:
     update = _UPDATE.read("update", overrides.pop("update", [_UPDATE.default])[-1])
     path = Path(paths[0]).expanduser()
     out = study.folder_for("check", overrides.get("out", [None])[0])
-    for name in (wording.SUMMARY_FILE, wording.JUNIT_FILE):  # an error must not leave an old pass
-        (out / name).unlink(missing_ok=True)
-    with study.runner_for(for_hydra, out) as runner:
-        result = checks.check(path, overrides, options.composer, runner, update=update)
-    wording.write(result.verdicts, out)
+    try:
+        with staged(out, wording.LAYOUT) as stage, study.runner_for(for_hydra, out) as runner:
+            result = checks.check(path, overrides, options.composer, runner, update=update)
+            wording.write(result.verdicts, stage)
+    except InputError as error:
+        if wording.LAYOUT.own_files(out):
+            error.args = (f"{error}\nThe verdicts in {out} are those of an earlier check.",)
+        raise
     with suppress(BrokenPipeError):  # the verdict stands, even if nobody reads it
         _show(result, f"Recorded {path}." if update else "", out)
     return 0 if all(verdict.passed for verdict in result.verdicts) else 1

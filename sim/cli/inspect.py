@@ -8,6 +8,7 @@ from sim.cli.options import split_options
 from sim.config.cell import Cell
 from sim.config.trace import FileKeys
 from sim.experiments.replaying import replay_cell
+from sim.io.inputs import refuse_inputs
 from sim.model.errors import InputError
 from sim.model.schema import OUTPUT, Key
 from sim.model.text import printable
@@ -40,8 +41,7 @@ def _lines(cell: Cell) -> Iterator[str]:
     cell.new_policy()  # a bad key should not wait for a long trace to be read
     if out:
         form_of(out)
-        if out.exists() and any(path.exists() and out.samefile(path) for path in files):
-            raise InputError(f"out={out} is the trace itself. Name another file.")
+        refuse_inputs([out])
     if isinstance(trace, FileKeys) and files:
         workload = survey(files, trace)
     else:

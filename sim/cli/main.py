@@ -11,6 +11,7 @@ from pathlib import Path
 from types import FrameType, ModuleType
 
 from sim.io.encoding import collect_warnings
+from sim.io.inputs import one_command
 from sim.model.errors import InputError, PolicyError, suggest
 from sim.model.text import printable
 from sim.version import __version__
@@ -74,7 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _help(args[0])
         if (here := str(Path.cwd())) not in sys.path:
             sys.path.append(here)  # for plug-ins, as `python -m sim` has it
-        with collect_warnings([]) as unclaimed:  # about files that belong to no result
+        with one_command(), collect_warnings([]) as unclaimed:  # of files that are in no result
             verb, *rest = args
             module = _load(verb, own_process=argv is None)
             status = module.carry_out(verb, rest) if verb in _STUDIES else module.main(rest) or 0

@@ -21,7 +21,7 @@ def main(args: list[str]) -> None:
         raise InputError(f"{key} does not apply to report, which takes only figures=true.")
     figures = _FIGURES.read("figures", overrides.get("figures", [_FIGURES.default])[-1])
     folder = Path(paths[0]).expanduser()
-    studies.write_report(studies.reopen(folder), folder, figures=figures)
+    studies.rebuild_report(folder, figures=figures)
     print(f"Report:  {folder / REPORT_FILE}")
     if figures:
         print(f"Figures: {folder / FIGURES_FILE.parent}")

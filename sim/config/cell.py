@@ -5,9 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from sim.config import paths
 from sim.config.policy_choice import ChosenPolicy, build_policy
 from sim.config.schema import Config
 from sim.io.encoding import collect_warnings
+from sim.io.inputs import note_input
 from sim.model import keys
 from sim.policies import loading
 from sim.policies.base import Policy
@@ -41,8 +43,15 @@ class Cell:
     @classmethod
     def parse(cls, label: str, written: Mapping[str, Any], **fields: Any) -> "Cell":
         """Make a cell from composed keys. This is the one place where they are parsed."""
+        for path in paths.files_in(written):  # even those that only a worker will read
+            note_input(path)
         with collect_warnings(list(fields.pop("warnings", ()))) as warnings:
             return cls(label, Config.parse("", written), written, warnings=warnings, **fields)
+
+    @property
+    def has_plug_in(self) -> bool:
+        """Whether its policy is a user's, loaded by name."""
+        return self.given is None and not loading.is_built_in(self.config.policy[loading.TARGET])
 
     def new_policy(self) -> Policy:
         """Build a fresh policy, so that no replay inherits another's state."""

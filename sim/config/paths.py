@@ -63,6 +63,19 @@ def _exists(text: str, folder: Path) -> bool:
         return False
 
 
+def files_in(values: Mapping[str, Any]) -> list[Path]:
+    """List the input files and folders that these keys name."""
+    found = []
+
+    def note(text: str) -> str:
+        found.append(Path(os.path.expanduser(text)))  # noqa: PTH111
+        return text
+
+    inputs = {key: value for key, value in values.items() if key not in ("out", "cache")}
+    map_paths("", inputs, Path(), note)
+    return found
+
+
 def read_from(folder: Path, values: Mapping[str, Any]) -> dict[str, Any]:
     """Make paths that are relative to `folder` relative to the working directory."""
 

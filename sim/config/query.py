@@ -8,6 +8,7 @@ from sim.config import clusters, presets
 from sim.config.clusters import ClusterKeys
 from sim.config.compose import Composer
 from sim.config.node_groups import one_kind
+from sim.io.inputs import note_input, refuse_inputs
 from sim.model import keys
 from sim.model.errors import InputError, suggest
 from sim.model.schema import Key, declared, one_of
@@ -45,8 +46,9 @@ class Query:
         self._read_cluster(self.given.pop("cluster", None) or presets.GROUPS["cluster"], explicit)
         self.out, self.plot = (keys.path(self.given.pop(key, None)) for key in ("out", "plot"))
         self.paths = [Path(file).expanduser() for file in files]
-        if self.out and self.out.resolve() in map(Path.resolve, self.paths):
-            raise InputError(f"out={self.out} is also an input. Name another file.")
+        for path in self.paths:
+            note_input(path)
+        refuse_inputs(filter(None, (self.out, self.plot)))  # before any work
 
     def _read_cluster(self, name: object, explicit: dict[str, Any]) -> None:
         preset = Composer().preset("cluster", str(name))

@@ -13,6 +13,7 @@ from sim.config.cell import as_plain
 from sim.config.scenario_file import dotted
 from sim.experiments.baseline import BaselineScenario, RecordedMetric, rounded
 from sim.io.files import write_whole
+from sim.io.inputs import one_command
 from sim.io.yaml_file import YamlFile, is_null
 from sim.model import keys
 from sim.model.errors import InputError
@@ -84,7 +85,8 @@ def write_baseline(scenarios: dict[str, BaselineScenario], path: Path) -> None:
     content = {name: _as_written(scenario, path.parent) for name, scenario in scenarios.items()}
     document = {"format_version": FORMAT_VERSION, "scenarios": content}
     text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=200)
-    write_whole(path, _HEADER + text)
+    with one_command():  # of its own, as this is the one input that the user asks us to replace
+        write_whole(path, _HEADER + text)
 
 
 class _OneLine(dict[str, Any]):

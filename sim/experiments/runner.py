@@ -12,6 +12,7 @@ from sim.config.cell import Cell, Progress, within
 from sim.config.trace import FileKeys
 from sim.experiments import fingerprint, workers
 from sim.experiments.task import Result, Task
+from sim.io.loaded import IN_DOUBT
 from sim.model.errors import InputError
 from sim.model.workload import Workload
 from sim.scenario.workloads import load_workload
@@ -74,6 +75,7 @@ class Runner:
     replayed: int = 0
     reused: int = 0
     _workloads: dict[str, Workload] = field(default_factory=dict)
+    _modules: dict[str, str] = field(default_factory=dict)
 
     def workload(self, cell: Cell) -> Workload:
         """Read or generate the cell's jobs, once for all the cells that share them."""
@@ -101,7 +103,7 @@ class Runner:
         """Carry the tasks out, while the progress goes from `start` to `end`."""
         cached, fresh = list[Task](), list[Task]()
         for task in tasks:
-            (cached if task.entry and task.entry.exists() else fresh).append(task)
+            (cached if task.seems_cached() else fresh).append(task)
         count, here = tasks[0].cell.config.workers, workers.on_this_machine
         size = sum(len(task.workload.jobs) + _JOBS_PER_REPLAY for task in fresh)
         if not self.launch and (len(fresh) == 1 or (not count and size <= _WORTH_WORKERS)):
@@ -114,7 +116,7 @@ class Runner:
     def _batch(self, tasks: Sequence[Task], outcomes: Mapping[Task, Result | Exception]) -> Batch:
         batch = Batch({task.cell.label: task.cell for task in tasks}, {}, {}, {})
         for task in tasks:
-            if isinstance(outcome := outcomes[task], Exception):
+            if isinstance(outcome := self._of_same_code(outcomes[task]), Exception):
                 batch.failures.setdefault(task.cell.label, outcome)
             else:
                 batch.results.setdefault(task.cell.label, []).append(outcome.summary)
@@ -125,6 +127,15 @@ class Runner:
             for by_label in (batch.cells, batch.results, batch.runs):
                 by_label.pop(label, None)
         return batch
+
+    def _of_same_code(self, outcome: Result | Exception) -> Result | Exception:
+        """Fail a replay whose process loaded another version of a module than the others did."""
+        files = {} if isinstance(outcome, Exception) else outcome.summary.loaded.files
+        for path, digest in files.items():
+            is_known_code = path.endswith(".py") and digest != IN_DOUBT
+            if is_known_code and self._modules.setdefault(path, digest) != digest:
+                return InputError(f"{path} is not as it was when the study began.")
+        return outcome
 
     def _cache(self, cell: Cell) -> Path | None:
         given = cell.config.cache

@@ -21,7 +21,6 @@ from sim.experiments import study_warnings
 from sim.experiments.objectives import limits_of, objective_of
 from sim.experiments.runner import Batch, Runner, copies
 from sim.experiments.task import Task
-from sim.io.files import write_whole
 from sim.model.errors import InputError
 from sim.policies.recorded import NAME, Recorded
 from sim.scenario import recorded
@@ -57,7 +56,8 @@ def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner
         cells = [_record_of(cells[0], runner), cells[0]]
     places, memory_s = _places(cells), max(memories_s)
     share = len(cells) / (len(cells) + (min(len(cells), 1 + choice.RIVALS) if objective else 0))
-    with staged(out, csv=config.csv) if out else nullcontext() as stage:
+    layout = folder.result_layout(csv=config.csv, report=config.report)
+    with staged(out, layout) if out else nullcontext() as stage:
         batch = runner.run(list(_tasks(kind, cells, memory_s, places, stage, runner)), end=share)
         if not batch.results or (kind == "validate" and batch.failures):
             raise next(iter(batch.failures.values()))
@@ -67,25 +67,32 @@ def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner
             study = _confirmed(study, batch, objective, memory_s, runner, share)
         if stage:
             study = _write(study, places, stage, csv=config.csv)
-            write_report(study, stage, page=config.report, figures=config.figures)
+            _write_report(study, stage, page=config.report, figures=config.figures)
     return study
 
 
 def reopen(path: Path) -> Study:
-    is_run = not (path / folder.COMPARISON_FILE).exists()
-    return _of_run(folder.read_run(path)) if is_run else folder.read_study(path)
+    is_study = folder.holds_comparison(path)
+    return folder.read_study(path) if is_study else _of_run(folder.read_run(path))
 
 
-def write_report(study: Study, path: Path, *, page: bool = True, figures: bool = False) -> None:
+def rebuild_report(path: Path, *, figures: bool) -> None:
+    """Write a stored result's page anew, and its figure files if asked."""
+    study = reopen(path)
+    with staged(path, folder.report_layout(figures=figures)) as stage:
+        _write_report(study, stage, page=True, figures=figures)
+
+
+def _write_report(study: Study, stage: Path, *, page: bool, figures: bool) -> None:
     # Imported here, because matplotlib is slow to import.
     if figures:
         from sim.report.gallery import files
 
-        folder.write_figures(files(study), path)
+        folder.write_figures(files(study), stage)
     if page:
         from sim.report.page import render
 
-        write_whole(path / folder.REPORT_FILE, render(study))
+        (stage / folder.REPORT_FILE).write_text(render(study), encoding="utf-8")
 
 
 def _record_of(cell: Cell, runner: Runner) -> Cell:

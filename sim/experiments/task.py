@@ -13,6 +13,8 @@ from sim.analysis import groups, metrics, run_warnings, timeline, user_metrics
 from sim.config.cell import Cell, Progress
 from sim.experiments import fingerprint
 from sim.experiments.replaying import replay_cell
+from sim.io import loaded
+from sim.io.loaded import Loaded
 from sim.model.errors import InputError, PolicyError
 from sim.model.workload import Workload
 from sim.scenario.build import build
@@ -44,6 +46,12 @@ class Task:
     """Where to write its run folder."""
     keep_run: bool = False
 
+    def seems_cached(self) -> bool:
+        """A quick guess, by which the runner knows whether to start workers."""
+        if not self.entry or not self.entry.exists():
+            return False
+        return not self.cell.has_plug_in or cache.read_summary(self.entry) is not None
+
     def __call__(self, progress: Progress) -> Result | Exception:
         """Return a failure instead of raising it, as an exception that can be pickled."""
         try:
@@ -61,7 +69,7 @@ class Task:
         cached = cache.read_summary(entry) if entry else None
         run, summary = (None, cached) if cached else self._replay(progress)
         if self.inputs and fingerprint.inputs_of(cell, with_metrics=True) != self.inputs:
-            raise InputError("The code or an input file is not as it was when the study began.")
+            raise InputError("An input file is not as it was when the study began.")
         if entry and run:
             cache.save(run, summary, entry)
         elif entry and (self.keep_run or functions or cell.config.csv):
@@ -75,13 +83,19 @@ class Task:
         return Result(summary, run if self.keep_run else None, bool(cached))
 
     def _replay(self, progress: Progress) -> tuple[Run, RunSummary]:
-        run = self._remeasured() or replay_cell(
-            self.cell, self.workload, memory_s=self.memory_s, shaken=self.shaken, progress=progress
-        )
+        cell = self.cell
+        if remeasured := self._remeasured():
+            run, used = remeasured
+        else:
+            run = replay_cell(
+                cell, self.workload, memory_s=self.memory_s, shaken=self.shaken, progress=progress
+            )
+            used = loaded.so_far() if cell.has_plug_in else Loaded({}, {})
         if not self.inputs:
             return run, RunSummary(run.metrics, run.info)
         (start, end), by_group = timeline.measured_span(run), groups.summarise(run)
-        return run, RunSummary(run.metrics, run.info, by_group, _schedule(run), int(end - start))
+        span_s = int(end - start)
+        return run, RunSummary(run.metrics, run.info, by_group, _schedule(run), span_s, used)
 
     def _write(self, folder: Path, run: Run | None, summary: RunSummary) -> None:
         cell = self.cell
@@ -94,13 +108,15 @@ class Task:
             for file in folder.iterdir():  # they keep the time at which the replay finished
                 os.utime(file, ns=(self.entry.stat().st_mtime_ns,) * 2)
 
-    def _remeasured(self) -> Run | None:
+    def _remeasured(self) -> tuple[Run, Loaded] | None:
         """Reuse the same replay from another warm-up, which changes only the jobs that count."""
         config = self.cell.config
         if not self.entry or config.assume.gaming.has_players:  # their honest twin is not cached
             return None
-        earlier = next(filter(cache.read_summary, sorted(self.entry.parent.glob("*.zip"))), None)
-        if earlier is None:
+        for earlier in sorted(self.entry.parent.glob("*.zip")):
+            if summary := cache.read_summary(earlier):
+                break
+        else:
             return None
         run = cache.load(earlier)
         was, now = (
@@ -123,7 +139,7 @@ class Task:
         run = replace(run, jobs=jobs, info=run.info | {"warmup_s": now.warmup_s})
         run = replace(run, metrics=metrics.compute(run))
         warnings = [*run_warnings.find(run), *now.notes.warnings, *rest]
-        return replace(run, info=run.info | {"warnings": warnings})
+        return replace(run, info=run.info | {"warnings": warnings}), summary.loaded
 
 
 def _schedule(run: Run) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from sim.io.encoding import to_utf8
+from sim.io.inputs import note_input, refuse_inputs
 from sim.model.errors import InputError
 
 MAX_BYTES = 4 * 10**9
@@ -34,6 +35,7 @@ def read_text(path: Path, data: bytes | None = None) -> str:
 
 def read_bytes(path: Path) -> bytes:
     """Return the content of a file, unpacked if it is compressed."""
+    note_input(path)
     try:
         with path.open("rb") as file:
             if path.stat().st_size > MAX_BYTES:
@@ -51,16 +53,28 @@ def read_bytes(path: Path) -> bytes:
 @contextmanager
 def atomic_write(path: Path, shown: str = "") -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` only if the block succeeds."""
-    partial = path.with_name(f".partial-{uuid.uuid4().hex}")  # several processes may write it
+    refuse_inputs([path])
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():
+            raise InputError(f"{shown or path} is a folder or a device. Name a file.")
+        target = path.resolve()  # a link stays one
+        partial = target.with_name(f".partial-{uuid.uuid4().hex}")  # several processes may write it
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
-            partial.replace(path)
+            partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{shown or path} cannot be written: {error.strerror}.") from error
+
+
+def has_mark(path: Path, mark: str) -> bool:
+    """Tell whether a file has this mark near its start, as those that schedsim writes do."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return mark.encode() in file.read(1000)
 
 
 def write_whole(path: Path, text: str) -> None:

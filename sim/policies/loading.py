@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from sim.io import loaded
 from sim.model import keys
 from sim.model.errors import InputError, PolicyError, suggest
 from sim.policies.base import Policy
@@ -36,6 +37,10 @@ def installed() -> dict[str, str]:
     return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
 
 
+def is_built_in(target: str) -> bool:
+    return target.startswith("sim.") and ".py:" not in target
+
+
 def load(key: str, target: str, fits: Callable[[Any], bool] = callable) -> Any:
     """Load `package.module.Name`, `package.module:Name` or `path/to/file.py:Name` for a key.
 
@@ -44,6 +49,8 @@ def load(key: str, target: str, fits: Callable[[Any], bool] = callable) -> Any:
     home, _, name = target.rpartition(":" if ":" in target else ".")
     if not home or target.endswith(".py"):
         raise InputError(f"{key}={target} names no class or function. Write FILE.py:Name.")
+    if not is_built_in(target):
+        loaded.watch(home)
     try:
         module = _run_file(Path(home)) if home.endswith(".py") else importlib.import_module(home)
     except Exception as error:  # whatever the user's module raises
@@ -100,7 +107,8 @@ def blamed_on(policy: Policy, who: Callable[[], str]) -> Iterator[None]:
 
 def _run_file(path: Path) -> ModuleType:
     source = path.expanduser().read_bytes()
-    name = f"schedsim_plugin_{hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]}"
+    digest = hashlib.sha256(bytes(path.resolve()) + source).hexdigest()
+    name = loaded.RUN_FROM_A_FILE + digest[:16]
     if name not in sys.modules:
         module = ModuleType(name)
         module.__file__ = str(path)

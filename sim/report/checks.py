@@ -11,12 +11,17 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import pandas as pd
 
 from sim.analysis.objectives import Verdict
-from sim.io.files import write_whole
+from sim.io.files import has_mark
 from sim.model.text import printable
 from sim.model.units import counted
 from sim.report.numbers import exact
+from sim.store.staging import Layout
 
 SUMMARY_FILE, JUNIT_FILE = "summary.md", "junit.xml"
+_MARKS = {SUMMARY_FILE: "## schedsim check", JUNIT_FILE: 'name="schedsim check"'}
+LAYOUT = Layout(
+    list(_MARKS), lambda out: [out / n for n, mark in _MARKS.items() if has_mark(out / n, mark)]
+)
 
 
 def headline(verdicts: Sequence[Verdict]) -> str:
@@ -74,7 +79,7 @@ def by_scenario(verdicts: Sequence[Verdict]) -> dict[str, list[Verdict]]:
 
 
 def markdown(verdicts: Sequence[Verdict]) -> str:
-    lines = ["## schedsim check", "", f"**{headline(verdicts)}**", ""]
+    lines = [_MARKS[SUMMARY_FILE], "", f"**{headline(verdicts)}**", ""]
     lines += [f"- {_escaped(sentence(verdict))}" for verdict in verdicts if not verdict.passed]
     for name, own in by_scenario(verdicts).items():
         cells = table(own).reset_index()
@@ -110,6 +115,6 @@ def junit(verdicts: Sequence[Verdict]) -> str:
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, "unicode") + "\n"
 
 
-def write(verdicts: Sequence[Verdict], folder: Path) -> None:
-    write_whole(folder / SUMMARY_FILE, markdown(verdicts))
-    write_whole(folder / JUNIT_FILE, junit(verdicts))
+def write(verdicts: Sequence[Verdict], stage: Path) -> None:
+    (stage / SUMMARY_FILE).write_text(markdown(verdicts), encoding="utf-8")
+    (stage / JUNIT_FILE).write_text(junit(verdicts), encoding="utf-8")

@@ -11,6 +11,7 @@ from zipfile import BadZipFile, ZipFile
 import pandas as pd
 
 from sim.io.files import atomic_write
+from sim.io.loaded import Loaded
 from sim.store.folder import RUN_FILE, read_run, write_run
 from sim.store.run import Run
 
@@ -27,6 +28,8 @@ class RunSummary(NamedTuple):
     schedule: str = ""
     """Equal for replays that ran every job at the same times, on the same nodes."""
     span_s: int = 0
+    loaded: Loaded = Loaded({}, {})
+    """What a plug-in may have depended on."""
 
 
 def save(run: Run, summary: RunSummary, entry: Path) -> None:
@@ -35,19 +38,23 @@ def save(run: Run, summary: RunSummary, entry: Path) -> None:
         for file in sorted(Path(files).iterdir()):
             archive.write(file, file.name)
         archive.writestr(_GROUPS, summary.groups.to_parquet(index=False))
-        archive.writestr(_SUMMARY, json.dumps([summary.schedule, summary.span_s]))
+        archive.writestr(_SUMMARY, json.dumps([summary.schedule, summary.span_s, summary.loaded]))
 
 
 def read_summary(entry: Path) -> RunSummary | None:
-    """Return None if the entry is missing or damaged."""
+    """Return None if the entry is missing or damaged, or if what its plug-in loaded has changed."""
     try:
         with ZipFile(entry) as archive:
             files = {name: archive.read(name) for name in archive.namelist()}
         metrics, info, rest = (json.loads(files[n]) for n in ("metrics.json", RUN_FILE, _SUMMARY))
     except (OSError, BadZipFile, KeyError):
         return None
+    schedule, span_s, stored = rest
+    if not (loaded := Loaded(*stored)).is_current():
+        return None
     metrics = {name: math.nan if value is None else value for name, value in metrics.items()}
-    return RunSummary(metrics, info, pd.read_parquet(BytesIO(files[_GROUPS])), *rest)
+    groups = pd.read_parquet(BytesIO(files[_GROUPS]))
+    return RunSummary(metrics, info, groups, schedule, span_s, loaded)
 
 
 def unpack(entry: Path, folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
+from sim.io.files import has_mark
 from sim.model.errors import InputError, some_of
 from sim.store.migration import FIRST_TABLES, complete_info, complete_table
 from sim.store.run import Run
+from sim.store.staging import Layout, restore
 from sim.store.study import Recommendation, Study
 from sim.store.tables import SCHEMAS, from_arrow, to_arrow
 
@@ -35,11 +37,16 @@ _FIELD_OF = {key: key for key in _ABOUT_A_STUDY} | {"cautions": "general_warning
 """The field of a `Study` that each key of comparison.json holds."""
 
 
-def file_names(*, csv: bool) -> list[str]:
-    """What a run or a comparison may put at the top of its folder."""
-    suffixes = ("parquet", "csv") if csv else ("parquet",)
-    tables = [f"{table}.{suffix}" for table in [*SCHEMAS, "results"] for suffix in suffixes]
-    return [*MARKERS, *tables, "metrics.json", "config.yaml", REPORT_FILE]
+def result_layout(*, csv: bool, report: bool) -> Layout:
+    """The files of a run or a comparison."""
+    return Layout([*_run_names(csv=csv, also=["results"]), *[REPORT_FILE] * report], own_files)
+
+
+def report_layout(*, figures: bool) -> Layout:
+    """The files that `schedsim report` replaces."""
+    if not figures:
+        return Layout([REPORT_FILE], _page)
+    return Layout([REPORT_FILE], lambda folder: [*_page(folder), *_figure_files(folder)])
 
 
 def own_files(folder: Path) -> list[Path]:
@@ -49,10 +56,27 @@ def own_files(folder: Path) -> list[Path]:
         paths = _comparison_files(folder) if is_comparison else _run_files(folder)
     except (InputError, KeyError):
         return []
-    return [*(path for path in paths if path.exists()), *figure_files(folder)]
+    return [*filter(Path.exists, paths), *_page(folder), *_figure_files(folder)]
 
 
-def figure_files(folder: Path) -> list[Path]:
+def holds_comparison(folder: Path) -> bool:
+    """Tell a comparison from a run. Every reader asks this first, which restores a broken swap."""
+    for up in (folder, *folder.resolve().parents[2:3]):  # a run may be in runs/CELL/NUMBER
+        restore(up)
+    return (folder / COMPARISON_FILE).exists()
+
+
+def _run_names(*, csv: bool, also: Sequence[str] = ()) -> list[str]:
+    suffixes = ("parquet", "csv") if csv else ("parquet",)
+    tables = [f"{table}.{suffix}" for table in [*SCHEMAS, *also] for suffix in suffixes]
+    return [*MARKERS, *tables, "metrics.json", "config.yaml"]
+
+
+def _page(folder: Path) -> list[Path]:
+    return [folder / REPORT_FILE] * has_mark(folder / REPORT_FILE, "<title>schedsim: ")
+
+
+def _figure_files(folder: Path) -> list[Path]:
     listing = folder / FIGURES_FILE
     try:
         names = [name for name in _read_versioned(listing)["files"] if Path(name).name == name]
@@ -62,26 +86,18 @@ def figure_files(folder: Path) -> list[Path]:
     return [path for path in paths if path.is_file()]
 
 
-def write_figures(files: Mapping[str, bytes], folder: Path) -> None:
-    """Replace the earlier figures, and no file of anyone else's."""
-    listing, ours = folder / FIGURES_FILE, figure_files(folder)
-    targets = {listing.parent / name: content for name, content in files.items()}
-    for path in (listing, *targets):
-        if path.exists() and path not in ours:
-            raise InputError(f"{path} is not part of a schedsim result. Move it away first.")
-    listing.parent.mkdir(exist_ok=True)
-    for path in ours:
-        path.unlink()
-    _write_json({"format_version": FORMAT_VERSION, "files": list(files)}, listing)
-    for path, content in targets.items():
-        path.write_bytes(content)
+def write_figures(files: Mapping[str, bytes], stage: Path) -> None:
+    (stage / FIGURES_FILE.parent).mkdir()
+    _write_json({"format_version": FORMAT_VERSION, "files": list(files)}, stage / FIGURES_FILE)
+    for name, content in files.items():
+        (stage / FIGURES_FILE.parent / name).write_bytes(content)
 
 
 def _run_files(folder: Path) -> list[Path]:
     _read_versioned(folder / RUN_FILE)
     config = folder / "config.yaml"
     csv = config.exists() and "\ncsv: true" in config.read_text(encoding="utf-8")
-    return [folder / name for name in file_names(csv=csv) if not name.startswith("results")]
+    return [folder / name for name in _run_names(csv=csv)]
 
 
 def _comparison_files(folder: Path) -> list[Path]:
@@ -89,7 +105,7 @@ def _comparison_files(folder: Path) -> list[Path]:
     places = (Path(place) for places in about["cells"].values() for place in places)
     inside = (path for path in places if path.parts[0] == RUNS_FOLDER and ".." not in path.parts)
     below = [path for place in inside for path in own_files(folder / place)]
-    names = [COMPARISON_FILE, REPORT_FILE, "results.parquet"]
+    names = [COMPARISON_FILE, "results.parquet"]
     names += ["results.csv"] * any(path.suffix == ".csv" for path in below)
     names += [name for name in about.get("files", []) if Path(name).name == name]
     return [*(folder / name for name in dict.fromkeys(names)), *below]
@@ -118,7 +134,7 @@ def write_about_run(
 
 
 def read_run(folder: Path, *, tuples: bool = True) -> Run:
-    if (folder / COMPARISON_FILE).exists():
+    if holds_comparison(folder):
         cells = _read_versioned(folder / COMPARISON_FILE).get("cells", {}).values()
         firsts = some_of((folder / places[0] for places in cells), 12)
         raise InputError(
@@ -134,6 +150,8 @@ def read_run(folder: Path, *, tuples: bool = True) -> Run:
             tables[name] = from_arrow(name, complete_table(name, table), tuples=tuples)
         stored = json.loads((folder / "metrics.json").read_text(encoding="utf-8"))
         config = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
+        if not all(content and isinstance(content, dict) for content in (config, stored)):
+            raise ValueError("config.yaml or metrics.json has lost its keys.")
         info = complete_info(info, config)
     except (OSError, ValueError, KeyError, pa.ArrowException, yaml.YAMLError) as error:
         raise InputError(f"{folder} is damaged or incomplete: {error}") from error

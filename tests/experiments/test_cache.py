@@ -10,7 +10,7 @@ import sim
 from sim.config.grid import make_cells
 from sim.experiments import fingerprint
 from sim.model.workload import Source
-from tests.support import EXAMPLE, ROOT
+from tests.support import EXAMPLE
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 PLUG_IN = """
@@ -36,9 +36,9 @@ def results(folder):
 
 @pytest.mark.slow
 def test_a_killed_sweep_resumes_to_the_same_results_and_a_wider_one_adds_to_it(
-    schedsim, write, monkeypatch
+    schedsim_process, write
 ):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    schedsim = schedsim_process
     stall, args = write("stall", ""), (*SWEEP, "policy.power=1,2,3", "workers=1")
     command = [sys.executable, "-m", "sim", *args, "out=o"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
@@ -84,14 +84,11 @@ def key_of(**values):
         ({"policy": "kueue", "policy__manifests": "folder"}, "folder/deep/q.yaml"),
         ({"policy": "p.py:order", "policy__power": "slurm.conf"}, "included.conf"),
         ({"policy": "p.py:order"}, "p.py"),
-        ({"policy": "q.py:order"}, "helper_of_q.py"),
     ],
 )
 def test_the_content_of_every_input_is_in_the_key(write, tmp_path, monkeypatch, values, edited):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
     write("slurm.conf", "Include included.conf")
-    write("q.py", "def order(job, view):\n import helper_of_q")
     text = PLUG_IN if edited == "p.py" else "nodes: 1" if edited == "a.yaml" else "a=1"
     write(edited, text)
     before = key_of(**values)

@@ -128,7 +128,7 @@ def test_a_bad_baseline_is_an_error_and_never_a_pass(changes, words):
         sim.check(FILE)
 
 
-def test_neither_a_closed_pipe_nor_an_error_leaves_an_old_pass(schedsim, monkeypatch):
+def test_a_closed_pipe_leaves_no_old_pass_and_an_error_says_that_it_is_old(schedsim, monkeypatch):
     def closed(*_):
         raise BrokenPipeError
 
@@ -137,8 +137,10 @@ def test_neither_a_closed_pipe_nor_an_error_leaves_an_old_pass(schedsim, monkeyp
     monkeypatch.setattr("sim.cli.terminal.show", closed)
     assert schedsim("check", "b.yaml", "require=wait_max_s<0", "out=o").status == 1
     assert "Passed" not in Path("o/summary.md").read_text(encoding="utf-8")
-    assert schedsim("check", "b.yaml", "seed=x", "out=o").status == 2
-    assert not list(Path("o").iterdir())
+    before = {path: path.read_bytes() for path in Path("o").iterdir()}
+    failed = schedsim("check", "b.yaml", "seed=x", "out=o")
+    assert (failed.status, "those of an earlier check" in failed.err) == (2, True)
+    assert {path: path.read_bytes() for path in Path("o").iterdir()} == before
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("tests/released/baseline-*.yaml")))

@@ -6,6 +6,7 @@ import pytest
 
 import sim
 from sim.analysis import metrics
+from sim.store.folder import result_layout
 from sim.store.staging import staged
 from sim.store.tables import SCHEMAS
 from tests.support import EXAMPLE, job, replay
@@ -103,13 +104,23 @@ def test_an_interruption_during_the_swap_restores_the_earlier_result(
 
 def test_a_failure_leaves_no_new_folder(tmp_path):
     def fail_halfway():
-        with staged(tmp_path / "a" / "b") as stage:
+        with staged(tmp_path / "a" / "b", result_layout(csv=False, report=False)) as stage:
             (stage / "metrics.json").touch()
             raise KeyError
 
     with pytest.raises(KeyError):
         fail_halfway()
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "metrics.json", "run.json"])
+def test_an_emptied_file_is_damage(schedsim, write, name):
+    replay(EXAMPLE, out="o", report=False)
+    for text in ("", "[]", "null", "{}"):
+        write(f"o/{name}", text)
+        for command in (("explain", "o", "1"), ("report", "o")):
+            printed = schedsim(*command)
+            assert (printed.status, "damaged" in printed.err) == (2, True)
 
 
 def test_a_table_or_column_newer_than_the_folder_is_blank_but_a_lost_table_is_damage(tmp_path):

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from sim.io.files import atomic_write
 from sim.model.errors import InputError
 from sim.model.units import human_bytes, human_micros
 from sim.network.algorithms import ALGORITHMS
@@ -65,5 +66,5 @@ def _save(figure: Figure, title: str, path: Path) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise InputError(f"plot={path} must end in {' or '.join(_FORMATS)}.")
     figure.suptitle(title, fontsize=10)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=130)
+    with atomic_write(path, f"plot={path}") as partial:
+        figure.savefig(partial, format=path.suffix[1:].lower(), dpi=130)
