@@ -27,6 +27,8 @@ class Clock:
         """When attempts lose their protection."""
         self.rejoins: dict[int, list[Job]] = {}
         """When interrupted jobs are back in the queue."""
+        self.requested: set[int] = set()
+        """When the policy has asked for a pass, which it gets even if no job waits."""
         self._instants: dict[int, bool] = {}
         """Each time to come, and whether a scheduling pass has been asked for then."""
         self._wind()

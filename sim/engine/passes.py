@@ -57,6 +57,7 @@ class Passes:
     def run(self, exposed: Sequence[Attempt]) -> None:
         """Run one pass. `exposed` are the attempts whose protection has ended at this instant."""
         state, started = self._state, False
+        self._clock.requested.discard(state.now)
         state.everyone_may_look = True if exposed else not state.now % self.interval_s
         for decision in self._policy.schedule(self._view) or ():
             if type(decision) is Start:
@@ -92,15 +93,19 @@ class Passes:
                 self._life.evict(victim, PREEMPTED, decision.job)
         elif type(decision) is Wake:
             validator.check_wake(decision.time)
-            self._clock.wake_at(int(decision.time))
+            self._wake_policy_at(decision.time)
         elif type(decision) is Reserve:
             validator.check_reserve(decision)
             self.reservations.append((now, decision))
             self._tracker.regroup(decision.job)
             if decision.time > now:
-                self._clock.wake_at(int(decision.time))
+                self._wake_policy_at(decision.time)
         else:
             validator.fail(f"decided {decision!r}, which is not a Start, Evict, Wake or Reserve")
+
+    def _wake_policy_at(self, time: int) -> None:
+        self._clock.wake_at(int(time))
+        self._clock.requested.add(int(time))
 
     def _set_timers(self, started: bool) -> None:
         """Wake the policy at the next interval, and when a job stops holding out for a rack."""

@@ -136,9 +136,9 @@ class Replay:
         if now == self._until:
             return
 
-        # 5. The policy decides, if jobs wait and anything has changed.
+        # 5. The policy decides, if jobs wait and anything has changed, or if it asked to.
         passes, left_waiting = self._passes, False
-        if changed and state.queue:
+        if changed and (state.queue or now in clock.requested):
             passes.run(exposed)
             left_waiting = bool(state.queue)
         elif state.queue and not passes.steady:

@@ -139,6 +139,10 @@ def _parameters(maker: Maker) -> dict[str, Any]:
     for field in fields(maker) if is_dataclass(maker) else ():
         if field.name in defaults and field.default_factory is not MISSING:
             defaults[field.name] = field.default_factory()
+        elif field.name in defaults and defaults[field.name] is field.default:
+            # A subclass may have set it as a plain attribute, which the constructor would ignore.
+            value = inspect.getattr_static(maker, field.name)
+            defaults[field.name] = field.default if hasattr(value, "__get__") else value
     return defaults
 
 

@@ -203,3 +203,16 @@ def test_protection_beyond_any_time_is_unlimited():
 
     attempts = replay([job("a", 0, 50, 1)], Generous()).attempts
     assert attempts.loc[0, ["unlimited", "protected_until"]].tolist() == [True, 50]
+
+
+def test_a_policy_is_woken_when_it_asked_even_if_no_job_waits():
+    passes = []
+
+    class Ticking(Policy):
+        def schedule(self, view):
+            passes.append((view.now, len(view.queue)))
+            yield from (Start(job, view.place(job)) for job in view.queue)
+            yield Wake(view.now + 40)
+
+    run = replay([job("a", 0, 100, 1)], Ticking)
+    assert (passes, run.info["end_s"]) == ([(0, 1), (40, 0), (80, 0)], 100)

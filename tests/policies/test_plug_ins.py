@@ -248,3 +248,12 @@ def test_a_job_that_a_subclass_never_exposes_is_still_charged(write):
     ]
     began = starts(replay(jobs, Sparing, accounts=write("tree.yaml", "a: 1\nb: 1")))
     assert (began["b2"], began["a2"]) == (10 * HOUR, 10 * HOUR + 9)
+
+
+def test_a_plain_attribute_of_a_subclass_is_the_default_of_that_key():
+    class Daily(FairShare):
+        interval = "10s"
+        window: str = "1d"
+
+    keys = replay([job("a", 0, 5, 1)], Daily).run.config["policy"]
+    assert (keys["interval"], keys["window"], keys["max_protection"]) == ("10s", "1d", "8h")
