@@ -132,6 +132,7 @@ _OF_A_RUN = (
     Metric("evicted_gpus_per_gpu",
            lambda data: share(data.jobs.gpus @ data.jobs.preemptions, data.jobs.gpus.sum()),
            NUMBER, HIGHER),
+    Metric("evicted_gpus_per_preemptor_gpu", quantities.evicted_per_preemptor_gpu, NUMBER, HIGHER),
     Metric("lost_gpu_hours", quantities.gpu_hours_of("lost_s"),
            NUMBER, HIGHER, "Lost GPU-hours", "lost GPU-hours"),
     Metric("restart_gpu_hours", quantities.gpu_hours_of("restart_s"), NUMBER, HIGHER),

@@ -88,6 +88,15 @@ def backlog_growth(data: RunData) -> float:
     return float(round(np.polyfit(edges[:-1] / DAY, queued, 1)[0], 6) + 0.0)
 
 
+def evicted_per_preemptor_gpu(data: RunData) -> float:
+    """The GPUs evicted from measured jobs, over those of their preemptors at each eviction."""
+    attempts = data.attempts
+    victims = attempts[(attempts.outcome == "preempted") & attempts.measured]
+    evictions = set(zip(victims.preempted_by, victims.end - victims.grace_s, strict=True))
+    preemptors = pd.Series([job_id for job_id, _ in evictions], dtype="string")
+    return share(victims.gpus.sum(), timeline.jobs_of(data.run, preemptors, "gpus")["gpus"].sum())
+
+
 def gpu_hours_of(seconds: str, kind: str | None = None) -> _Function:
     """Sum GPUs times this column of seconds over the measured jobs' attempts, or one kind's."""
 

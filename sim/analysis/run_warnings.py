@@ -1,6 +1,8 @@
 """Reasons, found in a run's results, not to take its numbers at face value."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 import pandas as pd
 
@@ -9,22 +11,16 @@ from sim.model.errors import some_of
 from sim.model.units import DAY, counted, human_time
 from sim.store.run import Run
 
-_THRASHING = 20
-"""A job is thrashing once this many of its attempts were preempted before saving any work."""
+_OFTEN = 20
+"""So many evictions are worth a warning, if they come in a row or from a job's own victims."""
+_BRIEF_S = 60
+_LONG_JOBS_SHARE = 0.25
+"""A window is too short if jobs that outlast it have this share of the GPU time."""
 
 
 def find(run: Run) -> Iterator[str]:
     metrics, jobs = run.metrics, run.jobs
-    abandoned = jobs.job_id[jobs.state == "abandoned"]
-    if len(abandoned):
-        outcomes = run.attempts.outcome[run.attempts.job_id.isin(abandoned)]
-        evicted = (outcomes == "preempted").mean() >= 0.5
-        cause = "jobs kept evicting each other" if evicted else "outages interrupted them"
-        yield (
-            f"Abandoned {counted(len(abandoned), 'job')} ({some_of(abandoned, 5)}): {cause} "
-            "faster than they could save their work. This flatters the waits."
-        )
-    yield from _thrashing(run, abandoned)
+    yield from _evictions(run)
     if rejected := run.info["rejected"]:
         reasons = (why if len(rejected) == 1 else f"{why} ({n:,})" for why, n in rejected.items())
         count = counted(sum(rejected.values()), "job")
@@ -38,17 +34,78 @@ def find(run: Run) -> Iterator[str]:
             f"{counted(unfinished, 'job')} unfinished. Their waits count only until then."
         )
     yield from _saturation(run)
+    yield from _short_window(run)
 
 
-def _thrashing(run: Run, abandoned: pd.Series) -> Iterator[str]:
-    saved_nothing = (run.attempts.outcome == "preempted") & (run.attempts.work_s == 0)
-    if saved_nothing.sum() < _THRASHING:
+def _evictions(run: Run) -> Iterator[str]:
+    """Tell jobs that evict each other from jobs that only lose, and name any abandoned."""
+    attempts, abandoned = run.attempts, run.jobs.job_id[run.jobs.state == "abandoned"]
+    preempted = (attempts.outcome == "preempted").to_numpy(bool)
+    if preempted.sum() < _OFTEN and abandoned.empty:
         return
-    futile = run.attempts.job_id[saved_nothing].value_counts()
-    if len(futile := futile[futile >= _THRASHING].drop(abandoned, errors="ignore")):
+    futile = preempted & (attempts.work_s == 0)
+    wasted = attempts[futile | (preempted & (attempts.end - attempts.start < _BRIEF_S))]
+    looping = wasted.job_id[_in_a_loop(wasted)].value_counts()
+    if len(abandoned):
+        cause = "they were evicted"
+        if preempted[attempts.job_id.isin(abandoned)].mean() < 0.5:
+            cause = "outages interrupted them"
+        elif 2 * looping.reindex(abandoned).sum() >= wasted.job_id.isin(abandoned).sum():
+            cause = "jobs kept evicting each other"
         yield (
-            f"Jobs kept evicting each other: {counted(len(futile), 'job')} lost {_THRASHING} or "
-            f"more attempts before reaching a checkpoint (at worst {futile.max():,})."
+            f"Abandoned {counted(len(abandoned), 'job')} ({some_of(abandoned, 5)}): {cause} "
+            "faster than they could save their work. This flatters the waits."
+        )
+    looping = looping[looping >= _OFTEN]
+    if len(still := looping.drop(abandoned, errors="ignore")):
+        yield (
+            f"Jobs kept evicting each other: {some_of(still.index, 5)} lost up to {still.max():,} "
+            "attempts to their own victims, each within a minute or before a checkpoint."
+        )
+    spell = (~futile).groupby(attempts.job_id).cumsum()[futile]  # of futile attempts in a row
+    streaks = (
+        attempts.funded[futile].groupby([attempts.job_id[futile], spell]).agg(["size", "mean"])
+    )
+    streaks = streaks[streaks["size"] >= _OFTEN]
+    streaks = streaks.drop([*abandoned, *looping.index], level=0, errors="ignore")
+    if len(streaks):
+        starved = counted(streaks.index.get_level_values(0).nunique(), "job")
+        yield (
+            f"Some work got nowhere: others evicted {starved} {_OFTEN} or more times in a row "
+            f"before a checkpoint (at worst {streaks['size'].max():,})"
+            + (", mostly while borrowing." if streaks["mean"].mean() < 0.5 else ".")
+        )
+
+
+def _in_a_loop(evicted: pd.DataFrame) -> list[bool]:
+    """For each attempt, whether its job often evicts the preemptor, itself or through others."""
+    pairs = list(zip(evicted.job_id.tolist(), evicted.preempted_by.tolist(), strict=True))
+    victims = defaultdict(set)
+    for (victim, by), count in Counter(pairs).items():
+        if count > 2:
+            victims[by].add(victim)
+
+    @cache
+    def reached_from(job: str) -> set[str]:
+        reached, new = set[str](), victims[job]
+        while new:
+            reached |= new
+            new = set().union(*(victims[other] for other in new)) - reached
+        return reached
+
+    return [victim in victims[by] and by in reached_from(victim) for victim, by in pairs]
+
+
+def _short_window(run: Run) -> Iterator[str]:
+    if not (budgets := run.info.get("policy_rules", {}).get("budgets")):
+        return
+    jobs, window_s = run.jobs[run.jobs.state != "rejected"], budgets["window_s"]
+    gpu_s = jobs.gpus.astype(float) * jobs.duration
+    if (long := gpu_s[jobs.duration > window_s].sum()) > _LONG_JOBS_SHARE * gpu_s.sum():
+        yield (
+            f"Jobs longer than the window of {human_time(window_s)} have {long / gpu_s.sum():.0%} "
+            "of the GPU time. Budgets forget such a job's start before it ends, so they measure "
+            "what accounts hold now more than what they have used. Try a longer policy.window."
         )
 
 
@@ -67,11 +124,16 @@ def _saturation(run: Run) -> Iterator[str]:
             "Submissions follow the schedule, so each policy sees other arrivals, and a slow one "
             "is sent less work. Compare throughput as well as waits."
         )
+    elif load >= 1 and growth < -0.5 and metrics["wait_max_s"] > 0:
+        yield (
+            f"The work comes early or in long jobs: the offered load is {load:.2f} and the queue "
+            f"shrinks by {counted(round(-growth), 'GPU')} a day. Waits then depend on which period "
+            "the trace covers."
+        )
     elif (load >= 1 or piling_up) and metrics["wait_max_s"] > 0:
         trend = "and the queue is steady"
-        if abs(growth) > 0.5:
-            way = "and the queue grows" if growth > 0 else "although the queue shrinks"
-            trend = f"{way} by {counted(round(abs(growth)), 'GPU')} a day"
+        if growth > 0.5:
+            trend = f"and the queue grows by {counted(round(growth), 'GPU')} a day"
         yield (
             f"The cluster is {'saturated' if load >= 1 else 'falling behind'}: the offered load is "
             f"{load:.2f} {trend}. In that state, waits depend on the trace's length."

@@ -79,7 +79,18 @@ def test_saturation_is_pointed_out():
     assert warned(with_gap(50), "saturated: the offered load is 2.04 and the queue grows")
     assert not with_gap(120).info["warnings"]
     draining = replay([*many("a", 20, 0, 100, 8), job("z", 1900, 1, 1)])
-    assert warned(draining, "the offered load is 1.05 although the queue shrinks")
+    assert warned(draining, "comes early or in long jobs: the offered load is 1.05 and")
+    assert not warned(draining, "saturated")
+
+
+def test_evicted_gpus_are_also_set_against_the_preemptors_own():
+    """Twice, a job of 2 GPUs evicts one of 8. The 30 others preempt nothing."""
+    jobs = [job("wide", 0, 900, 8, priority=0), *many("idle", 30, 2000, 1, 8, priority=0)]
+    jobs += [job(f"top{n}", n, 9, 2, priority=1) for n in (100, 200)]
+    metrics = replay(jobs, "priority").metrics
+    assert metrics["evicted_gpus_per_gpu"] == pytest.approx(16 / 252)
+    assert metrics["evicted_gpus_per_preemptor_gpu"] == 4
+    assert math.isnan(replay(jobs).metrics["evicted_gpus_per_preemptor_gpu"])
 
 
 @pytest.mark.parametrize(
