@@ -231,11 +231,17 @@ class FairShare(Priority):
         for attempt in [] if self.over_budget(job) else self.running:
             theirs = [branch for branch in attempt.job.path if branch not in job.path]
             ours = [branch for branch in job.path if branch not in attempt.job.path]
-            if theirs and self.ratio(theirs[0]) > 1.1 * self.ratio(ours[0]):
+            if not theirs:
+                continue
+            may = self.ratio(theirs[0]) > 1.1 * self.ratio(ours[0])
+            own, other = self.ratio(job.account), self.ratio(attempt.job.account)
+            by_accounts = self.keys.get("borrowers") != "by_branch"
+            if by_accounts and own < 1 <= other and other > 1.1 * own:
+                may = True
+            if may and not (by_accounts and other < 1 <= own):
+                payer = theirs[0] if attempt.job.account == job.account else attempt.job.account
                 ratios = [-self.ratio(branch) for branch in theirs[:-1] or theirs]
-                found[attempt] = (
-                    ratios,
-                    attempt.job.gpus * self.unsaved(attempt),
-                    -attempt.job.order,
-                )
+                lost = attempt.job.gpus * self.unsaved(attempt)
+                funded = by_accounts and self.ratio(payer) < 1
+                found[attempt] = (funded, ratios, lost, -attempt.job.order)
         return sorted(found, key=found.get)

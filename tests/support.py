@@ -62,7 +62,7 @@ def row(run, job_id):
     return run.jobs.set_index("job_id").loc[job_id]
 
 
-def stays(run, job_id):
+def attempts_of(run, job_id):
     return run.attempts[run.attempts.job_id == job_id].reset_index(drop=True)
 
 

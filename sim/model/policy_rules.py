@@ -22,6 +22,8 @@ class BudgetRules:
     """How many times the preemptor's ratio a victim's must exceed. None if that is not the rule."""
     rebalance_surplus: bool
     """Whether jobs that are over budget may preempt too."""
+    by_accounts: bool = False
+    """Whether funded jobs may preempt any account that is over budget, whatever its parents."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,18 +18,25 @@ from sim.model.schema import (
     read_keys,
     real,
 )
-from sim.model.units import FOREVER
+from sim.model.units import FOREVER, HOUR
 from sim.policies.base import Decision, Policy, Reserve, Start, overrides
 from sim.policies.parts.at_risk import by_least_lost
 from sim.policies.parts.budgets import Branch, BudgetTree
 from sim.policies.parts.queue import QueueSet
 from sim.policies.parts.reservation import Reservation
+from sim.policies.parts.rights import Rights
 from sim.policies.parts.usage import METERS, Usage
 from sim.policies.priority import by_priority
 from sim.policies.view import View
 from sim.resources.amounts import Resources
 from sim.resources.holdings import NO_REACH, Reach
 from sim.resources.victims import Plan
+
+RUN_PER_RESERVATION_S = HOUR
+"""A job must run this long between reservations, and be sure to if it moves jobs that outrank it.
+
+Otherwise a holder and its victims could evict each other every second.
+"""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -47,6 +54,11 @@ class FairShare(Policy):
     preempt: bool = policy_key(True, FLAG, "false only orders the queue.")
     rebalance_surplus: bool = policy_key(False, FLAG, "Over-budget jobs may preempt too.")
     reserve: bool = policy_key(False, FLAG, "A blocked job reserves the nodes that clear soonest.")
+    borrowers: str = policy_key(
+        "preemptible",
+        one_of("preemptible", "by_branch"),
+        "by_branch: work over budget is safe while its parent account is the further behind.",
+    )
 
     indexes_owners = True
 
@@ -90,18 +102,19 @@ class FairShare(Policy):
     def _funded(self, job: Job) -> bool:
         return self._tree.ratio(self._accounts[job.account]) < 1 or job is self._holder
 
+    def _protection_s(self, job: Job) -> int:
+        return min(job.min_runtime_s, self._caps_s[job.account])
+
     def _start(
         self, job: Job, placement: Placement, victims: Sequence[Attempt], view: View
     ) -> Start:
         funded, reservation = self._funded(job), self._reservation
-        protect_s = min(job.min_runtime_s, self._caps_s[job.account])
-        if not funded and self.protect == "funded":
-            protect_s = 0
+        protect_s = self._protection_s(job) if funded or self.protect == "all" else 0
         if reservation and job is not reservation.holder and reservation.overlaps(placement):
             protect_s = min(protect_s, max(0, reservation.due - view.now))
         return Start(job, placement, victims, protect_s, funded)
 
-    # Preemption.
+    # Preemption. Who outranks whom is in Rights.
 
     def _may_evict(self, job: Job) -> bool:
         return self.preempt and (
@@ -115,10 +128,7 @@ class FairShare(Policy):
         tree, reservation = self._tree, self._reservation
         if reservation and job is reservation.holder and reservation.displaces(victim, view.now):
             return True
-        for ours, theirs in zip(tree.leaf(job).path, tree.leaf(victim.job).path, strict=False):
-            if ours is not theirs:
-                return self._may_evict(job) and tree.ratio(theirs) > tree.threshold(ours)
-        return False
+        return self._may_evict(job) and self._rights.outranks(tree.leaf(job), tree.leaf(victim.job))
 
     def _plan(self, job: Job, view: View) -> Plan | None:
         if placement := view.place(job):
@@ -136,7 +146,7 @@ class FairShare(Policy):
 
         `available` is all that could be freed. Nodes where that is too little need no ranking.
         """
-        for tier in self._tree.exposed_in_reach(self._tree.leaf(job)):
+        for tier in self._rights.victims(self._tree.leaf(job)):
             yield from by_least_lost(tier, view, available, job.shape)
 
     # The reservation.
@@ -145,6 +155,8 @@ class FairShare(Policy):
         """Reserve for a funded job that only protection or fragmentation blocks, one at a time."""
         if self._reservation or not self._funded(job) or not view.within_limits(job):
             return None
+        if view.run_time_s(job) < self._may_reserve_after.get(job.order, 0):
+            return None
         reach = self.reach(job, view)
         enough = job.gpus <= view.free_gpus + reach.gpus
         if not enough or view.resources.within_reach(job.shape, reach):
@@ -152,9 +164,14 @@ class FairShare(Policy):
         running = sorted(view.running, key=view.work_at_risk)
         outranked = [attempt for attempt in running if self.may_preempt(job, attempt, view)]
         # Jobs that it does not outrank are moved only if no nodes can be cleared without them.
-        made = Reservation.soonest(job, outranked, view) or Reservation.soonest(job, running, view)
-        self._reservation, self._holder = made, job if made else None
-        return Reserve(job, made.placement, made.due) if made else None
+        made = Reservation.soonest(job, outranked, view)
+        if not made and self._protection_s(job) >= min(job.time_limit_s, RUN_PER_RESERVATION_S):
+            made = Reservation.soonest(job, running, view)
+        if not made:
+            return None
+        self._reservation, self._holder = made, job
+        self._may_reserve_after[job.order] = view.run_time_s(job) + RUN_PER_RESERVATION_S
+        return Reserve(job, made.placement, made.due)
 
     def _start_reserved(self, view: View) -> Start | None:
         """From the reserved time on, the holder is served first."""
@@ -172,11 +189,13 @@ class FairShare(Policy):
 
     def begin(self, view: View) -> None:
         usage = Usage(self.window, self.usage, self.borrowed_charge)
-        self._tree = BudgetTree(view, usage, self.margin)
+        self._tree = BudgetTree(view, usage)
+        self._rights = Rights(self._tree, self.margin, self.borrowers == "preemptible")
         self._queues: QueueSet[Branch] = QueueSet(view, by_priority)
         self._newcomers: dict[int, Job] = {}  # most start at once, and so never enter a queue
         self._accounts = self._tree.accounts
         self._reservation = self._holder = None
+        self._may_reserve_after: dict[int, int] = {}  # by order, in the job's run time
         self._inherits_usage = any(account.usage_gpu_s for account in view.accounts)
         self._caps_s = {}
         for account in view.accounts:
@@ -241,7 +260,7 @@ class FairShare(Policy):
         """Yield the users whose first job could fit by reserving or preempting."""
         for leaf, queue in self._queues.waiting.items():
             if self._account_may_evict(leaf.account):
-                reach = self._tree.reach(leaf)
+                reach = self._rights.reach(leaf)
                 if queue.heads(view.free_gpus + reach.gpus):
                     yield leaf
 
@@ -250,16 +269,15 @@ class FairShare(Policy):
 
         A bound for the whole account rules most of them out, without working out their ratios.
         """
-        tree = self._tree
+        rights, within_reach = self._rights, view.resources.within_reach
         for shape, leaves in self._queues.by_shape.items():
             hopeful: dict[Branch, bool] = {}
             for leaf in leaves:
                 account = leaf.account
                 if account not in hopeful:
-                    hopeful[account] = self._account_may_evict(
-                        account
-                    ) and view.resources.within_reach(shape, tree.most_reach(account))
-                if hopeful[account] and view.resources.within_reach(shape, tree.reach(leaf)):
+                    evicts = self._account_may_evict(account)
+                    hopeful[account] = evicts and within_reach(shape, rights.most_reach(account))
+                if hopeful[account] and within_reach(shape, rights.reach(leaf)):
                     yield leaf
 
     def _heads(self, leaf: Branch) -> list[Job]:
@@ -271,7 +289,7 @@ class FairShare(Policy):
     def reach(self, job: Job, view: View) -> Reach:
         if self._reservation and view.now >= self._reservation.due and job is self._holder:
             return super().reach(job, view)
-        return self._tree.reach(self._tree.leaf(job)) if self._may_evict(job) else NO_REACH
+        return self._rights.reach(self._tree.leaf(job)) if self._may_evict(job) else NO_REACH
 
     def over_budget(self, job: Job) -> bool:
         return self.preempt and not self._may_evict(job)
@@ -289,6 +307,7 @@ class FairShare(Policy):
             borrowed_charge=float(self.borrowed_charge),
             margin=self.margin if by_ratio else None,
             rebalance_surplus=self.rebalance_surplus,
+            by_accounts=self.borrowers == "preemptible",
         )
         return PolicyRules(budgets=budgets)
 

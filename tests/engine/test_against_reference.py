@@ -57,6 +57,7 @@ def test_priority(rows, checkpoint_s):
             {"protect": "all"},
             {"borrowed_charge": 0.25},
             {"rebalance_surplus": True},
+            {"borrowers": "by_branch"},
         ]
     ),
 )

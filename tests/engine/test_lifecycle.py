@@ -1,7 +1,7 @@
 import pytest
 
 from tests.direct import replay
-from tests.support import HOUR, causes, job, many, row, starts, stays, victims, warned
+from tests.support import HOUR, attempts_of, causes, job, many, row, starts, victims, warned
 
 COSTLY = {"checkpoint_interval": "100s", "restart_cost": "30s"}
 
@@ -35,11 +35,11 @@ def test_a_job_that_ends_as_a_rival_arrives_is_not_preempted():
 def test_a_victim_keeps_its_checkpoints_and_pays_to_restart():
     run = replay(low_then_high(), "priority", assume=COSTLY)
     columns = ["start", "end", "outcome", "work_s", "lost_s", "restart_s"]
-    assert stays(run, "low")[columns].to_numpy().tolist() == [
+    assert attempts_of(run, "low")[columns].to_numpy().tolist() == [
         [0, 250, "preempted", 200, 50, 0],
         [300, 1130, "finished", 800, 0, 30],
     ]
-    assert stays(run, "low").preempted_by[0] == "high"
+    assert attempts_of(run, "low").preempted_by[0] == "high"
     assert row(run, "low").submit == 0
     assert causes(run, "low") == {"held": 1, "capacity": 49}
     assert run.metrics["lost_gpu_hours"] == pytest.approx(8 * 50 / HOUR)
@@ -47,7 +47,7 @@ def test_a_victim_keeps_its_checkpoints_and_pays_to_restart():
 
 def test_a_job_that_cannot_resume_starts_over():
     run = replay(low_then_high(resumable=False), "priority", assume=COSTLY)
-    assert stays(run, "low").work_s.tolist() == [0, 1000]
+    assert attempts_of(run, "low").work_s.tolist() == [0, 1000]
     assert row(run, "low").end == 1300
 
 
@@ -59,12 +59,12 @@ def test_assuming_nothing_makes_preemption_free():
 
 def test_preemption_during_a_restart_keeps_nothing_and_loses_only_the_restart():
     run = replay([*low_then_high(), job("again", 310, 5, 8, priority=1)], "priority", assume=COSTLY)
-    assert stays(run, "low").loc[1, ["work_s", "restart_s", "lost_s"]].tolist() == [0, 10, 0]
+    assert attempts_of(run, "low").loc[1, ["work_s", "restart_s", "lost_s"]].tolist() == [0, 10, 0]
 
 
 def test_a_victim_rejoins_one_second_later():
     jobs = [job("big", 0, 99, 8, priority=0), job("high", 10, 0, 1, priority=1)]
-    assert stays(replay(jobs, "priority"), "big").start.tolist() == [0, 11]
+    assert attempts_of(replay(jobs, "priority"), "big").start.tolist() == [0, 11]
 
 
 @pytest.mark.parametrize(("gap", "state"), [(50, "abandoned"), (200, "finished")])
@@ -107,7 +107,11 @@ def test_until_leaves_the_rest_unfinished():
     assert run.jobs.state.tolist() == ["finished", "unfinished", "unfinished", "unfinished"]
     assert run.jobs.wait.tolist() == [0, 0, 50, 0]
     assert run.jobs.measured.tolist() == [True, True, True, False]
-    assert stays(run, "on").loc[0, ["end", "outcome", "work_s"]].tolist() == [60, "unfinished", 60]
+    assert attempts_of(run, "on").loc[0, ["end", "outcome", "work_s"]].tolist() == [
+        60,
+        "unfinished",
+        60,
+    ]
 
 
 def test_a_job_waits_until_it_is_eligible_without_blocking_others():

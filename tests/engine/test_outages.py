@@ -6,7 +6,7 @@ import sim
 from sim.model.rules import Outage, Repairs
 from sim.scenario import outages
 from tests.direct import replay
-from tests.support import DAY, HOUR, causes, job, many, row, starts, stays, warned
+from tests.support import DAY, HOUR, attempts_of, causes, job, many, row, starts, warned
 
 PROTECTED = {"name": "fair_share", "max_protection": "1h"}
 
@@ -32,7 +32,9 @@ def failures(monkeypatch):
 
 
 def spans(run, job_id):
-    return list(stays(run, job_id)[["start", "end", "outcome"]].itertuples(index=False, name=None))
+    return list(
+        attempts_of(run, job_id)[["start", "end", "outcome"]].itertuples(index=False, name=None)
+    )
 
 
 def test_a_job_leaves_a_draining_node_when_its_protection_ends(drains):
@@ -50,7 +52,7 @@ def test_a_job_leaves_a_draining_node_when_its_protection_ends(drains):
 def test_an_unprotected_job_leaves_at_once_with_all_its_nodes(drains):
     run = replay([job("a", 0, 1000, 16)], nodes=3, assume=drains((1, 100, 5000)))
     assert spans(run, "a") == [(0, 100, "drained"), (101, 1001, "finished")]
-    assert stays(run, "a").nodes.tolist() == [(0, 1), (0, 2)]
+    assert attempts_of(run, "a").nodes.tolist() == [(0, 1), (0, 2)]
 
 
 @pytest.mark.parametrize(("policy", "people"), [("priority", 1), (PROTECTED, 0)])
@@ -77,7 +79,7 @@ def test_a_failure_kills_a_protected_job_which_resumes_from_its_checkpoint(failu
     assume = {"checkpoint_interval": "1000s", "restart_cost": "60s"}
     run = replay([job("a", 0, 4000, 8, preemptible=False)], "priority", assume=assume)
     assert spans(run, "a") == [(0, 2500, "failed"), (3000, 5060, "finished")]
-    assert stays(run, "a").lost_s.tolist() == [500, 0]
+    assert attempts_of(run, "a").lost_s.tolist() == [500, 0]
     assert (run.metrics["node_failures"], run.metrics["drains"]) == (1, 0)
 
 
@@ -164,7 +166,11 @@ def test_saving_pauses_a_job_but_not_at_its_end():
 )
 def test_a_victim_keeps_its_work_if_the_grace_is_long_enough_to_save(grace, leaves, kept, lost):
     run = replay(EVICTION, "priority", assume=SAVES | {"grace": grace})
-    assert stays(run, "low").loc[0, ["end", "work_s", "lost_s"]].tolist() == [leaves, kept, lost]
+    assert attempts_of(run, "low").loc[0, ["end", "work_s", "lost_s"]].tolist() == [
+        leaves,
+        kept,
+        lost,
+    ]
     assert spans(run, "high") == [(leaves, leaves + 100, "finished")]
     assert row(run, "high").wait == row(run, "high").wait_held == leaves - 2500
 
@@ -177,7 +183,7 @@ def test_nobody_gets_the_gpus_of_a_job_that_is_still_saving():
 def test_a_failure_during_the_grace_loses_the_save(failures):
     failures((2520, 0, 100))
     run = replay(EVICTION, "priority", assume=SAVES | {"grace": "1m"})
-    assert stays(run, "low").loc[0, ["end", "work_s"]].tolist() == [2520, 2000]
+    assert attempts_of(run, "low").loc[0, ["end", "work_s"]].tolist() == [2520, 2000]
     assert spans(run, "high") == [(2620, 2720, "finished")]
 
 
@@ -187,7 +193,7 @@ def test_a_known_model_sets_the_costs_and_the_interval():
     run = replay(
         jobs, "priority", assume=SAVES | {"storage_gbytes_per_s": 10, "restart_cost": "10s"}
     )
-    first, second = stays(run, "low").itertuples()
+    first, second = attempts_of(run, "low").itertuples()
     assert (first.work_s, first.save_s, second.restart_s) == (1680, 84, 94)
 
 

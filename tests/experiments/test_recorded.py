@@ -9,7 +9,18 @@ import pytest
 import sim
 from sim.analysis import groups
 from sim.analysis.agreement import Agreement
-from tests.support import DAY, HOUR, causes, job, outside_data, replay, row, starts, stays, warned
+from tests.support import (
+    DAY,
+    HOUR,
+    attempts_of,
+    causes,
+    job,
+    outside_data,
+    replay,
+    row,
+    starts,
+    warned,
+)
 
 HISTORY = [
     job("plain", 0, 100, 4, "a", start=10),
@@ -24,9 +35,9 @@ def test_the_tables_are_the_traces_history():
     assert starts(run) == {"plain": 10, "held": 30, "requeued": 110, "suspended": 200}
     assert run.jobs.wait.tolist() == [10, 25, 170, 0]
     assert causes(run, "held") == {"held": 20, "policy": 5}
-    kept = stays(run, "requeued")[["start", "end", "work_s", "outcome"]].to_numpy().tolist()
+    kept = attempts_of(run, "requeued")[["start", "end", "work_s", "outcome"]].to_numpy().tolist()
     assert kept == [[110, 140, 30, "interrupted"], [220, 260, 40, "finished"]]
-    assert stays(run, "suspended").loc[0, ["end", "work_s"]].tolist() == [225, 10]
+    assert attempts_of(run, "suspended").loc[0, ["end", "work_s"]].tolist() == [225, 10]
     assert run.metrics["utilization"] == pytest.approx((400 + 200 + 60) / (8 * 200))
 
 
@@ -50,7 +61,7 @@ def test_its_report_makes_up_no_cause_placement_or_use(tmp_path):
 def test_until_cuts_the_record():
     run = replay(HISTORY, "recorded", until="120s")
     assert run.jobs.state.tolist() == ["finished", "finished", "unfinished", "unfinished"]
-    assert stays(run, "requeued")[["end", "work_s"]].to_numpy().tolist() == [[120, 10]]
+    assert attempts_of(run, "requeued")[["end", "work_s"]].to_numpy().tolist() == [[120, 10]]
 
 
 def test_jobs_without_a_start_are_counted_and_a_small_cluster_is_pointed_out():

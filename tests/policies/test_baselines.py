@@ -5,7 +5,7 @@ import sim
 from tests import reference
 from tests.direct import replay
 from tests.strategies import traces
-from tests.support import causes, job, many, row, starts, stays, victims, warned
+from tests.support import attempts_of, causes, job, many, row, starts, victims, warned
 
 
 class TestFifo:
@@ -44,7 +44,7 @@ class TestPriority:
         jobs = [job("low", 0, 500, 8, preemptible=False), job("top", 100, 9, 8, priority=1)]
         run = replay(jobs, "priority")
         assert causes(run, "top") == {"protection": 400}
-        assert stays(run, "low").protected_until.item() == 500
+        assert attempts_of(run, "low").protected_until.item() == 500
 
 
 def limited(job_id, submit, duration, gpus, limit=None):
@@ -93,7 +93,7 @@ class TestEasy:
             job("long", 2, 999, 2),
         ]
         run = replay(jobs, "easy", nodes=2)
-        assert stays(run, "long").loc[0, ["start", "nodes"]].tolist() == [2, (1,)]
+        assert attempts_of(run, "long").loc[0, ["start", "nodes"]].tolist() == [2, (1,)]
         assert starts(run)["head"] == 100
 
     def test_a_job_without_a_limit_is_never_short(self):

@@ -8,13 +8,13 @@ from tests.support import (
     DAY,
     HOUR,
     MIN,
+    attempts_of,
     causes,
     gpus_at,
     job,
     many,
     row,
     starts,
-    stays,
     victims,
     warned,
 )
@@ -37,7 +37,7 @@ class TestRequiredCases:
         jobs = [job("a", 0, DAY, 8, "a", min_runtime=DAY), job("b", 10 * MIN, HOUR, 8, "b")]
         run = fair(jobs, max_protection="1h")
         assert starts(run)["b"] == HOUR
-        assert stays(run, "b").start[0] == HOUR
+        assert attempts_of(run, "b").start[0] == HOUR
         assert causes(run, "b")["protection"] == 50 * MIN
 
     @pytest.mark.parametrize("seed", [None, 1, 2])
@@ -112,12 +112,12 @@ class TestRequiredCases:
 class TestRules:
     def test_a_job_over_budget_borrows_without_protection(self, fair):
         jobs = [job("spend", 0, HOUR, 8, "a"), job("next", HOUR, HOUR, 8, "a", min_runtime=HOUR)]
-        stay = stays(fair(jobs, window="2h"), "next").iloc[0]  # the ratio is exactly 1
+        stay = attempts_of(fair(jobs, window="2h"), "next").iloc[0]  # the ratio is exactly 1
         assert (stay.funded, stay.protected_until) == (False, HOUR)
 
     def test_usage_leaves_the_window(self, fair):
         jobs = [job("spend", 0, HOUR, 8, "a"), job("next", 2 * HOUR + 1, 9, 8, "a")]
-        assert stays(fair(jobs, window="2h"), "next").funded[0]
+        assert attempts_of(fair(jobs, window="2h"), "next").funded[0]
 
     def test_granted_protection_counts_as_usage(self, fair):
         run = fair(many("a", 8, 0, 10, 1, "a", min_runtime=2 * HOUR), window="2h")
@@ -125,7 +125,7 @@ class TestRules:
 
     def test_unused_protection_is_given_back(self, fair):
         jobs = [job("short", 0, 10, 8, "a", min_runtime=8 * HOUR), job("next", 10, 9, 8, "a")]
-        assert stays(fair(jobs, window="2h"), "next").funded[0]
+        assert attempts_of(fair(jobs, window="2h"), "next").funded[0]
 
     def test_a_siblings_borrowing_costs_the_place_in_order_but_not_protection(self, fair):
         jobs = [
@@ -135,12 +135,12 @@ class TestRules:
         ]
         run = fair(jobs, "a: {children: {x: 1, y: 1}}\nb: 1", window="2h")
         assert starts(run) == {"hog": 0, "b": 2 * HOUR, "y": 2 * HOUR + 60}
-        assert stays(run, "y").protected_until[0] == 2 * HOUR + 120
+        assert attempts_of(run, "y").protected_until[0] == 2 * HOUR + 120
 
     def test_a_weight_of_zero_only_borrows(self, fair):
         jobs = [job("free", 0, HOUR, 8, "b", min_runtime=HOUR), job("paid", 5, 10, 8, "a")]
         run = fair(jobs, "a: 1\nb: 0")
-        assert not stays(run, "free").funded.any()
+        assert not attempts_of(run, "free").funded.any()
         assert starts(run) == {"free": 0, "paid": 5}
 
     def test_users_of_one_account_preempt_each_other_on_its_budget(self, fair):
@@ -153,7 +153,7 @@ class TestRules:
             *(job(u, HOUR, 9, 1, "a", user=u) for u in "uv"),
         ]
         run = fair(jobs, "a: {children: {u: 1, v: 3}}", window="2h")
-        assert [stays(run, user).funded[0] for user in "uv"] == [False, True]
+        assert [attempts_of(run, user).funded[0] for user in "uv"] == [False, True]
         assert row(run, "u").account == "a/u"
 
     @pytest.mark.parametrize(("margin", "preempted"), [(1.1, ["a"]), (1.25, [])])
@@ -199,7 +199,7 @@ class TestVariants:
             job("spend", HOUR, 3 * HOUR, 8, "a"),
             job("next", time, 9, 8, "a"),
         ]
-        assert stays(fair(jobs, window="4h", usage=usage), "next").funded[0] == funded
+        assert attempts_of(fair(jobs, window="4h", usage=usage), "next").funded[0] == funded
 
     @pytest.mark.parametrize(("usage", "first"), [("sliding", "a"), ("decay", "b")])
     def test_decayed_usage_remembers_beyond_the_window(self, fair, usage, first):
@@ -231,7 +231,9 @@ class TestVariants:
             job("borrowed", HOUR, 2 * HOUR, 8, "a"),
             job("next", 3 * HOUR, 9, 8, "a"),
         ]
-        assert stays(fair(jobs, window="2h", borrowed_charge=charge), "next").funded[0] == funded
+        assert (
+            attempts_of(fair(jobs, window="2h", borrowed_charge=charge), "next").funded[0] == funded
+        )
 
     def test_ordering_only_reorders_and_never_preempts(self, fair):
         jobs = [job("on", 0, HOUR, 8, "a"), job("a", 1, 9, 8, "a"), job("b", 2, 9, 8, "b")]

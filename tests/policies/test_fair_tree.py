@@ -10,7 +10,7 @@ from sim.policies import FairTree
 from sim.policies.fair_tree.backfill import Backfill
 from tests.direct import replay
 from tests.strategies import traces
-from tests.support import DAY, HOUR, MIN, causes, job, many, starts, stays, victims
+from tests.support import DAY, HOUR, MIN, attempts_of, causes, job, many, starts, victims
 
 QOS = {"high": {"priority": 100, "preempt": ["low"]}, "low": {}, "other": {"priority": 50}}
 PREEMPT = {"preempt_type": "qos", "qos": QOS}
@@ -165,7 +165,7 @@ def test_only_the_qos_list_gives_a_right_to_preempt(slurm):
     assert victims(slurm([low, job("b", 600, 10, 8, "b", qos="other")], **PREEMPT)) == []
     assert victims(slurm([low, job("b", 600, 10, 8, "b", qos="high")], qos=QOS)) == []
     run = slurm([low, job("b", 600, 10, 8, "b", qos="high")], **PREEMPT)
-    assert stays(run, "low").start.tolist() == [0, 600 + 121]
+    assert attempts_of(run, "low").start.tolist() == [0, 600 + 121]
 
 
 def test_the_exempt_time_of_a_qos_wins_over_the_global_one(slurm):

@@ -11,6 +11,7 @@ from tests.direct import replay
 from tests.support import (
     EXAMPLE,
     HOUR,
+    attempts_of,
     causes,
     gpus_at,
     job,
@@ -19,7 +20,6 @@ from tests.support import (
     python,
     row,
     starts,
-    stays,
     victims,
 )
 
@@ -135,7 +135,7 @@ def test_an_owner_reclaims_in_one_cycle_and_starts_in_the_next(kueue):
     jobs = [*many("a", 2, 0, 1000, 8, "a"), job("owner", 100, 50, 8, "b")]
     assert row(kueue(jobs), "owner").start == 1000
     run = kueue(jobs, keys=RECLAIM)
-    assert stays(run, "a1")[["start", "end"]].to_numpy().tolist() == [[1, 100], [151, 1052]]
+    assert attempts_of(run, "a1")[["start", "end"]].to_numpy().tolist() == [[1, 100], [151, 1052]]
     assert causes(run, "owner") == {"policy": 1}
 
 
@@ -183,7 +183,10 @@ def test_a_queue_stops_evicting_those_who_win_the_next_tournament(kueue):
     run = kueue(jobs, "a: {weight: 1.2}\nb: {weight: 1}\nlender: {quota: 12}", FAIR, 1, size=16)
     assert victims(run) == ["other", "other"]
     # Once `own` has ended, `a` has the lower share, and its second eviction stands.
-    assert stays(run, "other")[["start", "end"]].to_numpy()[:2].tolist() == [[1, 100], [101, HOUR]]
+    assert attempts_of(run, "other")[["start", "end"]].to_numpy()[:2].tolist() == [
+        [1, 100],
+        [101, HOUR],
+    ]
     assert starts(run)["big0"] == HOUR + 1
 
 

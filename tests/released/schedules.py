@@ -3,6 +3,7 @@
 import hashlib
 import random
 from dataclasses import fields
+from unittest.mock import patch
 
 import pandas as pd
 
@@ -88,8 +89,13 @@ def overloaded_day():
 
 
 def replay(case):
-    policy, setting = case.split(", ")
-    return sim.simulate(overloaded_day(), POLICIES.get(policy, policy), **SETTINGS[setting])
+    """Two faults of `fair_share` have been corrected since. This replays it as it was."""
+    name, setting = case.split(", ")
+    policy = POLICIES.get(name, name)
+    if name.startswith("fair_share"):
+        policy = policy | {"borrowers": "by_branch"}
+    with patch("sim.policies.fair_share.RUN_PER_RESERVATION_S", 0):
+        return sim.simulate(overloaded_day(), policy, **SETTINGS[setting])
 
 
 def replay_venus(policy):

@@ -9,7 +9,7 @@ from sim.model.cluster import Cluster
 from sim.model.job import Job, Placement, Shape
 from sim.resources.placement import PLACERS
 from tests.direct import replay
-from tests.support import causes, job, starts, stays, warned
+from tests.support import attempts_of, causes, job, starts, warned
 
 
 def place(rule, free, gpus, nodes=None, racks=None):
@@ -98,7 +98,7 @@ def test_a_job_waits_for_one_rack_but_not_beyond_the_bound(policy, ends, start, 
     run = replay(
         split_racks(ends), policy, 4, racks=2, placement={"name": "pack", "max_wait": "10m"}
     )
-    assert stays(run, "pair").loc[0, ["start", "nodes"]].tolist() == [start, nodes]
+    assert attempts_of(run, "pair").loc[0, ["start", "nodes"]].tolist() == [start, nodes]
     assert causes(run, "pair") == {"policy": start - 20}
 
 

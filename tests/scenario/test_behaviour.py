@@ -8,7 +8,7 @@ import sim
 from sim.analysis import groups, timeline
 from sim.analysis.run_data import RunData
 from sim.config.scenario_file import read_scenario
-from tests.support import DAY, HOUR, gpus_at, job, many, replay, row, starts, stays, warned
+from tests.support import DAY, HOUR, attempts_of, gpus_at, job, many, replay, row, starts, warned
 
 SESSION = [job("shell", 0, 1000, 8, kind="interactive"), job("high", 600, 100, 8, priority=1)]
 FRAGILE = {"busy": 0.25, "restorable": False}
@@ -113,7 +113,7 @@ def test_a_squatter_has_gpus_ready_and_others_pay():
         job("debug", 500, 100, 1, user=player, kind="interactive"),
     ]
     run = replay(jobs, assume={"gaming": {"squat": 0.5}})
-    assert stays(run, f"squat:{player}").loc[0, ["start", "end"]].tolist() == [0, 600]
+    assert attempts_of(run, f"squat:{player}").loc[0, ["start", "end"]].tolist() == [0, 600]
     assert run.guests[["job_id", "start", "end"]].to_numpy().tolist() == [["debug", 500, 600]]
     delays = run.gaming.set_index("job_id")[["delay", "honest_delay"]]
     assert delays.T.to_dict("list") == {"first": [0, 0], "batch": [500, 0], "debug": [0, 600]}

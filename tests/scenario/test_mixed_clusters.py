@@ -7,7 +7,17 @@ import sim
 from sim.config import presets
 from sim.config.node_groups import catalog_name
 from tests.strategies import traces
-from tests.support import causes, hardware, job, outside_data, replay, row, starts, stays, warned
+from tests.support import (
+    attempts_of,
+    causes,
+    hardware,
+    job,
+    outside_data,
+    replay,
+    row,
+    starts,
+    warned,
+)
 
 TWO_TYPES = [{"nodes": 2, "gpu": "h100"}, {"nodes": 2, "gpu": "v100", "gpus_per_node": 4}]
 TWO_SIZES = [{"nodes": 2, "gpus_per_node": 4}, {"nodes": 1, "gpus_per_node": 8}]
@@ -32,7 +42,7 @@ def on(groups, jobs, policy="priority", **keys):
 
 
 def seats(run, job_id):
-    (stay,) = stays(run, job_id).itertuples()
+    (stay,) = attempts_of(run, job_id).itertuples()
     return dict(zip(stay.nodes, stay.node_gpus, strict=True))
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from sim.network.step import step_time
 from sim.scenario import pace
-from tests.support import job, many, outside_data, replay, row, stays, warned
+from tests.support import attempts_of, job, many, outside_data, replay, row, warned
 
 ON_A100 = {"recorded_on": "a100"}
 
@@ -29,7 +29,7 @@ def test_on_pcie_only_jobs_that_communicate_run_longer():
     run = replay(jobs, nodes=6, assume=ON_A100, cluster={"name": "pcie"})
     one, eight, many = run.jobs.end
     assert 10_000 == one < eight < many
-    assert many == round(10_000 * stays(run, "32").slowdown[0])
+    assert many == round(10_000 * attempts_of(run, "32").slowdown[0])
 
 
 def test_a_faster_gpu_shortens_every_job():
@@ -49,7 +49,7 @@ def test_spanning_more_racks_than_needed_slows_a_job_and_shows_in_goodput():
 def test_only_the_remaining_work_is_scaled():
     jobs = [job("low", 0, 10_000, 8, priority=0), job("high", 3000, 1, 1, priority=1)]
     run = replay(jobs, "priority", assume=ON_A100, cluster={"name": "pcie"})
-    first, second = stays(run, "low").itertuples()
+    first, second = attempts_of(run, "low").itertuples()
     assert first.work_s == int(3000 / first.slowdown) < 3000
     assert second.end - second.start == round((10_000 - first.work_s) * second.slowdown)
 
@@ -103,7 +103,9 @@ def test_step_times_are_worked_out_once_for_each_shape(monkeypatch):
 def test_a_named_model_is_cut_to_the_jobs_gpus_and_one_that_cannot_fit_is_pointed_out():
     jobs = [job(str(gpus), 0, 9, gpus, model="Llama3-70B") for gpus in (4, 24, 64)]
     run = replay(jobs, nodes=12, assume="default")
-    assert stays(run, "64").step_time_s[0] == pytest.approx(14.72, rel=0.05)  # NVIDIA's figure
+    assert attempts_of(run, "64").step_time_s[0] == pytest.approx(
+        14.72, rel=0.05
+    )  # NVIDIA's figure
     assert warned(run, "The model of 1 job would not fit in the memory of its GPUs (llama3_70b)")
 
 

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from sim.analysis.explain.budget import Use
 from sim.analysis.explain.history import History, Row
 from sim.analysis.explain.text import Page, gpu_hours, lost_work, percent
 from sim.model.accounts import lineage
@@ -129,15 +130,26 @@ def _justification(history: History, attempt: Row, rival: Row) -> str:
     parted = next((pair for pair in zip(*sides, strict=False) if pair[0] != pair[1]), None)
     if parted is None or (margin := history.budgets.rules.margin) is None:
         return ""
+    uses = history.budgets.at(attempt.released, taking.turn)
+    borrower, funded = uses[attempt.account], uses[rival.account]
+    as_borrower = ""
+    if history.budgets.rules.by_accounts and funded.ratio < 1 <= borrower.ratio:
+        as_borrower = (
+            f", as funded work may preempt any account that is over budget: {rival.account} was at "
+            f"{funded} of its own, and {attempt.account} {_state(borrower)}"
+        )
     if not set(parted) <= set(history.paths):  # users' shares are not stored
         shared = min(attempt.account, rival.account, key=len)
-        return f": within {shared}, {parted[1]} had used less of their share than {parted[0]}"
-    uses = history.budgets.at(attempt.released, taking.turn)
+        within = f": within {shared}, {parted[1]} had used less of their share than {parted[0]}"
+        return as_borrower or within
     ours, other = (uses[path] for path in parted)
     if ours.ratio < other.ratio * margin:  # see the limits in docs/explain.md
-        return ""
-    state = f"at {ours}" if ours.budget else "had none"
-    return f": {parted[1]} was at {other} of its budget, and {parted[0]} {state}"
+        return as_borrower
+    return f": {parted[1]} was at {other} of its budget, and {parted[0]} {_state(ours)}"
+
+
+def _state(use: Use) -> str:
+    return f"at {use}" if use.budget else "had none"
 
 
 def _spent(attempt: Row) -> str:

@@ -120,4 +120,13 @@ class Budgets:
             )
             if any("/" in path for path in self._paths):
                 text += " Two accounts are compared at the level where their paths part."
+                if self.rules.by_accounts:
+                    text += (
+                        " But a funded job may preempt an account that is over its own budget, "
+                        "whatever the accounts above them have used (policy.borrowers=preemptible)."
+                    )
+                elif "borrowers" in self._run.config["policy"]:
+                    text += (
+                        " That can shield a job that is over budget (policy.borrowers=by_branch)."
+                    )
         return text

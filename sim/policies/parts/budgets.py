@@ -1,9 +1,9 @@
 """The budget tree of a replay: each branch's usage, ratio and holdings, kept up to date."""
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from fractions import Fraction
+from typing import Any
 
 from sim.model.accounts import ROOT, parent_of
 from sim.model.job import Attempt, Job
@@ -11,11 +11,10 @@ from sim.model.policy_rules import SLURM_MEMORY_S
 from sim.policies.parts.at_risk import AtRisk
 from sim.policies.parts.usage import Meter, Usage
 from sim.policies.view import View
-from sim.resources.holdings import NO_REACH, Ranking, Reach, Totals, count_exposed
+from sim.resources.holdings import Ranking, Totals, count_exposed
 
 _OUTAGES = object()
 """The key in `Usage` that is charged for the GPU time lost to outages."""
-_Tiers = dict[tuple[float, ...], list[AtRisk]]
 
 
 class Branch(Totals):
@@ -53,12 +52,11 @@ class Branch(Totals):
 
 
 class BudgetTree:
-    """Answers questions about ratios, remembering each answer until something changes."""
+    """Every account and user, with what each has used and holds."""
 
-    def __init__(self, view: View, usage: Usage, margin: float) -> None:
+    def __init__(self, view: View, usage: Usage) -> None:
         self._view = view
         self._usage = usage
-        self._margin = margin
         self._gpus = view.cluster.gpus
         self._window_gpu_s: float = self._gpus * usage.window_s
         self._had_outage = False
@@ -81,7 +79,8 @@ class BudgetTree:
         self._now = 0
         self._exposed: set[int] = set()
         self._rankings: dict[Branch, Ranking[Branch]] = {}
-        self._reaches: dict[Branch, Reach] = {}
+        self.remembered: dict[Hashable, Any] = {}
+        """For answers that hold until the time or any attempt changes."""
         self._share_out()
 
     def _share_out(self) -> None:
@@ -113,9 +112,9 @@ class BudgetTree:
     def advance(self, now: int) -> None:
         self._now = now
         self._usage.advance(now)
-        if self._reaches or self._rankings:
+        if self.remembered or self._rankings:
             self._rankings.clear()
-            self._reaches.clear()
+            self.remembered.clear()
         if self._had_outage:
             whole = self._view.cluster.gpus * self._usage.window_s
             self._window_gpu_s = max(1, whole - self._usage.of(_OUTAGES, now))
@@ -135,7 +134,7 @@ class BudgetTree:
             if not branch.gpus:
                 branch.parent.busy[branch] = None
             branch.gpus += gpus
-        if self._reaches or self._rankings:
+        if self.remembered or self._rankings:
             self._forget(leaf)
 
     def expose(self, attempt: Attempt) -> None:
@@ -144,7 +143,7 @@ class BudgetTree:
         leaf.at_risk.add(attempt)
         leaf.account.at_risk.add(attempt)
         count_exposed(leaf.path, attempt, 1)
-        if self._reaches or self._rankings:
+        if self.remembered or self._rankings:
             self._forget(leaf)
 
     def stop(self, attempt: Attempt, now: int) -> None:
@@ -160,13 +159,13 @@ class BudgetTree:
             leaf.at_risk.remove(attempt)
             leaf.account.at_risk.remove(attempt)
             count_exposed(leaf.path, attempt, -1)
-        if self._reaches or self._rankings:
+        if self.remembered or self._rankings:
             self._forget(leaf)
 
     def _forget(self, leaf: Branch) -> None:
         for branch in leaf.path:
             self._rankings.pop(branch.parent, None)
-        self._reaches.clear()
+        self.remembered.clear()
 
     # Questions.
 
@@ -196,50 +195,8 @@ class BudgetTree:
         held = branch.gpus * branch.per_share / branch.share if branch.share else math.inf
         return (self.ratio(branch), held, branch.name, branch.account is not branch)
 
-    def threshold(self, branch: Branch) -> float:
-        """The ratio above which a sibling's jobs may be preempted for this branch's."""
-        return self._margin * self.ratio(branch)
-
-    def reach(self, branch: Branch) -> Reach:
-        """What is held by the siblings that are above their threshold, at every level."""
-        reach = self._reaches.get(branch)
-        if reach is None:
-            reach = self.reach(branch.parent) if branch.parent.path else NO_REACH
-            busy = branch.parent.busy
-            if len(busy) > (branch in busy):
-                threshold = self._margin * self.ratio(branch)
-                reach = self._ranking(branch.parent).reach_above(threshold, reach)
-            self._reaches[branch] = reach
-        return reach
-
-    def most_reach(self, account: Branch) -> Reach:
-        """A bound on what any user of the account can reclaim."""
-        if not account.path:  # the root keeps no totals
-            return self._ranking(account).reach_above(-math.inf)
-        above = self.reach(account)
-        return above.plus(account) if account.reclaimable else above
-
-    def exposed_in_reach(self, leaf: Branch) -> list[list[AtRisk]]:
-        """The unprotected attempts that the user may preempt, in tiers, the preferred first.
-
-        Tiers go by the ratio of the victim's branch just below the account that it shares with
-        the user, the highest first; then by the ratios of the accounts beneath that branch.
-        """
-        tiers: _Tiers = defaultdict(list)
-        for ours in leaf.path:
-            for ratio, side in self._ranking(ours.parent).above(self.threshold(ours)):
-                if side.reclaimable:
-                    self._gather(side, (-ratio,), tiers)
-        return [tiers[ratios] for ratios in sorted(tiers)]
-
-    def _gather(self, side: Branch, ratios: tuple[float, ...], tiers: _Tiers) -> None:
-        if side.at_risk.size:
-            tiers[ratios].append(side.at_risk)
-        for child in side.accounts:
-            if child.reclaimable:
-                self._gather(child, (*ratios, -self.ratio(child)), tiers)
-
-    def _ranking(self, parent: Branch) -> Ranking[Branch]:
+    def ranking(self, parent: Branch) -> Ranking[Branch]:
+        """The children that hold GPUs, by ratio."""
         ranking = self._rankings.get(parent)
         if ranking is None:
             ranking = Ranking([(self.ratio(child), child) for child in parent.busy])

@@ -1,0 +1,129 @@
+"""Whose jobs may preempt whose in a budget tree.
+
+Two rules decide. By branches: below the account that two jobs share, the victim's branch must have
+a ratio above `margin` times the preemptor's. By accounts, which overrules that: a funded job may
+preempt an account that is over budget, and a job that is over budget never preempts a funded one.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sim.policies.parts.at_risk import AtRisk
+from sim.policies.parts.budgets import Branch, BudgetTree
+from sim.resources.holdings import NO_REACH, Reach, Totals
+
+_Ratios = tuple[float, ...]
+
+
+class Rights:
+    """Applies the rules to one pair of users, and sums them over all running jobs."""
+
+    def __init__(self, tree: BudgetTree, margin: float, by_accounts: bool) -> None:
+        self._tree = tree
+        self._margin = margin
+        # Where no account is below another, the two rules agree.
+        self._by_accounts = by_accounts and any(len(a.path) > 1 for a in tree.accounts.values())
+
+    def outranks(self, user: Branch, victim: Branch) -> bool:
+        for ours, theirs in zip(user.path, victim.path, strict=False):
+            if ours is not theirs:
+                by_branches = self._tree.ratio(theirs) > self._threshold(ours)
+                return self._overrule(by_branches, user.account, victim.account)
+        return False
+
+    def _threshold(self, branch: Branch) -> float:
+        return self._margin * self._tree.ratio(branch)
+
+    def _overrule(self, by_branches: bool, ours: Branch, theirs: Branch) -> bool:
+        """Whether our account may preempt theirs, given what the rule by branches says."""
+        if not self._by_accounts:
+            return by_branches
+        own, other = self._tree.ratio(ours), self._tree.ratio(theirs)
+        if own >= 1:
+            return by_branches and other >= 1
+        return by_branches or (other >= 1 and other > self._margin * own)
+
+    # The same, summed over the running jobs without looking at any.
+
+    def reach(self, branch: Branch) -> Reach:
+        """What a user may preempt; for an account, what all its users may preempt outside it."""
+        reach = self._reach_by_branches(branch)
+        if not self._by_accounts:
+            return reach
+        held = self._overruled(branch if branch.account.accounts else branch.account)
+        return (
+            reach.plus(held, 1 if self._tree.ratio(branch.account) < 1 else -1) if held else reach
+        )
+
+    def most_reach(self, account: Branch) -> Reach:
+        """A bound on what any user of the account can reclaim."""
+        if not account.path:  # the root keeps no totals
+            return self._tree.ranking(account).reach_above(-math.inf)
+        outside = self.reach(account)
+        return outside.plus(account) if account.reclaimable else outside
+
+    def _reach_by_branches(self, branch: Branch) -> Reach:
+        tree = self._tree
+        reach: Reach | None = tree.remembered.get(branch)
+        if reach is None:
+            reach = self._reach_by_branches(branch.parent) if branch.parent.path else NO_REACH
+            busy = branch.parent.busy
+            if len(busy) > (branch in busy):
+                threshold = self._margin * tree.ratio(branch)
+                reach = tree.ranking(branch.parent).reach_above(threshold, reach)
+            tree.remembered[branch] = reach
+        return reach
+
+    def _overruled(self, branch: Branch) -> Totals | None:
+        """What is held by those for whom the rule by accounts changes the answer."""
+        tree, key = self._tree, (branch, "overruled")
+        if key not in tree.remembered:
+            own, groups = tree.ratio(branch.account), []
+            funded, bar = own < 1, self._margin * own
+            for ours in branch.path:
+                threshold = self._threshold(ours)
+                for ratio, side in tree.ranking(ours.parent).above(-math.inf):
+                    if side is not ours and (ratio > threshold) != funded:
+                        groups += [
+                            group
+                            for other, group in self._groups(side)
+                            if (other >= 1 and other > bar if funded else other < 1)
+                        ]
+            tree.remembered[key] = Totals(groups) if groups else None
+        held: Totals | None = tree.remembered[key]
+        return held
+
+    def _groups(self, side: Branch) -> list[tuple[float, Branch]]:
+        """Divide a branch's holdings by the account that pays, and give each that one's ratio."""
+        tree, key = self._tree, (side, "groups")
+        if not side.accounts:
+            return [(tree.ratio(side.account), side)]
+        if key not in tree.remembered:
+            tree.remembered[key] = [group for child in side.busy for group in self._groups(child)]
+        groups: list[tuple[float, Branch]] = tree.remembered[key]
+        return groups
+
+    def victims(self, user: Branch) -> list[list[AtRisk]]:
+        """The unprotected attempts that the user may preempt, in tiers, the preferred first.
+
+        Under the rule by accounts, work that is over budget comes first. Then tiers go by the
+        ratio of the branch just below the shared account, and by those of the accounts beneath.
+        """
+        tree, by_accounts = self._tree, self._by_accounts
+        tiers: dict[_Ratios, list[AtRisk]] = defaultdict(list)
+        for ours in user.path:
+            threshold = self._threshold(ours)
+            for ratio, side in tree.ranking(ours.parent).above(-1 if by_accounts else threshold):
+                for ratios, group in self._exposed(side, (-ratio,)) if side is not ours else ():
+                    if self._overrule(ratio > threshold, user.account, group.account):
+                        payer = group if group.account is user.account else group.account
+                        tiers[by_accounts and tree.ratio(payer) < 1, *ratios].append(group.at_risk)
+        return [tiers[ratios] for ratios in sorted(tiers)]
+
+    def _exposed(self, side: Branch, ratios: _Ratios) -> Iterator[tuple[_Ratios, Branch]]:
+        if side.at_risk.size:
+            yield ratios, side
+        for child in side.accounts:
+            if child.reclaimable:
+                yield from self._exposed(child, (*ratios, -self._tree.ratio(child)))
