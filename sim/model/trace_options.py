@@ -92,6 +92,7 @@ class TraceOptions(Group):
         "allocated", one_of("allocated", "requested", "none"), "sacct: the type a job is held to."
     )
     resource: str = key("gpu", one_of("gpu", "cpu"), "sacct: cpu replays CPUs as one flat pool.")
+    implausible: str = key("skip", one_of("skip", "keep"), "Jobs with values that no real job has.")
     since: datetime | int | None = key(None, _MOMENT, "Keep the jobs submitted from then on.")
     before: datetime | int | None = key(None, _MOMENT, "Keep the jobs submitted before then.")
     accounts: tuple[str, ...] = key(None, _NAMES, "Keep these accounts, and those below them.")

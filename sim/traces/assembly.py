@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sim.io.table import Table
 from sim.io.times import Clock
 from sim.model.errors import InputError
 from sim.model.trace_options import TraceOptions
@@ -17,13 +16,15 @@ from sim.model.units import HOUR, LONGEST
 from sim.model.workload import COLUMNS, REQUIRED_COLUMNS, Source, Workload
 from sim.traces.attempts import NotedRows, one_row_each
 from sim.traces.columns import DURATIONS, TIMES
+from sim.traces.examples import EXAMPLES, example, place_of, unreadable_lines, warning_about
+from sim.traces.plausibility import DOUBTS, IMPLAUSIBLE, YEARS_LONG, doubtful
 from sim.traces.qos_levels import add_priorities
-from sim.traces.records import NO_GPU, Records
+from sim.traces.records import NO_GPU, Records, are_few
 from sim.traces.selection import anonymized, unselected
 
-_EXAMPLES = 3
 _NO_VALUES = {name: pd.array([], kind) for name, kind in COLUMNS.items()}
 _ATTEMPT_COLUMNS = ("end", "held", "order", "opened", "cluster", "running", "final")
+_UNREADABLE = "whose rows cannot be read"
 _EARLY = (
     "submitted before any job of the export had ended, so perhaps already there when it begins, "
     "kept with their recorded times; trace.since leaves them out"
@@ -48,10 +49,15 @@ def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOpt
     _check_clocks(files)
     attempts, clock = any(file.attempts for file in files), files[0].clock
     rows, notes = _stacked(files)
-    first_end = rows.end.min() if layout == "sacct" else np.nan
+    notes |= doubtful(rows, files)
+    believed = rows.end.drop([row for why in IMPLAUSIBLE for row in notes.get(why, ())])
+    first_end = believed.min() if layout == "sacct" else np.nan
     jobs = rows
     if attempts or len(files) > 1:
         jobs = one_row_each(rows.assign(files=len(files)), notes, attempts=attempts)
+    if options.implausible == "skip":
+        jobs = _skip_implausible(jobs, notes, files)
+    every_job = jobs
     jobs, skipped = _without_skipped(jobs, options, clock)
     jobs = _reset_truncated(jobs)
 
@@ -62,7 +68,7 @@ def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOpt
     noted = {what: jobs.index.intersection(rows) for what, rows in notes.items() if len(rows)}
     noted = {what: marked for what, marked in noted.items() if len(marked)}
     for row in jobs.index[(_seconds(jobs, TIMES) - first > LONGEST).any(axis=1)][:1]:
-        table, line = _place(files, row)
+        table, line = place_of(files, row)
         table.stop(line, "a time is over 100 years after the first submission.")
     assumed = {text: key for file in files for text, key in file.assumed.items()}
     by_qos_name = layout == "sacct" and "priority" not in options.columns
@@ -74,6 +80,20 @@ def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOpt
     origin = np.floor(first + 0.5)
     undated = clock == "relative" or jobs.empty
     table_notes = sum((file.table.noted for file in files), Counter[str]())
+    unreadable = unreadable_lines(files, options.anonymize)
+    counts = {why: len(marked) for why, marked in skipped.items()}
+    examples = {
+        what: [example(files, row, options.anonymize) for row in marked[:EXAMPLES]]
+        for what, marked in (skipped | noted).items()
+    }
+    warnings = [
+        warning_about(every_job.loc[marked], what, files, options)
+        for what, marked in (skipped | noted).items()
+        if what in DOUBTS
+    ]
+    if unreadable:
+        counts[_UNREADABLE], examples[_UNREADABLE] = len(unreadable), unreadable[:EXAMPLES]
+        warnings += [f"Could not read {line}" for line in unreadable[:EXAMPLES]]
     source = Source(
         name="an anonymized trace" if options.anonymize else name,
         format=layout,
@@ -83,13 +103,11 @@ def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOpt
         timezone=options.timezone,
         gpus=max((file.gpus for file in files if file.gpus), default=None),
         flat=files[0].flat,
-        skipped={why: len(marked) for why, marked in skipped.items()},
+        skipped=counts,
         noted=dict(table_notes) | {what: len(marked) for what, marked in noted.items()},
         ignored_columns=tuple(dict.fromkeys(h for file in files for h in file.ignored_columns)),
-        examples={
-            what: [_example(files, row, options.anonymize) for row in marked[:_EXAMPLES]]
-            for what, marked in (skipped | noted).items()
-        },
+        examples=examples,
+        warnings=tuple(warnings),
         assumed=[{"key": key, "text": text} for text, key in assumed.items()],
     )
     jobs = _tidy(jobs, origin)
@@ -114,6 +132,24 @@ def _stacked(files: Sequence[Records]) -> tuple[pd.DataFrame, NotedRows]:
     rows = pd.concat([file.rows for file in files], ignore_index=True)
     rows = rows.reindex(columns=rows.columns.union([*COLUMNS, *_ATTEMPT_COLUMNS], sort=False))
     return rows.assign(running=rows.running.eq(True)), notes
+
+
+def _skip_implausible(
+    jobs: pd.DataFrame, notes: NotedRows, files: Sequence[Records]
+) -> pd.DataFrame:
+    """Skip the jobs that have a row which no real job has. Refuse a file that is full of them."""
+    years_long = notes.get(YEARS_LONG, pd.Index([]))
+    if not files[0].enforces_limits and not are_few(len(years_long), max(2, len(jobs))):
+        table, line = place_of(files, years_long[0])
+        table.stop(
+            line,
+            f"{len(years_long):,} of {len(jobs):,} jobs ran for over a year. Are the durations "
+            "dates, or not seconds? If they are real, set trace.implausible=keep.",
+        )
+    for why in IMPLAUSIBLE:
+        if why in notes:
+            jobs = jobs.assign(skip=jobs.skip.mask(jobs.index.isin(notes[why]), why))
+    return jobs
 
 
 def _without_skipped(
@@ -152,25 +188,6 @@ def _unusual(jobs: pd.DataFrame, *, in_order: bool) -> NotedRows:
         "started before submission, taken as started at once": start < submit,
     }
     return {what: jobs.index[marked] for what, marked in notes.items()}
-
-
-def _place(files: Sequence[Records], row: int) -> tuple[Table, int]:
-    """Return the table and the line that a concatenated row came from."""
-    for file in files:
-        if row < len(file.rows):
-            break
-        row -= len(file.rows)
-    return file.table, int(file.rows.index[row])
-
-
-def _example(files: Sequence[Records], row: int, anonymize: bool) -> str:
-    table, line = _place(files, row)
-    where = f"{table.unit} {line}"
-    if anonymize:
-        return where
-    cells = table.cells.iloc[int(np.argmax(table.cells.index == line))]
-    text = "|".join("" if cell is None or cell is pd.NA else str(cell)[:80] for cell in cells)
-    return f"{table.name + ', ' if len(files) > 1 else ''}{where}: {text[:300]}"
 
 
 def _tidy(jobs: pd.DataFrame, origin: float) -> pd.DataFrame:

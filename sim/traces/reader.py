@@ -15,6 +15,7 @@ from sim.model.errors import InputError, some_of
 from sim.model.trace_options import TraceOptions
 from sim.model.workload import Workload
 from sim.traces.assembly import assemble
+from sim.traces.plausibility import IMPLAUSIBLE
 from sim.traces.readers import READERS
 from sim.traces.records import NO_GPU, Content, Records
 
@@ -47,7 +48,9 @@ def survey(paths: Sequence[Path], options: TraceOptions) -> Workload:
         digests = [hashlib.sha256(" ".join(sorted(set(digests))).encode()).hexdigest()]
     name = some_of((path.name for path in paths), 3)
     workload = assemble(files, name, formats[0], options)
-    source = replace(workload.source, sha256=digests[0], warnings=tuple(warnings))
+    source = replace(
+        workload.source, sha256=digests[0], warnings=(*warnings, *workload.source.warnings)
+    )
     return Workload(workload.jobs, source)
 
 
@@ -99,7 +102,9 @@ def why_empty(workload: Workload) -> str:
     """Explain why no job is left, in words that follow the trace's name."""
     skipped = workload.source.skipped
     what, hint = "that uses a GPU" if set(skipped) == {NO_GPU} else "left to replay", ""
-    if workload.source.format == "sacct" and not any("trace." in why for why in skipped):
+    if set(skipped) & set(IMPLAUSIBLE):
+        hint = " To replay jobs whose values are in doubt, set trace.implausible=keep."
+    elif workload.source.format == "sacct" and not any("trace." in why for why in skipped):
         what = "that ran on a GPU"
         hint = (
             " Slurm records GPUs only if AccountingStorageTRES has gres/gpu. To replay CPUs "

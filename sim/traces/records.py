@@ -15,6 +15,11 @@ NO_GPU = "with no GPU"
 NEVER_STARTED = "that never started"
 
 
+def are_few(odd: int, total: int) -> bool:
+    """Tell whether `odd` rows are exceptions, as opposed to a sign that the file is misread."""
+    return odd <= min(total / 2, max(20, total / 10))
+
+
 @dataclass
 class Content:
     """One input: UTF-8 text, or the table of a Parquet file or a DataFrame."""
@@ -64,6 +69,10 @@ class Records:
     noted: dict[str, pd.Series] = field(default_factory=dict)
     assumed: dict[str, str] = field(default_factory=dict)
     """For each sentence that states an assumption, the key that changes it."""
+    unreadable: dict[int, str] = field(default_factory=dict)
+    """What is wrong with each line that gave no row."""
+    enforces_limits: bool = False
+    """Whether the scheduler ended jobs at their time limits, and durations leave out pauses."""
 
     def __post_init__(self) -> None:
         self.rows["skip"] = pd.Series(index=self.rows.index, dtype=TEXT)

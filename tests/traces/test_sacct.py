@@ -189,9 +189,7 @@ def test_another_field_as_the_account(load):
 @pytest.mark.parametrize(
     ("content", "keys", "message"),
     [
-        (SACCT[:-200], {}, "line 4: 14 fields, where 15 are expected"),
-        (SACCT.partition(",gres/gpu=2,mem=1G,node=1\n3")[0], {}, "line 4: AllocTRES has no node"),
-        (SACCT.replace("gpu=8", "gpu=x"), {}, "line 3: ReqTRES 'billing=1,cpu=8,gres/gpu=x,"),
+        (SACCT.replace("gpu=", "gpu=x"), {}, "rows cannot be read, which is too many to skip"),
         (SACCT.replace("|Account", "|Comment").replace("train", "a|b"), {}, "read two ways"),
         (
             SACCT.partition("\n")[2],
@@ -200,7 +198,11 @@ def test_another_field_as_the_account(load):
         ),
         (SACCT, {"qos_priority": {"hihg": 1}}, "names no QOS of the trace. Its jobs have: high"),
         (SACCT_JSON[:-30], {}, "not valid JSON"),
-        ('{"jobs": [{"job_id": 1, "job_state": "RUNNING"}]}', {}, "entry 1 has no time or tres"),
+        (
+            '{"jobs": [{"job_id": 1, "job_state": "RUNNING"}]}',
+            {},
+            "entry 1: it has no time or tres",
+        ),
         ('{"meta": {}, "jobs": []}', {}, "has no jobs"),
     ],
 )

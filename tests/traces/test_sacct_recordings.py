@@ -116,8 +116,14 @@ def test_fixed_width_without_a_header(load):
     ],
 )
 def test_json_from_other_sites(load, version, job):
-    workload = load(outside_data(f"slurm/public/mila-sarc-json/slurm_{version}.json"))
+    path = outside_data(f"slurm/public/mila-sarc-json/slurm_{version}.json")
+    workload = load(path, implausible="keep")
     assert listed(workload, "job_id", "gpus", "nodes", "duration", "time_limit") == [job]
+
+
+def test_a_real_runaway_record_is_not_replayed(load):
+    with pytest.raises(InputError, match=r"far past their time limit.*trace\.implausible=keep"):
+        load(outside_data("slurm/public/mila-sarc-json/slurm_23_2_6.json"))
 
 
 def test_sonars_export(load):

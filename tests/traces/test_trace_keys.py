@@ -158,7 +158,7 @@ def test_an_anonymized_trace_shows_no_name(schedsim, write, tmp_path):
 @pytest.mark.parametrize(
     ("key", "message"),
     [
-        ("out=jobs.csv", "is the trace itself"),
+        ("out=jobs.csv", "is also an input"),
         ("out=o.xlsx", "must end in"),
         ("policy=fifo,easy", "one value"),
     ],

@@ -23,10 +23,16 @@ DISTINCTIVE = (
     *("NCPUS", "AllocCPUS", *TRES),
 )
 """Fields that other tables of jobs seldom have."""
-MANY_LINES = ("SubmitLine", "Comment", "AdminComment", "SystemComment", "Extra")
-FREE_TEXT = (*MANY_LINES, "JobName", "WorkDir", "Constraints", "StdIn", "StdOut", "StdErr")
-"""sacct does not escape the delimiter in these."""
-_SPELLED = {plain(name): name for name in (*USED, *DISTINCTIVE, *FREE_TEXT, "Flags")}
+FREE_TEXT = (
+    *("SubmitLine", "Comment", "AdminComment", "SystemComment", "Extra", "JobName", "WorkDir"),
+    *("Constraints", "StdIn", "StdOut", "StdErr"),
+)
+"""sacct escapes neither the delimiter nor a line break in these."""
+SELDOM_FREE_TEXT = ("WCKey", "Container", "Licenses", "Reservation", "McsLabel", "Reason")
+STEP = r"\d[\d_+]*\."
+"""How the id of a job step begins."""
+_OTHERS = ("Flags", "Priority", "Group", "GID", "ReqCPUS")
+_SPELLED = {plain(n): n for n in (*USED, *DISTINCTIVE, *FREE_TEXT, *SELDOM_FREE_TEXT, *_OTHERS)}
 
 
 class UnusableExport(InputError):  # noqa: N818

@@ -11,10 +11,12 @@ from sim.model.trace_options import TraceOptions
 from sim.model.units import FOREVER, HOUR, MINUTE, counted
 from sim.traces.columns import TIMES, chosen_cells, refuse_blanks, value_of
 from sim.traces.readers.sacct import fields, tres
+from sim.traces.readers.sacct.export import Export
 from sim.traces.readers.sacct.fields import UnusableExport
 from sim.traces.records import Records
 
-_NO_TIME = ["0", "4294967294", "4294967295"]
+_NO_TIME = r"(?:0|429496729[45])$|1970-01-01|1969-12-31|2106-02-0[67]"
+"""Slurm's marks for a missing time, as numbers and as the dates that those spell."""
 _NO_LIMIT = ["partition_limit", "invalid", "4294967294"]
 _ACTIVE = ["RUNN", "SUSP"]
 _FINAL = ["COMP", "FAIL", "CANC", "TIME", "OUT_", "DEAD"]
@@ -23,12 +25,21 @@ _FINAL = ["COMP", "FAIL", "CANC", "TIME", "OUT_", "DEAD"]
 
 def read(table: Table, options: TraceOptions) -> Records:
     _require(table, options)
+    export = Export(**vars(table))
     ids = _field(table, "JobID", "JobIDRaw")
-    steps = ids.str.match(r"\d[\d_+]*\.")
-    table.cells = table.cells[~steps]
-    if table.cells.empty:
+    why = "begins another header, with other fields. Give each export as a file of its own."
+    Table.refuse(table, ids, ids.isin(fields.USED), why)
+    steps = ids.str.match(fields.STEP)
+    table.cells = export.cells = table.cells[~steps]
+    if export.cells.empty and not export.unreadable:
         raise UnusableExport(f"{table.name} has no jobs{', only steps' if steps.any() else ''}.")
-    ids = ids[~steps]
+    records = export.parsed(lambda: _attempts(export, options))
+    _state_assumptions(records, int(steps.sum()))
+    return records
+
+
+def _attempts(table: Table, options: TraceOptions) -> Records:
+    ids = _field(table, "JobID", "JobIDRaw")
     refuse_blanks(table, ids, is_id=True)
     table.refuse(ids, ~ids.str.match(r"\d"), "is not a Slurm job id.")
 
@@ -50,7 +61,6 @@ def read(table: Table, options: TraceOptions) -> Records:
     records.skip(~started, "that ended without starting")
     records.skip(rows.gpus.isna(), "with no record of their resources")
     _handle_truncation(records, state)
-    _state_assumptions(records, int(steps.sum()))
     return records
 
 
@@ -78,12 +88,12 @@ def _order(ids: pd.Series) -> pd.Series:
 
 def _timed(table: Table, options: TraceOptions) -> Records:
     columns = [_field(table, name) for name in fields.TIMES]
-    columns = [cells.mask(cells.isin(_NO_TIME), "") for cells in columns]
     submit = columns[0]
-    table.refuse(submit, parse.is_blank(submit), "has no value.", UnusableExport)
+    columns = [cells.mask(cells.str.match(f"(?:{_NO_TIME})"), "") for cells in columns]
+    table.refuse(submit, parse.is_blank(columns[0]), "gives no time.")
     undated = submit.str.fullmatch(r"(?:[A-Za-z]+ |\d+ [A-Za-z]+ )?\d\d:\d\d(?::\d\d)?")
     why = "has no date, as under SLURM_TIME_FORMAT=relative."
-    table.refuse(submit, undated, why, UnusableExport)
+    table.refuse(submit, undated, why)
     decimal = options.decimal or parse.find_decimal(table, columns)
     moments, clock = times.seconds(table, columns, decimal, options)
     rows = pd.DataFrame(dict(zip(("submit", "eligible", "start", "end"), moments, strict=True)))
@@ -114,6 +124,7 @@ def _add_runs(records: Records, state: pd.Series, options: TraceOptions) -> pd.S
     expected = (state == "PEND") & ~(elapsed > 0)  # backfill's estimate of the start
     started = rows.start.notna() & ~expected & ~(instant & unplaced)
     rows["start"] = rows.start.where(started)
+    records.enforces_limits = any(map(table.has, ("Elapsed", "ElapsedRaw", "Suspended")))
     has_end = table.has("End")
     rows["running"] = started & (state.isin(_ACTIVE) | (rows.end.isna() & has_end))
     rows["final"] = state.isin(_FINAL)
@@ -139,7 +150,8 @@ def _add_resources(records: Records, started: pd.Series, options: TraceOptions) 
     table, rows, unit = records.table, records.rows, options.resource
     asked, given = (tres.resources(table, _field(table, name)) for name in fields.TRES)
     if (given.node.iloc[-1] == 0) and given.node.iloc[:-1].min() > 0:
-        table.stop(rows.index[-1], "AllocTRES has no node, unlike the rest. Is the file cut short?")
+        why = "has no node, unlike the rest. Is the file cut short?"
+        table.refuse(_field(table, "AllocTRES"), given.node == 0, why)
     rows["gpus"] = given[unit].fillna(asked[unit])
     what = f"with no AllocTRES, given the {unit.upper()}s that they asked for"
     records.note(started & given[unit].isna() & asked[unit].notna(), what)

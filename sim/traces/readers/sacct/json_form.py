@@ -1,13 +1,13 @@
 """`sacct --json`, from Slurm 21.08 on, turned into the fields of its text output."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from sim.io import json_records
 from sim.io.json_records import Record, text
-from sim.io.table import Table, text_cells
-from sim.model.errors import InputError
-from sim.traces.readers.sacct.fields import UnusableExport
+from sim.io.table import text_cells
+from sim.traces.readers.sacct.export import Export
 from sim.traces.records import Content
 
 _PATHS = {
@@ -38,21 +38,26 @@ def recognises(content: Content) -> bool:
     return bool(re.match(opening, content.data))
 
 
-def table(content: Content) -> Table:
-    jobs = json_records.members(content.data, content.name, "jobs")
-    rows = ((number, _row(job, f"{content.name}, entry {number}")) for number, job in jobs)
+def table(content: Content) -> Export:
+    unreadable: dict[int, str] = {}
+    rows = _rows(json_records.members(content.data, content.name, "jobs"), unreadable)
     cells = text_cells(rows, ["JobID", *_PATHS, "ReqTRES", "AllocTRES"])
-    return Table(content.name, cells, "entry")
+    return Export(content.name, cells, "entry", unreadable=unreadable)
 
 
-def _row(job: Record, where: str) -> list[str]:
-    if "time" not in job or "tres" not in job:
-        raise UnusableExport(f"{where} has no time or tres, as a job from sacct --json would.")
-    try:
-        lists = [_tres(job["tres"].get(kind) or []) for kind in ("requested", "allocated")]
-    except (TypeError, KeyError, AttributeError) as error:
-        raise InputError(f"{where}: its tres are not lists of type, name and count.") from error
-    return [_job_id(job), *(_value(job, *path) for path in _PATHS.values()), *lists]
+def _rows(
+    jobs: Iterator[tuple[int, Record]], unreadable: dict[int, str]
+) -> Iterator[tuple[int, list[str]]]:
+    for number, job in jobs:
+        if "time" not in job or "tres" not in job:
+            unreadable[number] = "it has no time or tres, as a job from sacct --json would."
+            continue
+        try:
+            lists = [_tres(job["tres"].get(kind) or []) for kind in ("requested", "allocated")]
+        except (TypeError, KeyError, AttributeError):
+            unreadable[number] = "its tres are not lists of type, name and count."
+            continue
+        yield number, [_job_id(job), *(_value(job, *path) for path in _PATHS.values()), *lists]
 
 
 def _value(value: Any, *path: str) -> str:

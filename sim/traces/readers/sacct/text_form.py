@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import accumulate
 
 import pandas as pd
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 from sim.io.table import MAX_COLUMNS, Table, as_cells, numbered_lines, plain
 from sim.traces.readers.sacct import fields
 from sim.traces.readers.sacct.delimited import Splitter
+from sim.traces.readers.sacct.export import Export
 from sim.traces.readers.sacct.fields import UnusableExport
 from sim.traces.records import Content
 
@@ -82,7 +82,7 @@ def _wanted(content: Content, names: Sequence[str]) -> list[int]:
     return sorted(n for name, n in first.items() if name in used)
 
 
-def _table(content: Content, cells: pd.DataFrame, names: Sequence[str]) -> Table:
+def _table(content: Content, cells: pd.DataFrame, names: Sequence[str]) -> Export:
     """Build the table, without blank rows or the headers that joined files repeat."""
     if len(cells.columns):
         first = cells.iloc[:, 0].str.strip()
@@ -92,13 +92,15 @@ def _table(content: Content, cells: pd.DataFrame, names: Sequence[str]) -> Table
             text = column.str.strip(" -").str.lower()
             filler &= (text == "") | (text == str(name).lower())
         cells = cells.drop(filler.index[filler])
-    return Table(content.name, cells, unread=tuple(n for n in names if n not in cells.columns))
+    return Export(content.name, cells, unread=tuple(n for n in names if n not in cells.columns))
 
 
 def _delimited(content: Content, names: Sequence[str], delimiter: str, skip: int) -> Table:
     names = [fields.spelled(name) for name in names]
-    splitter = Splitter(content.name, names, delimiter, _wanted(content, names))
-    return replace(_table(content, splitter.split(content.data, skip), names), delimiter=delimiter)
+    splitter = Splitter(names, delimiter, _wanted(content, names))
+    export = _table(content, splitter.split(content.data, skip), names)
+    export.delimiter, export.unreadable = delimiter, splitter.unreadable
+    return export
 
 
 def _without_header(content: Content) -> Table:
@@ -116,8 +118,10 @@ def _without_header(content: Content) -> Table:
     if fitting:
         exact = [gap for gap in fitting if rows[0].count(gap) <= len(names)]
         delimiter = max(exact or fitting[:1], key=len)
-        trailing = all(r.endswith(delimiter) and r.count(delimiter) >= len(names) for r in rows)
-        if delimiter == "," or min(row.count(delimiter) for row in rows) < len(names) + trailing:
+        whole = [row for row in rows if row.count(delimiter) >= len(names) - 1]
+        closed = sum(r.endswith(delimiter) and r.count(delimiter) >= len(names) for r in whole)
+        trailing = 2 * closed > len(whole)
+        if delimiter == "," or min(row.count(delimiter) for row in whole) < len(names) + trailing:
             return _delimited(content, names + [""] * trailing, delimiter, 0)
     widths = [
         int(width[1]) if (width := re.search(r"%-?(\d{1,4})$", field)) else _WIDTHS.get(name, 10)
@@ -143,8 +147,8 @@ def _fixed(content: Content, names: list[str], spans: list[tuple[int, int]], ski
     return _mended(_table(content, pd.concat(parts), names))
 
 
-def _mended(found: Table) -> Table:
-    """Repair or refuse the values that sacct cut to fit their width, which end in `+`."""
+def _mended(found: Export) -> Export:
+    """Repair or drop the values that sacct cut to fit their width, which end in `+`."""
     cells = found.cells
     if "Timelimit" in cells:  # limits are whole minutes
         limits = cells.Timelimit.str.replace(r"(-\d\d:\d\d):?\d?\+$", r"\1:00", regex=True)
@@ -156,7 +160,7 @@ def _mended(found: Table) -> Table:
     for name, column in cells.items():
         if name != "State":  # whose first letters are enough
             why = "is cut short by sacct's fixed width."
-            found.refuse(column, column.str.endswith("+") & matters, why, UnusableExport)
+            found.drop(column, column.str.endswith("+") & matters, why)
     return found
 
 
