@@ -99,7 +99,7 @@ class DecisionValidator:
             self.fail(f"{verb} job {job.job_id} on {placement!r}, which is not a Placement")
         nodes, gpus = placement
         shape = job.shape
-        parts = gpus if shape.mixes_sizes else shape.parts
+        parts = gpus if shape.mixes_sizes or shape.shares_nodes else shape.parts
         if gpus != parts and sorted(gpus) != sorted(parts):
             self.fail(f"{verb} job {job.job_id} with {list(gpus)} GPUs by node, not {list(parts)}")
         if len(nodes) != len(parts) or (len(nodes) > 1 and len(set(nodes)) != len(nodes)):
@@ -109,6 +109,13 @@ class DecisionValidator:
                 self.fail(f"{verb} job {job.job_id} on {placement!r}, which must hold plain ints")
             if not 0 <= node < self._resources.cluster.nodes:
                 self.fail(f"{verb} job {job.job_id} on node {node}, which does not exist")
+        if shape.shares_nodes and (
+            sum(gpus) != job.gpus or any(count < 1 or count % shape.wide for count in gpus)
+        ):
+            self.fail(
+                f"{verb} job {job.job_id} with {list(gpus)} GPUs by node, not {job.gpus} as "
+                f"whole workers of {shape.wide}"
+            )
         if shape.pools:
             self._check_on_mixed_nodes(job, placement, verb)
 

@@ -26,6 +26,8 @@ class Shape:
     """Where nodes differ: sets of node numbers, one of which must hold the whole job."""
     mixes_sizes: bool = False
     """Whether its nodes differ in size, so that it takes whole ones of any size and a remainder."""
+    shares_nodes: bool = False
+    """Whether its parts are workers, of which a node may hold several. `nodes` is then the most."""
     only_size_matters: bool = field(init=False)
     """Whether it fits wherever a larger shape of which this is true does."""
 
@@ -44,6 +46,11 @@ class Shape:
         if extra:
             return cls(gpus, nodes, extra, each + 1, each, compact=False)
         return cls(gpus, nodes, nodes, each, 0, compact=False)
+
+    @classmethod
+    def of_workers(cls, gpus: int, each: int) -> "Shape":
+        workers = gpus // each
+        return cls(gpus, workers, workers, each, 0, compact=False, shares_nodes=True)
 
     @property
     def parts(self) -> tuple[int, ...]:

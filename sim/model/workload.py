@@ -27,6 +27,7 @@ COLUMNS = {
     "eligible": "Int64",
     "start": "Int64",
     "runs": "string",
+    "gpus_per_worker": "Int64",
 }
 """`runs` has an `OFFSET+LENGTH` for each recorded attempt, in seconds from the job's submission.
 It is null where `start` and `duration` already give the job's whole history."""

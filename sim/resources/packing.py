@@ -147,6 +147,9 @@ class Packing:
         """Whether the shape would fit if it could use any node."""
         if shape.mixes_sizes:
             return self.largest_job(gpus) >= shape.gpus
+        if shape.shares_nodes:  # a node with room for three workers is counted three times
+            rooms = range(shape.wide, self._top, shape.wide)
+            return sum(self.at_least(gpus, room).bit_count() for room in rooms) >= shape.nodes
         return self.at_least(gpus, shape.wide).bit_count() >= shape.wide_nodes and (
             not shape.narrow or self.at_least(gpus, shape.narrow).bit_count() >= shape.nodes
         )

@@ -46,6 +46,8 @@ class BestFit:
 
     def _across(self, free: Packed, shape: Shape) -> Placement:
         """Place a multi-node job that fits: on nodes of one size, or else the largest first."""
+        if shape.shares_nodes:
+            return self._workers(free, shape)
         if not shape.mixes_sizes:
             return Placement(tuple(self._nodes(free, shape)), shape.parts)
         packing = self.packing
@@ -59,6 +61,21 @@ class BestFit:
             taken[node] = min(left, packing.on(free, node))
             left -= taken[node]
             free = packing.within(free, packing.all_nodes ^ packing.only(node))
+        return Placement(tuple(taken), tuple(taken.values()))
+
+    def _workers(self, free: Packed, shape: Shape) -> Placement:
+        """Place workers that fit on the fewest nodes, and in one rack if any has room for all."""
+        packing = self.packing
+        if not packing.at_least(free, shape.gpus):
+            by_rack = (packing.within(free, rack) for rack in self.racks)
+            free = next((there for there in by_rack if packing.holds(there, shape)), free)
+        taken, left = {}, shape.gpus
+        while not (roomy := packing.at_least(free, left)):
+            node = packing.emptiest(free, packing.at_least(free, shape.wide))
+            taken[node] = packing.on(free, node) // shape.wide * shape.wide
+            left -= taken[node]
+            free = packing.within(free, packing.all_nodes ^ packing.only(node))
+        taken[self._choose(free, roomy)] = left
         return Placement(tuple(taken), tuple(taken.values()))
 
     def _choose(self, free: Packed, nodes: Nodes) -> int:

@@ -36,7 +36,7 @@ class Shapes:
                 self._partitions[name].add(number)
 
     def of(self, jobs: pd.DataFrame) -> list[Shape]:
-        columns = [jobs.gpus.tolist(), jobs.nodes.fillna(0).tolist()]
+        columns = [jobs[name].fillna(0).tolist() for name in ("gpus", "nodes", "gpus_per_worker")]
         if self._cluster.listed:
             columns += [jobs[name].fillna("").tolist() for name in ("gpu_type", "partition")]
         return list(map(cache(self._shape), *columns))
@@ -51,24 +51,28 @@ class Shapes:
             return f"needs GPU type {gpu_type}, which its nodes lack"
         return "too large for the cluster or its nodes"
 
-    def _shape(self, gpus: int, nodes: int, gpu_type: str = "", partition: str = "") -> Shape:
+    def _shape(
+        self, gpus: int, nodes: int, per_worker: int, gpu_type: str = "", partition: str = ""
+    ) -> Shape:
         """Several types or partitions are separated by commas. An unknown partition binds none."""
         allowed = _union(self._partitions, partition) or self._all_nodes
         if gpu_type:
             allowed &= _union(self._types, gpu_type)
-        shape = self._on(allowed, gpus, nodes)
-        key = (gpus, shape.nodes, shape.wide, shape.compact, shape.pools)
+        shape = self._on(allowed, gpus, nodes, per_worker)
+        key = (gpus, shape.nodes, shape.wide, shape.compact, shape.shares_nodes, shape.pools)
         return self._made.setdefault(key, shape)
 
-    def _on(self, allowed: frozenset[int], gpus: int, nodes: int) -> Shape:
+    def _on(self, allowed: frozenset[int], gpus: int, nodes: int, per_worker: int) -> Shape:
         packed = self._packing.pool(allowed)
         sizes = [size for size, members in self._packing.by_size.items() if members & packed]
         if not sizes:
             return replace(Shape.of(gpus, gpus), pools=_NOWHERE)
         shape = Shape.of(gpus, sizes[0], nodes or None)
+        if 0 < per_worker < gpus and not nodes:
+            shape = Shape.of_workers(gpus, per_worker)
         pools = [allowed]
         if shape.nodes > 1:
-            if len(sizes) > 1:
+            if len(sizes) > 1 and not shape.shares_nodes:
                 shape = replace(shape, compact=False, mixes_sizes=not nodes)
             # It stays on one type of GPU, unless none is large enough.
             typed = (allowed & members for members in self._types.values())

@@ -70,7 +70,9 @@ def _nodes_needed(workload: Workload, size: int, quotas: int) -> tuple[int, str]
         gpus = gpu_seconds(jobs) / span_s / _INFERRED_LOAD
         why = f"enough to be {_INFERRED_LOAD:.0%} busy"
     nodes = math.ceil(gpus / size)
-    largest = max(math.ceil(jobs.gpus.max() / size), int(jobs.nodes.fillna(1).max()))
+    each = jobs.gpus_per_worker.fillna(1).clip(1, size)
+    usable = size // each * each  # workers of 3 GPUs can use only 6 of a node's 8
+    largest = max(math.ceil((jobs.gpus / usable).max()), int(jobs.nodes.fillna(1).max()))
     if largest > nodes:
         nodes, why = largest, "enough for the largest job"
     if quotas > nodes * size:

@@ -23,7 +23,7 @@ from sim.traces.records import NO_GPU, Records, are_few
 from sim.traces.selection import anonymized, unselected
 
 _NO_VALUES = {name: pd.array([], kind) for name, kind in COLUMNS.items()}
-_ATTEMPT_COLUMNS = ("end", "held", "order", "opened", "cluster", "running", "final")
+_ATTEMPT_COLUMNS = ("end", "held", "order", "opened", "cluster", "running", "final", "attempt")
 _UNREADABLE = "whose rows cannot be read"
 _EARLY = (
     "submitted before any job of the export had ended, so perhaps already there when it begins, "

@@ -8,6 +8,7 @@ import pandas as pd
 
 from sim.io.table import TEXT
 from sim.model.units import DAY
+from sim.traces.records import NO_TIMES
 
 REPEATED = "listed more than once, and counted once"
 REQUEUED = "that ran more than once, replayed as one job with the attempts' total run time"
@@ -41,7 +42,7 @@ def one_row_each(rows: pd.DataFrame, notes: NotedRows, *, attempts: bool) -> pd.
 def _merged(rows: pd.DataFrame, notes: NotedRows, attempts: bool) -> pd.DataFrame:
     rows = rows.assign(name=rows.groupby(["job_id", "cluster"], dropna=False).ngroup())
     rows, notes[REPEATED] = _without_copies(rows, attempts)
-    rows = rows.sort_values(["name", "submit", "start"], kind="stable")
+    rows = rows.sort_values(["name", "submit", "attempt", "start"], kind="stable")
     earlier = rows.shift()
     is_new = (rows.name != earlier.name) | (not attempts)
     if attempts:  # Slurm reuses ids; a requeue is submitted as the attempt before it ends
@@ -90,7 +91,8 @@ def _joined(rows: pd.DataFrame, notes: NotedRows) -> pd.DataFrame:
     jobs["runs"] = _runs_column(ran[ran.job.map(eventful).astype(bool)], first.submit)
     notes[REQUEUED] = jobs.index[by_job.size() > 1]
     notes[RESIZED] = jobs.index[by_job.gpus.nunique() > 1]
-    notes[WAITING] = jobs.index.intersection(last.index[last.start.isna() & last.end.isna()])
+    pending = last.start.isna() & last.end.isna() & ~last.skip.isin([NO_TIMES])
+    notes[WAITING] = jobs.index.intersection(last.index[pending])
     return pd.concat([jobs, never])
 
 

@@ -16,7 +16,7 @@ from sim.traces.records import NEVER_STARTED, Content, Records
 DURATIONS = ("duration", "time_limit", "min_runtime")
 TIMES = ("submit", "eligible", "start")
 MAX_GPUS = 10**9
-_COUNTS = ("gpus", "nodes", "priority")
+_COUNTS = ("gpus", "nodes", "gpus_per_worker", "priority")
 _FLAGS = ("preemptible", "resumable")
 _MOMENTS = (*TIMES, "end")
 _RUNS = r"\d{1,10}\+\d{1,10}(?: +\d{1,10}\+\d{1,10})*"
@@ -43,8 +43,11 @@ def read_columns(
         if column in text:
             refuse_blanks(table, text[column])
     records = Records(table, *values_of(table, text, content.options))
+    rows = records.rows
+    if "gpus_per_worker" in text:
+        left_over = rows.gpus % rows.gpus_per_worker
+        table.refuse(text["gpus_per_worker"], left_over > 0, "does not divide the job's GPUs.")
     if "duration" not in text:
-        rows = records.rows
         rows["duration"] = rows.end - rows.start
         records.skip(rows.start.isna(), NEVER_STARTED)
         records.skip(rows.end.isna(), "with no end time")

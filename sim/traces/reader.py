@@ -63,6 +63,9 @@ def read_frame(frame: pd.DataFrame, options: TraceOptions) -> Workload:
 
 
 def digest_of(jobs: pd.DataFrame) -> str:
+    """Identify a table of jobs. Stored digests that lack `gpus_per_worker` must still match."""
+    if jobs.gpus_per_worker.isna().all():
+        jobs = jobs.drop(columns="gpus_per_worker")
     return hashlib.sha256(pd.util.hash_pandas_object(jobs).to_numpy().tobytes()).hexdigest()
 
 

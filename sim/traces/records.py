@@ -13,6 +13,7 @@ from sim.model.trace_options import TraceOptions
 
 NO_GPU = "with no GPU"
 NEVER_STARTED = "that never started"
+NO_TIMES = "whose attempts have no usable times"
 
 
 def are_few(odd: int, total: int) -> bool:
@@ -58,7 +59,8 @@ class Records:
 
     Where a row is one attempt, further columns may say `held` (seconds on the cluster, if more
     than the duration), `running` (at the export's end), `final` (no attempt could follow),
-    `cluster`, and `order` (among jobs submitted in the same second).
+    `cluster`, `order` (among jobs submitted in the same second), and `attempt` (its number, where
+    a lost start would leave the order in doubt).
     """
     clock: Clock
     attempts: bool = False

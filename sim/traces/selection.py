@@ -48,9 +48,9 @@ def _among(column: pd.Series, names: tuple[str, ...], key: str) -> pd.Series:
     present = list(column.dropna().unique())
     if not present:
         raise InputError(f"{key} cannot be used: the trace has no {column.name}s.")
-    chosen = []
+    chosen, mark = [], "," if column.name == "partition" else "/"
     for name in names:
-        found = [value for value in present if f"/{name}/" in f"/{value.replace(',', '/')}/"]
+        found = [value for value in present if f"{mark}{name}{mark}" in f"{mark}{value}{mark}"]
         if not found:
             hint = suggest(name, present)
             raise InputError(f"{key}: no job has the {column.name} {name}. {hint}")

@@ -89,9 +89,9 @@ job_name,organization,gpu_model,cpu_request,gpu_request,worker_num,submit_time,d
 """
 
 
-def _stay(start, end, *gpus):
+def stay(start, end, *gpus):
     start, end = (time and f"2017-10-17 {time}:00" for time in (start, end))
-    detail = [{"ip": "m1", "gpus": [f"gpu{n}" for n in range(count)]} for count in gpus]
+    detail = [{"ip": f"m{m}", "gpus": [f"gpu{n}" for n in range(k)]} for m, k in enumerate(gpus)]
     return {"start_time": start, "end_time": end, "detail": detail}
 
 
@@ -100,10 +100,10 @@ PHILLY = json.dumps(
         {"jobid": job, "vc": "066e99", "user": "1e5", "submitted_time": "2017-10-17 01:00:00"}
         | {"attempts": attempts}
         for job, attempts in {
-            "twice": [_stay("01:01", "01:02", 8, 8), _stay("01:05", "02:05", 8, 8)],
+            "twice": [stay("01:01", "01:02", 8, 8), stay("01:05", "02:05", 8, 8)],
             "never": [],
-            "gap": [_stay(None, "01:10", 1), _stay("01:20", "01:30", 1)],
-            "open": [_stay("02:00", None, 2)],
+            "gap": [stay(None, "01:10", 1), stay("01:20", "01:30", 1)],
+            "open": [stay("02:00", None, 2)],
         }.items()
     ],
     indent=1,

@@ -19,6 +19,7 @@ class Multifactor:
         self._usage = usage
         self._classes = classes
         self._nodes, self._gpus = view.cluster.nodes, view.cluster.gpus
+        self._node_gpus = view.cluster.gpus_per_node
         factors = (partition.priority_job_factor for partition in settings.partitions.values())
         self._top_job_factor = max(factors, default=1) or 1
         self._share_changes = view.accounts.change_times()[::-1]
@@ -55,5 +56,6 @@ class Multifactor:
 
     def _size(self, job: Job) -> float:
         """Slurm averages the job's parts of the nodes and of the CPUs. GPUs stand in for CPUs."""
-        size = (job.shape.nodes / self._nodes + job.gpus / self._gpus) / 2
+        nodes = -(-job.gpus // self._node_gpus) if job.shape.shares_nodes else job.shape.nodes
+        size = (nodes / self._nodes + job.gpus / self._gpus) / 2
         return 1 - size if self._settings.priority_favor_small else size

@@ -29,10 +29,13 @@ def read(content: Content) -> Records:
     rows, cells = records.rows, table.column("gpu_request")
     assert cells is not None
     each = parse.numbers(cells, content.options.decimal or parse.find_decimal(table, [cells]))
+    rows["gpus_per_worker"] = np.ceil(each).where(rows.gpus > 1)
     rows["gpus"] *= np.ceil(each)
     table.refuse(cells, ~((each >= 0) & (rows.gpus <= MAX_GPUS)), "is not a number of GPUs.")
     records.note(each % 1 > 0, "asking for part of a GPU, given a whole one for each worker")
-    records.assume("trace", "gpu_request is taken as the GPUs of each worker.")
+    records.assume(
+        "trace", "gpu_request is taken as the GPUs of each worker. Workers may share a node."
+    )
     if "qos" in rows and "qos" not in content.options.columns:
         spot = rows.qos.str.lower().map({"hp": False, "spot": True}).astype("boolean")
         unknown = spot.isna() & rows.qos.notna()
