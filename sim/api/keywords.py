@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
+import pandas as pd
+
 from sim.config import presets
 from sim.config.cell import Cell
 from sim.config.compose import Composer
@@ -88,9 +90,19 @@ def read_keywords(
             value = {"file" if is_file else "name": value} if value else {}
         values[key] = value
     overrides = {key: [value] for key, value in dotted(values).items()}
+    for key, (value,) in overrides.items():
+        refuse_tables(key, value)
     if isinstance(scenarios := settings.get("scenario"), list | tuple):
         overrides["scenario"] = list(scenarios) or [None]
     return Keywords(overrides, workload)
+
+
+def refuse_tables(key: str, *values: object) -> None:
+    if any(isinstance(value, pd.DataFrame) for value in values):
+        raise InputError(
+            f"{key} cannot be a DataFrame: a call takes one, as its trace. To vary the trace, save "
+            'each as a file and use {"trace.file": [...]}.'
+        )
 
 
 def choose_policies(policies: Policies) -> list[ChosenPolicy]:

@@ -14,8 +14,8 @@ from sim.api.traces import FilePath, warn
 from sim.config.clusters import ClusterKeys
 from sim.config.query import Query
 from sim.config.scenario_file import dotted
-from sim.io.files import read_bytes, write_whole
-from sim.io.table import from_bytes, from_frame, plain
+from sim.io.files import write_whole
+from sim.io.table import from_frame, plain, read_table
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.model.schema import declared, defaults
@@ -102,7 +102,7 @@ def predict_table(
         raise InputError("Give one table, and no plot=, which is for a single case.")
     if frame is None:
         (path,) = query.paths
-        table = from_bytes(read_bytes(path), str(path), set(map(plain, kind.KEYS)))
+        table = read_table(path, set(map(plain, kind.KEYS)))
     else:
         table = from_frame(frame, "the DataFrame")
     predictions, warnings = predict_rows(kind, table, query.given, query.cluster)

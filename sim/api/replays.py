@@ -10,7 +10,7 @@ import pandas as pd
 
 from sim.analysis import choice
 from sim.analysis.groups import GROUPINGS
-from sim.api.keywords import Policies, choose_policies, entry_point, read_keywords
+from sim.api.keywords import Policies, choose_policies, entry_point, read_keywords, refuse_tables
 from sim.api.traces import FilePath, Trace, trace_keys, warn
 from sim.config.policy_choice import PolicyChoice, choose_policy
 from sim.experiments import studies
@@ -72,9 +72,11 @@ def sweep(
     if not isinstance(grid, Mapping) or not grid:
         raise InputError('grid must map keys to values, like {"policy.window": ["1d", "7d"]}.')
     for key, values in grid.items():
+        refuse_tables(f"grid: {key}", values)
         is_list = isinstance(values, Iterable) and not isinstance(values, str)
         if not is_list or not (listed := list(values)):
             raise InputError(f"grid: {key} needs a list of values.")
+        refuse_tables(f"grid: {key}", *listed)
         if key == "policy":
             listed = choose_policies(values if isinstance(values, Mapping) else listed)
         varied[key] = [v.item() if isinstance(v, np.generic) else v for v in listed]

@@ -80,15 +80,21 @@ def whole_numbers(table: Table, cells: pd.Series, decimal: str) -> pd.Series:
     return values
 
 
-def durations(table: Table, cells: pd.Series, decimal: str, *, unlimited: bool) -> pd.Series:
-    """Parse seconds from a bare number, `[D-]HH:MM:SS`, `2 days 03:00:00`, `1h30m` or `PT90M`."""
+def durations(
+    table: Table, cells: pd.Series, decimal: str, *, unlimited: bool, unit: float = 1
+) -> pd.Series:
+    """Parse seconds from `[D-]HH:MM:SS`, `2 days 03:00:00`, `1h30m`, `PT90M` or a bare number.
+
+    `unit` is the seconds that a bare 1 stands for.
+    """
     codes, distinct = cells.factorize()
-    lengths = numbers(pd.Series(distinct), decimal).to_numpy(copy=True)
+    lengths = numbers(pd.Series(distinct), decimal).to_numpy() * unit
     unread = np.isnan(lengths)
     lengths[unread] = [_spelled(text.lower()) for text in distinct[unread]]
     values = pd.Series(lengths[codes], cells.index)
     table.refuse(cells, (values < 0) | cells.str.match(r"-\d+\D"), "is negative.")
-    table.refuse(cells, values > LONGEST, "is over 100 years. A bare number is seconds.")
+    why = "is over 100 years. A bare number is seconds, unless trace.units says otherwise."
+    table.refuse(cells, values > LONGEST, why)
     if unlimited:
         values[cells.str.lower().isin(["unlimited", "infinite", "inf"])] = FOREVER
     why = "is not a duration. Write seconds, HH:MM:SS, or a number with a unit such as 90m."

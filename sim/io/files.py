@@ -15,6 +15,7 @@ from sim.io.encoding import to_utf8
 from sim.io.inputs import note_input, refuse_inputs
 from sim.model.errors import InputError
 
+ZIP = b"PK\x03\x04"
 MAX_BYTES = 4 * 10**9
 MAX_ROWS = 50_000_000
 MAX_LINE_BYTES = 1 << 20
@@ -33,8 +34,8 @@ def read_text(path: Path, data: bytes | None = None) -> str:
     return to_utf8(read_bytes(path) if data is None else data, str(path)).decode()
 
 
-def read_bytes(path: Path) -> bytes:
-    """Return the content of a file, unpacked if it is compressed."""
+def read_bytes(path: Path, *, workbook: bool = False) -> bytes:
+    """Return a file's content, unpacked if it is compressed. `workbook` admits an .xlsx file."""
     note_input(path)
     try:
         with path.open("rb") as file:
@@ -43,8 +44,11 @@ def read_bytes(path: Path) -> bytes:
             data = _content(file, path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from error
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a spreadsheet or a zip archive. Save or unpack it as CSV.")
+    if workbook and data.startswith(ZIP) and b"xl/workbook.xml" in data:
+        return data
+    if data.startswith((ZIP, b"\xd0\xcf\x11\xe0")):
+        forms = "CSV or .xlsx" if workbook else "text"
+        raise InputError(f"{path} is a spreadsheet or a zip archive. Save or unpack it as {forms}.")
     if data[257:263] in (b"ustar\0", b"ustar "):
         raise InputError(f"{path} is a tar archive. Unpack it, and name the file inside.")
     return data
@@ -111,7 +115,7 @@ def _within_limits(stream: BinaryIO, path: Path) -> Iterator[bytes]:
     while chunk := stream.read(MAX_LINE_BYTES):
         if not size:
             start = chunk.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
-            has_lines = not start.startswith((b"{", b"[", b"PAR1", b"PK\x03\x04"))
+            has_lines = not start.startswith((b"{", b"[", b"PAR1", ZIP))
         if (size := size + len(chunk)) > MAX_BYTES:
             raise _too_large(path)
         if has_lines:

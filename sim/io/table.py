@@ -1,4 +1,4 @@
-"""Finds the table in a file: delimited text, JSON Lines or Parquet. Cells stay text."""
+"""Finds the table in a file: delimited text, JSON Lines, Parquet or Excel. Cells stay text."""
 
 import csv
 import io
@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
@@ -17,7 +18,8 @@ import pyarrow.parquet as pq
 
 from sim.io import json_records
 from sim.io.encoding import to_utf8
-from sim.io.files import MAX_BYTES, check_rows
+from sim.io.files import MAX_BYTES, ZIP, check_rows, read_bytes
+from sim.io.workbook import sheet_as_text
 from sim.model.errors import InputError
 
 TEXT = pd.StringDtype("pyarrow")
@@ -46,6 +48,15 @@ class Table:
     noted: Counter[str] = field(default_factory=Counter)
     unread: tuple[str, ...] = ()
     """Headers whose cells were not kept, to save memory."""
+    warnings: list[str] = field(default_factory=list)
+    """Sentences about columns that may have been misread."""
+    assumed: dict[str, str] = field(default_factory=dict)
+    """For each sentence that states an assumption, the key that changes it."""
+
+    def title_of(self, cells: pd.Series) -> str:
+        """Return the header of a column as the file spells it."""
+        name = str(cells.name)
+        return next((title for title in self.headers() if plain(title) == plain(name)), name)
 
     def headers(self) -> list[str]:
         return [str(header).strip() for header in (*self.cells.columns, *self.unread)]
@@ -118,11 +129,12 @@ def as_cells(numbers: pa.Array, columns: Mapping[str, pa.Array]) -> pd.DataFrame
     return pd.DataFrame(cells, numbers.to_numpy())
 
 
-def from_bytes(data: bytes, name: str, known: Collection[str]) -> Table:
+def read_table(path: Path, known: Collection[str]) -> Table:
     """Parse a file. The `known` column names, made `plain`, tell its header from a title."""
+    data, name = read_bytes(path, workbook=True), str(path)
     if data.startswith(PARQUET):
         return from_parquet(data, name)
-    data = to_utf8(data, name)
+    data = sheet_as_text(data, name) if data.startswith(ZIP) else to_utf8(data, name)
     return (from_json if json_records.is_json(data) else from_delimited)(data, name, known)
 
 

@@ -11,6 +11,7 @@ from sim.model.errors import InputError, suggest
 from sim.model.schema import (
     FLAG,
     PERIOD,
+    TEXT,
     WORD,
     Form,
     Group,
@@ -21,8 +22,10 @@ from sim.model.schema import (
     real,
     whole,
 )
-from sim.model.units import HOUR, seconds_in
-from sim.model.workload import COLUMNS
+from sim.model.units import HOUR, SECONDS_PER, seconds_in
+from sim.model.workload import COLUMNS, DURATIONS, TIMES
+
+DATE_ORDERS = ("ymd", "dmy", "mdy")
 
 
 def _names(name: str, value: object) -> tuple[str, ...]:
@@ -33,6 +36,19 @@ def _names(name: str, value: object) -> tuple[str, ...]:
 def _columns(name: str, value: object) -> dict[str, str]:
     headers = keys.section(name, value or {}, [*COLUMNS, "end"])
     return {column: str(header) for column, header in headers.items() if header is not None}
+
+
+def _units(name: str, value: object) -> dict[str, str]:
+    units = {}
+    for column, unit in keys.section(name, value or {}, [*DURATIONS, *TIMES, "end"]).items():
+        usual = ["ns", "us", "ms", "s", "min", "h", "d"]
+        usual += [] if column in DURATIONS else ["spreadsheet", *DATE_ORDERS]
+        if unit is not None:
+            word = str(unit).lower()
+            units[column] = (
+                word if word in SECONDS_PER else keys.choice(f"{name}.{column}", word, usual)
+            )
+    return units
 
 
 def _zone(name: str, value: object) -> str:
@@ -58,6 +74,7 @@ def _moment(name: str, value: object) -> datetime | int:
 
 _NAMES = Kind(_names, "names", Form.NAMES, null=())
 _COLUMNS = Kind(_columns, "by column", Form.TEXT, is_open=True)
+_UNITS = Kind(_units, "by column", Form.TEXT, is_open=True)
 _MOMENT = Kind(_moment, "a date, or a time from the first job", Form.TEXT)
 LOAD = key(None, real(0.001, 100), "Rescale the arrivals to this offered load.")
 
@@ -81,6 +98,8 @@ class TraceOptions(Group):
     """Declared by FileKeys, which knows the readers."""
     fields: tuple[str, ...] = key(None, _NAMES, "The columns of a file that has no header.")
     columns: Mapping[str, str] = key({}, _COLUMNS, "Headers, as in trace.columns.gpus=NumGPUs.")
+    units: Mapping[str, str] = key({}, _UNITS, "As in trace.units.duration=h, or .submit=ymd.")
+    sheet: str | None = key(None, TEXT, "The sheet to read, where a workbook has several.")
     encoding: str | None = key(None, WORD, "Such as cp1251. Null: detected.")
     day_first: bool | None = key(None, FLAG, "Whether 01/02/2024 is in February. Null: inferred.")
     decimal: str | None = key(None, one_of("point", "comma"), "The decimal mark. Null: inferred.")

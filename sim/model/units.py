@@ -25,6 +25,16 @@ _UNITS = {
     }.items()
     for name in names.split()
 }
+SECONDS_PER: dict[str, float] = _UNITS | {
+    name: seconds
+    for seconds, names in {
+        1e-3: "ms msec millis milliseconds",
+        1e-6: "us µs μs usec micros microseconds",
+        1e-9: "ns nanos nanoseconds",
+    }.items()
+    for name in names.split()
+}
+"""The units that a column of a table may be in, by each of their names."""
 _TERM = r"(\d+(?:\.\d+)?|\.\d+)\s*([a-z]+)[\s,]*"
 
 

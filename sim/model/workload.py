@@ -31,6 +31,8 @@ COLUMNS = {
 }
 """`runs` has an `OFFSET+LENGTH` for each recorded attempt, in seconds from the job's submission.
 It is null where `start` and `duration` already give the job's whole history."""
+DURATIONS = ("duration", "time_limit", "min_runtime")
+TIMES = ("submit", "eligible", "start")
 KINDS = ("batch", "interactive")
 
 

@@ -33,7 +33,7 @@ def read_rows(rows: pd.DataFrame, now: int, earliest: int, taken: pd.Series) -> 
     if not (submit := pd.to_numeric(given.astype(str), errors="coerce")).notna().all():
         raise InputError(f"submit={given[submit.isna()].iloc[0]} is not a number of seconds.")
     rows = rows.assign(job_id=rows.job_id.astype(object).fillna(names), submit=submit)
-    workload = read_frame(rows, TraceOptions())
+    workload = read_frame(rows, TraceOptions(units={"submit": "s"}))
     jobs, first = workload.jobs, int(np.floor(submit.min() + 0.5))
     for why, count in workload.source.skipped.items():
         raise InputError(f"submit was given {counted(count, 'job')} {why}.")

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 
 from sim.config.schema import Config
-from sim.model.accounts import Account, Accounts, lineage, parent_of
+from sim.model.accounts import MAX_DEPTH, Account, Accounts, lineage, parent_of
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of, suggest
 from sim.model.units import counted
@@ -49,6 +49,8 @@ def charge(
 ) -> Charging:
     jobs = workload.jobs
     tidied = {name: _tidy(name) for name in jobs.account.dropna().unique()}
+    for name in (name for name in tidied.values() if name.count("/") >= MAX_DEPTH):
+        raise InputError(f"The account {name[:40]}... is more than {MAX_DEPTH} levels deep.")
     names = jobs.account.map(tidied).astype("string").fillna("")
     if file is not None:
         for text in file.assumptions:

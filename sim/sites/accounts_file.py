@@ -47,7 +47,7 @@ class AccountsFile:
     def _siblings(self, node: yaml.Node, parent: str) -> Iterator[Account]:
         """Yield the accounts of a YAML mapping, each followed by its descendants."""
         file, siblings = self._file, []
-        if parent.count("/") >= MAX_DEPTH:
+        if parent.count("/") + 1 >= MAX_DEPTH:
             file.stop(node, f"the tree is more than {MAX_DEPTH} levels deep.")
         what = f"children of {parent}" if parent else "the file"
         for name, body in file.mapping(node, what).items():

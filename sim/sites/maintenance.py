@@ -6,12 +6,12 @@ import pandas as pd
 
 from sim.io import cells as parse
 from sim.io import times
-from sim.io.files import read_bytes
-from sim.io.table import Table, from_bytes
+from sim.io.bare_times import SPREADSHEET_DAYS
+from sim.io.table import Table, read_table
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError
 from sim.model.rules import Outage
-from sim.model.trace_options import TraceOptions
+from sim.model.trace_options import DATE_ORDERS, TraceOptions
 from sim.model.units import seconds_in
 from sim.model.workload import Source
 from sim.sites.slurm.conf import expand_hosts
@@ -23,12 +23,12 @@ def read_maintenance(
     path: Path, cluster: Cluster, trace: Source, options: TraceOptions
 ) -> list[Outage]:
     """Return a drain for each node of each row, timed from the trace's first submission."""
-    table = from_bytes(read_bytes(path), str(path), _COLUMNS)
+    table = read_table(path, _COLUMNS)
     nodes, starts, lengths = (_column(table, name) for name in _COLUMNS)
     if nodes.empty:
         return []
     decimal = _decimal(table, [starts, lengths], options)
-    options = options.replace(timezone=trace.timezone)
+    options = options.replace(timezone=trace.timezone, units=_date_order(options))
     offsets = _starts(table, starts, decimal, trace, options)
     seconds = parse.durations(table, lengths, decimal, unlimited=False)
     numbers = {node.name: number for number, node in enumerate(cluster.listed) if node.name}
@@ -37,6 +37,12 @@ def read_maintenance(
         for (line, text), start, length in zip(nodes.items(), offsets, seconds, strict=True)
         for node in _nodes(text, f"{path}, {table.unit} {line}", numbers, cluster.nodes)
     ]
+
+
+def _date_order(options: TraceOptions) -> dict[str, str]:
+    """Of the trace's units, keep only the order of its dates, which this file shares."""
+    order = options.units.get("submit")
+    return {"submit": order} if order in DATE_ORDERS else {}
 
 
 def _column(table: Table, name: str) -> pd.Series:
@@ -61,7 +67,7 @@ def _starts(
     table: Table, cells: pd.Series, decimal: str, trace: Source, options: TraceOptions
 ) -> pd.Series:
     bare = parse.numbers(cells, decimal)
-    day_number = bare.between(*times.SPREADSHEET_DAYS) & (bare % 1 > 0)
+    day_number = bare.between(*SPREADSHEET_DAYS) & (bare % 1 > 0)
     why = "could be a date or seconds. Write it like 2024-03-01 09:30, or with a unit, like 90s."
     table.refuse(cells, day_number | cells.str.fullmatch(r"20\d\d[01]\d[0-3]\d"), why)
     offsets = cells.map(seconds_in).astype(float)  # those with a unit, like 3d
@@ -70,7 +76,7 @@ def _starts(
     dates = cells[offsets.isna()]
     if dates.empty:
         return offsets
-    (moments,), clock = times.seconds(table, [dates], decimal, options)
+    found, clock = times.seconds(table, {"submit": dates}, decimal, options)
     line, first = dates.index[0], f"start {dates.iloc[0]!r}"
     if trace.origin is None:
         why = "is a date, but the trace has none. Write seconds from the first submission."
@@ -78,7 +84,7 @@ def _starts(
     if (clock == "local") != trace.wall_clock:
         zone = f"has {'a' if trace.wall_clock else 'no'} time zone, unlike the trace's times."
         table.stop(line, f"{first} {zone} Set trace.timezone, as in trace.timezone=Europe/Oslo.")
-    return offsets.fillna(moments - trace.origin.timestamp())
+    return offsets.fillna(found["submit"] - trace.origin.timestamp())
 
 
 def _nodes(text: str, where: str, numbers: dict[str, int], count: int) -> list[int]:

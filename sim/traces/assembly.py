@@ -13,9 +13,8 @@ from sim.io.times import Clock
 from sim.model.errors import InputError
 from sim.model.trace_options import TraceOptions
 from sim.model.units import HOUR, LONGEST
-from sim.model.workload import COLUMNS, REQUIRED_COLUMNS, Source, Workload
+from sim.model.workload import COLUMNS, DURATIONS, REQUIRED_COLUMNS, TIMES, Source, Workload
 from sim.traces.attempts import NotedRows, one_row_each
-from sim.traces.columns import DURATIONS, TIMES
 from sim.traces.examples import EXAMPLES, example, place_of, unreadable_lines, warning_about
 from sim.traces.plausibility import DOUBTS, IMPLAUSIBLE, YEARS_LONG, doubtful
 from sim.traces.qos_levels import add_priorities
@@ -70,7 +69,7 @@ def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOpt
     for row in jobs.index[(_seconds(jobs, TIMES) - first > LONGEST).any(axis=1)][:1]:
         table, line = place_of(files, row)
         table.stop(line, "a time is over 100 years after the first submission.")
-    assumed = {text: key for file in files for text, key in file.assumed.items()}
+    assumed = {text: key for file in files for text, key in file.table.assumed.items()}
     by_qos_name = layout == "sacct" and "priority" not in options.columns
     if len(jobs) and (by_qos_name or options.qos_priority is not None):
         assumed[add_priorities(jobs, options)] = "trace.qos_priority"
@@ -91,6 +90,7 @@ def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOpt
         for what, marked in (skipped | noted).items()
         if what in DOUBTS
     ]
+    warnings += dict.fromkeys(text for file in files for text in file.table.warnings)
     if unreadable:
         counts[_UNREADABLE], examples[_UNREADABLE] = len(unreadable), unreadable[:EXAMPLES]
         warnings += [f"Could not read {line}" for line in unreadable[:EXAMPLES]]
@@ -144,7 +144,8 @@ def _skip_implausible(
         table.stop(
             line,
             f"{len(years_long):,} of {len(jobs):,} jobs ran for over a year. Are the durations "
-            "dates, or not seconds? If they are real, set trace.implausible=keep.",
+            "dates, or in a unit that trace.units.duration must give? If they are real, set "
+            "trace.implausible=keep.",
         )
     for why in IMPLAUSIBLE:
         if why in notes:

@@ -1,20 +1,19 @@
 """Parses a table's cells as native columns, given the header of each column."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import pandas as pd
 
 from sim.io import cells as parse
 from sim.io import times
+from sim.io.column_units import durations_in
 from sim.io.table import Table
 from sim.model.errors import InputError, some_of, suggest
 from sim.model.trace_options import TraceOptions
 from sim.model.units import LONGEST
-from sim.model.workload import KINDS
+from sim.model.workload import DURATIONS, KINDS, TIMES
 from sim.traces.records import NEVER_STARTED, Content, Records
 
-DURATIONS = ("duration", "time_limit", "min_runtime")
-TIMES = ("submit", "eligible", "start")
 MAX_GPUS = 10**9
 _COUNTS = ("gpus", "nodes", "gpus_per_worker", "priority")
 _FLAGS = ("preemptible", "resumable")
@@ -102,16 +101,27 @@ def values_of(
     """Parse every column. Also return the clock that the times are on."""
     numeric = [cells for name, cells in text.items() if name in _COUNTS + DURATIONS + _MOMENTS]
     decimal = options.decimal or parse.find_decimal(table, numeric)
-    timed = [column for column in _MOMENTS if column in text]
-    moments, clock = times.seconds(table, [text[column] for column in timed], decimal, options)
-    values = dict(zip(timed, moments, strict=True))
+    check_units(table, text, options)
+    timed = {column: text[column] for column in _MOMENTS if column in text}
+    values, clock = times.seconds(table, timed, decimal, options)
     for column, cells in text.items():
         if column not in _MOMENTS:
-            values[column] = value_of(table, column, cells, decimal)
+            values[column] = value_of(table, column, cells, decimal, options)
     return pd.DataFrame(values), clock
 
 
-def value_of(table: Table, column: str, cells: pd.Series, decimal: str) -> pd.Series:
+def check_units(table: Table, columns: Collection[str], options: TraceOptions) -> None:
+    """Refuse a key of `trace.units` that is for none of the columns which are read."""
+    for column in sorted(options.units.keys() - set(columns)):
+        raise InputError(
+            f"trace.units.{column} is set, but applies to no column of {table.name}. Name one "
+            f"with trace.columns.{column}=HEADER."
+        )
+
+
+def value_of(
+    table: Table, column: str, cells: pd.Series, decimal: str, options: TraceOptions
+) -> pd.Series:
     if column in _COUNTS:
         counts = parse.whole_numbers(table, cells, decimal)
         if column != "priority":
@@ -119,7 +129,7 @@ def value_of(table: Table, column: str, cells: pd.Series, decimal: str) -> pd.Se
             table.refuse(cells, counts > MAX_GPUS, "is too large.")
         return counts
     if column in DURATIONS:
-        return parse.durations(table, cells, decimal, unlimited=column != "duration")
+        return durations_in(table, column, cells, decimal, options)
     if column in _FLAGS:
         return parse.flags(table, cells)
     if column == "kind":

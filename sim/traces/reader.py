@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from sim.io.encoding import collect_warnings, recode, to_utf8
-from sim.io.files import check_rows, read_bytes
+from sim.io.files import ZIP, check_rows, read_bytes
 from sim.io.json_records import without_preamble
 from sim.io.table import PARQUET, from_frame, from_parquet, plain
+from sim.io.workbook import sheet_as_text
 from sim.model.errors import InputError, some_of
 from sim.model.trace_options import TraceOptions
 from sim.model.workload import Workload
@@ -71,9 +72,14 @@ def digest_of(jobs: pd.DataFrame) -> str:
 
 def _read_file(path: Path, options: TraceOptions) -> tuple[str, Records, str]:
     """Return a file's format, its records, and the digest of its bytes."""
-    data, name = read_bytes(path), str(path)
+    data, name = read_bytes(path, workbook=True), str(path)
     content = Content(name, options, _HEADERS | set(map(plain, options.columns.values())))
-    if data.startswith(PARQUET):
+    if data.startswith(ZIP):
+        mark = "," if options.decimal == "comma" else "."
+        content.data = sheet_as_text(data, name, options.sheet, "trace.sheet", mark)
+    elif options.sheet is not None:
+        raise InputError(f"trace.sheet is set, but {name} is not an .xlsx workbook.")
+    elif data.startswith(PARQUET):
         content.typed = from_parquet(data, name)
     elif options.encoding:
         content.data = without_preamble(recode(data, name, _KEY, options.encoding))
@@ -89,6 +95,8 @@ def _read(content: Content) -> tuple[str, Records]:
     name = options.format or next(n for n, reader in READERS.items() if reader.recognises(content))
     if options.columns and not READERS[name].HEADERS:
         raise InputError(f"trace.columns does not apply to {content.name}, a {name} trace.")
+    if options.units and name == "swf":
+        raise InputError(f"trace.units does not apply to {content.name}: SWF is in seconds.")
     if name != "sacct" and (options.resource, options.gpu_type) != ("gpu", "allocated"):
         key = "trace.resource" if options.resource != "gpu" else "trace.gpu_type"
         raise InputError(f"{key} is for sacct's output, and {content.name} is a {name} trace.")

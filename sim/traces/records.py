@@ -69,8 +69,6 @@ class Records:
     flat: bool = False
     ignored_columns: tuple[str, ...] = ()
     noted: dict[str, pd.Series] = field(default_factory=dict)
-    assumed: dict[str, str] = field(default_factory=dict)
-    """For each sentence that states an assumption, the key that changes it."""
     unreadable: dict[int, str] = field(default_factory=dict)
     """What is wrong with each line that gave no row."""
     enforces_limits: bool = False
@@ -90,7 +88,7 @@ class Records:
             self.noted[what] = rows.fillna(False).astype(bool)
 
     def assume(self, key: str, text: str) -> None:
-        self.assumed[text] = key
+        self.table.assumed[text] = key
 
     def ignore_all_but(self, *headers: str) -> None:
         used = {"", *map(plain, headers)}

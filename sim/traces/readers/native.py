@@ -2,8 +2,8 @@
 
 from sim.io import times
 from sim.io.cells import is_blank
-from sim.model.workload import COLUMNS
-from sim.traces.columns import TIMES, read_columns
+from sim.model.workload import COLUMNS, TIMES
+from sim.traces.columns import read_columns
 from sim.traces.records import Content, Records
 
 ORIGIN = "origin"
@@ -23,8 +23,8 @@ def read(content: Content) -> Records:
     dates = cells[~is_blank(cells)]
     if dates.empty or not dates.str.match(r"\d+[-./]\d+[-./]\d").all():
         return records  # some other origin, such as a site's name
-    (origins,), records.clock = times.seconds(content.table, [dates], "point", content.options)
+    found, records.clock = times.seconds(content.table, {ORIGIN: dates}, "point", content.options)
     for column in set(TIMES).intersection(records.rows):
-        records.rows[column] += origins.reindex(cells.index).ffill().bfill()
+        records.rows[column] += found[ORIGIN].reindex(cells.index).ffill().bfill()
     records.ignore_all_but(*HEADERS, *content.options.columns.values())
     return records

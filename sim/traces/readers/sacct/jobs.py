@@ -9,7 +9,8 @@ from sim.io.table import TEXT, Table
 from sim.model.errors import InputError, some_of
 from sim.model.trace_options import TraceOptions
 from sim.model.units import FOREVER, HOUR, MINUTE, counted
-from sim.traces.columns import TIMES, chosen_cells, refuse_blanks, value_of
+from sim.model.workload import TIMES
+from sim.traces.columns import check_units, chosen_cells, refuse_blanks, value_of
 from sim.traces.readers.sacct import fields, tres
 from sim.traces.readers.sacct.export import Export
 from sim.traces.readers.sacct.fields import UnusableExport
@@ -55,7 +56,7 @@ def _attempts(table: Table, options: TraceOptions) -> Records:
     for column, cells in chosen_cells(table, options).items():
         if column in (*TIMES, "end"):
             raise InputError(f"trace.columns.{column} does not apply to sacct's own fields.")
-        rows[column] = value_of(table, column, cells, options.decimal or "point")
+        rows[column] = value_of(table, column, cells, options.decimal or "point", options)
     records.skip(~started & (state == "CANC"), "cancelled while pending")
     records.skip(~started & rows.end.isna(), "still pending when the export ends")
     records.skip(~started, "that ended without starting")
@@ -95,9 +96,10 @@ def _timed(table: Table, options: TraceOptions) -> Records:
     why = "has no date, as under SLURM_TIME_FORMAT=relative."
     table.refuse(submit, undated, why)
     decimal = options.decimal or parse.find_decimal(table, columns)
-    moments, clock = times.seconds(table, columns, decimal, options)
-    rows = pd.DataFrame(dict(zip(("submit", "eligible", "start", "end"), moments, strict=True)))
-    return Records(table, rows, clock, attempts=True)
+    timed = dict(zip((*TIMES, "end"), columns, strict=True))
+    check_units(table, [*timed, *options.columns], options)
+    moments, clock = times.seconds(table, timed, decimal, options)
+    return Records(table, pd.DataFrame(moments), clock, attempts=True)
 
 
 def _length(table: Table, options: TraceOptions, name: str, raw_unit: int) -> pd.Series:
@@ -165,7 +167,7 @@ def _add_resources(records: Records, started: pd.Series, options: TraceOptions) 
     what = "that held more GPUs than they asked for, replayed with what they held"
     records.note(given.gpu > asked.gpu, what)
     cells = tres.expand_counts(_field(table, "NNodes", "AllocNodes"))
-    nodes = value_of(table, "nodes", cells.where(started, ""), options.decimal or "point")
+    nodes = value_of(table, "nodes", cells.where(started, ""), options.decimal or "point", options)
     rows["nodes"] = given.node.replace(0, np.nan).fillna(nodes).fillna(asked.node)
     if options.gpu_type == "allocated":
         rows["gpu_type"] = given.gpu_type.fillna(asked.gpu_type)
