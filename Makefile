@@ -1,9 +1,10 @@
 PYTHON ?= python3
 SCHEDSIM_DATA ?= ../shared/data
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -p no:benchmark
+PYTEST_FLAGS := -q -n auto --maxprocesses 4 --dist worksteal -p no:benchmark
+PYTEST := $(BIN)/pytest $(PYTEST_FLAGS)
 
-.PHONY: demo test test-slow check baseline lint bench accuracy study
+.PHONY: demo test test-slow test-oldest check baseline lint bench accuracy study
 
 demo: .venv/installed
 	$(BIN)/schedsim compare policy=priority,fair_share trace.span=4w out=reports/runs/demo
@@ -13,6 +14,9 @@ test: .venv/installed-dev
 
 test-slow: .venv/installed-dev
 	$(PYTEST) -m slow
+
+test-oldest: .venv/oldest/installed
+	.venv/oldest/bin/pytest $(PYTEST_FLAGS) -m "not slow" tests/io tests/traces tests/sites
 
 check: .venv/installed
 	$(BIN)/schedsim check reports/baseline.yaml out=reports/runs/check
@@ -46,3 +50,10 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
 	@touch $@ .venv/installed
+
+.venv/oldest/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m venv --clear .venv/oldest
+	$(BIN)/python .ci/oldest.py > .venv/oldest/pins.txt
+	.venv/oldest/bin/python -m pip install --quiet --disable-pip-version-check \
+		-r .venv/oldest/pins.txt -e . hypothesis pytest pytest-xdist
+	@touch $@

@@ -162,7 +162,7 @@ def _without_skipped(
     for why, out in reversed(unselected(jobs, options, clock).items()):
         reasons = reasons.mask(out, why)
     skipped = {why: jobs.index[reasons.isin([why])] for why in reasons.dropna().unique()}
-    return jobs[reasons.isna()] if skipped else jobs, skipped
+    return jobs[reasons.isna()].copy(deep=False) if skipped else jobs, skipped
 
 
 def _reset_truncated(jobs: pd.DataFrame) -> pd.DataFrame:

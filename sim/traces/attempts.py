@@ -93,7 +93,7 @@ def _joined(rows: pd.DataFrame, notes: NotedRows) -> pd.DataFrame:
     notes[RESIZED] = jobs.index[by_job.gpus.nunique() > 1]
     pending = last.start.isna() & last.end.isna() & ~last.skip.isin([NO_TIMES])
     notes[WAITING] = jobs.index.intersection(last.index[pending])
-    return pd.concat([jobs, never])
+    return pd.concat([jobs, never.astype(jobs.dtypes)]) if len(never) else jobs
 
 
 def _runs_column(ran: pd.DataFrame, submit: pd.Series) -> pd.Series:
