@@ -116,3 +116,16 @@ def test_a_column_of_such_durations_is_refused(load):
 def test_real_traces_have_no_implausible_job(load, name):
     path = outside_data(f"traces/{name}")
     assert load(path).jobs.equals(load(path, implausible="keep").jobs)
+
+
+@pytest.mark.parametrize("field", ["Submit", "Start", "End", "Timelimit", "ReqTRES", "AllocTRES"])
+@pytest.mark.parametrize("damaged", [1, 3, 5])
+def test_garbage_in_a_field_costs_that_row_and_no_other(load, field, damaged):
+    rows = list(USUAL)
+    cells = rows[damaged - 1].split("|")
+    cells[SACCT_HEADER.split("|").index(field)] = "?? x"
+    rows[damaged - 1] = "|".join(cells)
+    workload = load(export(*rows))
+    assert ids(workload) == [str(job) for job in range(1, 6) if job != damaged]
+    assert count(workload.source.skipped, UNREADABLE) == 1
+    assert f"line {damaged + 1}: {field} '?? x'" in workload.source.warnings[0]

@@ -18,6 +18,7 @@ def resources(table: Table, cells: pd.Series) -> pd.DataFrame:
     brief = cells.str.lower().str.replace(r"(?:mem|billing|energy)=[^,=]*", "_=", regex=True)
     codes, lists = brief.factorize()
     listed = pd.Series(lists.str.fullmatch(f"(?:{_ITEM}(?:,{_ITEM})*)?")).take(codes)
+    listed = listed.set_axis(cells.index)
     table.refuse(cells, ~listed, "is not a list such as cpu=8,gres/gpu=4.")
     found = pd.DataFrame(map(_parse, lists), columns=["gpu", "cpu", "node", "gpu_type"])
     found = found.astype({"gpu_type": TEXT}).take(codes).set_axis(cells.index)
