@@ -10,14 +10,14 @@ import pandas as pd
 from sim.analysis.agreement import GROUPINGS, Agreement
 from sim.api.keywords import entry_point, read_keywords
 from sim.api.replays import run_study
-from sim.api.traces import FilePath, Trace, trace_keys, warn
+from sim.api.traces import FilePath, Trace, trace_keys
 from sim.config.compose import Composer
 from sim.config.policy_choice import PolicyChoice
 from sim.config.scenario_file import dotted
 from sim.experiments import checks
 from sim.experiments.runner import Runner
 from sim.model import keys
-from sim.model.errors import InputError
+from sim.model.errors import InputError, warn
 from sim.report import checks as wording
 from sim.report import summary, validation
 from sim.store.staging import staged

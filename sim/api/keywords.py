@@ -34,13 +34,14 @@ def entry_point(function: Callable[P, R]) -> Callable[P, R]:
     first = next(iter(inspect.signature(function).parameters))
 
     @wraps(function)
-    @one_command()
     def call(*args: Any, **keywords: Any) -> R:
         args, keywords = tuple(map(_resolved, args)), _resolved(keywords)
         if args and _is_whole_config(args[0], first):
             named = dict([*inspect.signature(function).bind_partial(*args).arguments.items()][1:])
-            return function(**args[0] | named | keywords)  # type: ignore[call-arg]
-        return function(*args, **keywords)
+            keywords = args[0] | named | keywords
+            args = ()
+        with one_command():
+            return function(*args, **keywords)
 
     return call
 

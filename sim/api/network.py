@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from sim.api.keywords import entry_point
-from sim.api.traces import FilePath, warn
+from sim.api.traces import FilePath
 from sim.config.clusters import ClusterKeys
 from sim.config.query import Query
 from sim.config.scenario_file import dotted
 from sim.io.files import write_whole
 from sim.io.table import from_frame, plain, read_table
 from sim.model import keys
-from sim.model.errors import InputError
+from sim.model.errors import InputError, warn
 from sim.model.schema import declared, defaults
 from sim.network import calibration
 from sim.network.calibration import Calibration, CalibrationKeys

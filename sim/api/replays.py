@@ -11,12 +11,12 @@ import pandas as pd
 from sim.analysis import choice
 from sim.analysis.groups import GROUPINGS
 from sim.api.keywords import Policies, choose_policies, entry_point, read_keywords, refuse_tables
-from sim.api.traces import FilePath, Trace, trace_keys, warn
+from sim.api.traces import FilePath, Trace, trace_keys
 from sim.config.policy_choice import PolicyChoice, choose_policy
 from sim.experiments import studies
 from sim.experiments.runner import Runner
 from sim.model import keys
-from sim.model.errors import InputError
+from sim.model.errors import InputError, warn
 from sim.report import summary
 from sim.store.folder import read_run
 from sim.store.run import Run

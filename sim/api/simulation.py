@@ -11,14 +11,14 @@ import pandas as pd
 
 from sim.analysis import user_metrics
 from sim.api.keywords import entry_point, read_keywords
-from sim.api.traces import Trace, trace_keys, warn
+from sim.api.traces import Trace, trace_keys
 from sim.config.cell import Cell
 from sim.config.policy_choice import PolicyChoice, choose_policy
 from sim.engine.arrivals import NEVER
 from sim.engine.replay import Replay
 from sim.experiments.replaying import measured, run_of, scenarios_of, setup_of
 from sim.model import keys
-from sim.model.errors import InputError
+from sim.model.errors import InputError, warn
 from sim.model.policy_rules import PolicyRules
 from sim.model.units import LONGEST
 from sim.policies.recorded import Recorded

@@ -1,6 +1,5 @@
 """Traces in the Python interface: files, DataFrames and the generated lab."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from os import PathLike
@@ -11,7 +10,7 @@ import pandas as pd
 from sim.api.keywords import entry_point
 from sim.config.trace import TRACE, FileKeys
 from sim.model import keys
-from sim.model.errors import InputError, ReplayWarning
+from sim.model.errors import InputError, warn
 from sim.model.workload import Source, Workload
 from sim.scenario.workloads import describe_rows, load_workload
 from sim.traces.reader import digest_of, read_frame
@@ -41,11 +40,6 @@ def load_trace(trace: Trace = None, *, seed: int = 0, **options: Any) -> pd.Data
     source["origin"] = source["origin"] and source["origin"].isoformat()
     jobs.attrs[_PROVENANCE] = {"source": source, "digest": digest_of(workload.jobs)}
     return jobs
-
-
-def warn(sentences: list[str]) -> None:
-    for sentence in sentences:
-        warnings.warn(sentence, ReplayWarning, stacklevel=4)
 
 
 def trace_keys(trace: Trace) -> tuple[dict[str, Any], Workload | None]:

@@ -3,14 +3,13 @@
 import codecs
 import io
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import filterfalse, islice
 from pathlib import Path
 
-from sim.model.errors import InputError, ReplayWarning
+from sim.model.errors import InputError, warn
 
 _WARNED_OF = {"cp1252": "Windows-1252", "cp1251": "Windows-1251", "utf_32": "UTF-32"}
 _WARNED_OF |= {"utf_16": "UTF-16", "utf_16_le": "UTF-16LE", "utf_16_be": "UTF-16BE"}
@@ -53,7 +52,7 @@ def to_utf8(data: bytes, name: str, key: str | None = None, *, anonymous: bool =
         f"If that is wrong, {f'set {key}' if key else 'save it as UTF-8'}."
     )
     if (collected := _collected.get(None)) is None:
-        warnings.warn(warning, ReplayWarning, stacklevel=2)
+        warn([warning])
     elif warning not in collected:
         collected.append(warning)
     return data

@@ -1,5 +1,7 @@
 """The errors that users meet, and help in wording them."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -14,6 +16,15 @@ class PolicyError(RuntimeError):
 
 class ReplayWarning(UserWarning):
     """A reason to distrust a result, or rows of a trace that were left out."""
+
+
+def warn(sentences: Iterable[str]) -> None:
+    """Issue each as a ReplayWarning, at the line outside this package that led here."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "sim":
+        frame, level = frame.f_back, level + 1
+    for sentence in sentences:
+        warnings.warn(sentence, ReplayWarning, stacklevel=level)
 
 
 def some_of(names: Iterable[object], most: int = 8) -> str:

@@ -147,9 +147,10 @@ def test_a_stored_configuration_replays_to_the_same_run():
     assert (again.config, again.metrics["wait_mean_s"]) == (run.config, run.metrics["wait_mean_s"])
 
 
-def test_a_warning_points_at_the_callers_line(config):
+@pytest.mark.parametrize("call", [sim.simulate, lambda keys: sim.Simulation(keys).run().result()])
+def test_a_warning_points_at_the_callers_line(config, call):
     with pytest.warns(sim.ReplayWarning) as caught:
-        sim.simulate(config())
+        call(config())
     assert {warning.filename for warning in caught} == {__file__}
 
 
