@@ -44,18 +44,18 @@ scenarios:
     trace_sha256: 6a327db7af1eacea1e0e24ea43a38f91821d0ae26c0f2b76e308e4826d106ee8
     warmup_s: 86400
     metrics:
-      wait_mean_s: {value: 1332.1, spread: 194, tolerance: 651}
+      wait_mean_s: {value: 1281.09, spread: 156, tolerance: 523}
       wait_p50_s: {value: 0, spread: 0, tolerance: 1}
-      wait_p90_s: {value: 399.75, spread: 226, tolerance: 758}
-      wait_p99_s: {value: 39496.3, spread: 5900, tolerance: 19800}
-      wait_gpu_weighted_s: {value: 11027.7, spread: 3610, tolerance: 12100}
-      utilization: {value: 0.750416, spread: 0.00208, tolerance: 0.00698}
-      goodput: {value: 0.708455, spread: 0.00056, tolerance: 0.005}
-      fragmentation: {value: 0.065387, spread: 0.012, tolerance: 0.0402}
-      fairness_worst: {value: 0.602024, spread: 0.0126, tolerance: 0.0423}
-      fairness_jain: {value: 0.970648, spread: 0.00575, tolerance: 0.0193}
-      preemptions: {value: 94.75, spread: 10, tolerance: 33.5}
-      lost_gpu_hours: {value: 101.194, spread: 12.1, tolerance: 40.6}
+      wait_p90_s: {value: 264.65, spread: 176, tolerance: 590}
+      wait_p99_s: {value: 34560.9, spread: 6580, tolerance: 22100}
+      wait_gpu_weighted_s: {value: 10209.8, spread: 2160, tolerance: 7240}
+      utilization: {value: 0.753493, spread: 0.00643, tolerance: 0.0216}
+      goodput: {value: 0.708408, spread: 0.000667, tolerance: 0.005}
+      fragmentation: {value: 0.0475997, spread: 0.00933, tolerance: 0.0313}
+      fairness_worst: {value: 0.61977, spread: 0.0104, tolerance: 0.0349}
+      fairness_jain: {value: 0.966975, spread: 0.00268, tolerance: 0.00899}
+      preemptions: {value: 120.25, spread: 15.8, tolerance: 53}
+      lost_gpu_hours: {value: 125.434, spread: 51.8, tolerance: 174}
       jobs_unfinished: {value: 0, spread: 0, tolerance: 0}
       jobs_abandoned: {value: 0, spread: 0, tolerance: 0}
       jobs_rejected: {value: 0, spread: 0, tolerance: 0}
