@@ -240,12 +240,7 @@ def test_an_interrupted_run_leaves_the_earlier_result(schedsim, write, tmp_path,
     )
     command = [sys.executable, "-m", "sim", "run", EXAMPLE, "policy=slow.py:order", "out=o"]
     with subprocess.Popen(
-        command,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        # As in a terminal. A shell that runs the tests in the background has them ignore Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as process:
         assert process.stdout.readline() == "running\n"
         process.send_signal(getattr(signal, name))
