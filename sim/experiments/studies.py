@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ from sim.policies.recorded import NAME, Recorded
 from sim.scenario import recorded
 from sim.store import folder
 from sim.store.run import Run
-from sim.store.staging import staged
+from sim.store.staging import check_writable, staged
 from sim.store.study import Study
 
 _LEAST_FRESH = 3
@@ -57,7 +57,12 @@ def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner
     places, memory_s = _places(cells), max(memories_s)
     share = len(cells) / (len(cells) + (min(len(cells), 1 + choice.RIVALS) if objective else 0))
     layout = folder.result_layout(csv=config.csv, report=config.report)
-    with staged(out, layout) if out else nullcontext() as stage:
+    with ExitStack() as stack:
+        stage = None
+        if out and kind == "run":  # which has nothing to write until its one replay ends
+            check_writable(out, layout)
+        elif out:
+            stage = stack.enter_context(staged(out, layout))
         batch = runner.run(list(_tasks(kind, cells, memory_s, places, stage, runner)), end=share)
         if not batch.results or (kind == "validate" and batch.failures):
             raise next(iter(batch.failures.values()))
@@ -65,7 +70,8 @@ def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner
         if objective:
             study = replace(study, recommendation=choice.recommend(study.tables, objective, limits))
             study = _confirmed(study, batch, objective, memory_s, runner, share)
-        if stage:
+        if out:
+            stage = stage or stack.enter_context(staged(out, layout))
             study = _write(study, places, stage, csv=config.csv)
             _write_report(study, stage, page=config.report, figures=config.figures)
     return study
@@ -129,7 +135,7 @@ def _tasks(
         numbers = [None, *numbers[1:]]
     for cell in cells:
         for number, task in enumerate(runner.tasks(cell, numbers, memory_s, alone=kind == "run")):
-            place = stage / places[cell.label][number] if stage and kind != "run" else None
+            place = stage / places[cell.label][number] if stage else None
             yield replace(task, folder=place, keep_run=number == 0 and kind != "sweep")
 
 

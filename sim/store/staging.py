@@ -37,6 +37,19 @@ def staged(out: Path, layout: Layout) -> Iterator[Path]:
 
     Other files in `out` stay. After a failure or an interruption, `out` is as it was.
     """
+    with _stage(out, layout) as stage:
+        yield stage / "new"
+        _swap(stage, layout)
+
+
+def check_writable(out: Path, layout: Layout) -> None:
+    """Raise now the errors that `staged` would raise on entry, and leave nothing behind."""
+    with _stage(out, layout):
+        pass
+
+
+@contextmanager
+def _stage(out: Path, layout: Layout) -> Iterator[Path]:
     stage = out / f".partial-{uuid.uuid4().hex[:8]}"
     try:
         created = [folder for folder in (out, *out.parents) if not folder.exists()]
@@ -50,8 +63,7 @@ def staged(out: Path, layout: Layout) -> Iterator[Path]:
         raise InputError(f"out={out} cannot be written: {error.strerror}.") from error
     try:
         with _locked(stage):
-            yield stage / "new"
-            _swap(stage, layout)
+            yield stage
     finally:
         _discard(stage)
         _remove_if_empty(created)
