@@ -61,7 +61,6 @@ def _policy_rules(policy: dict[str, Any]) -> PolicyRules:
                 borrowed_charge=float(policy["borrowed_charge"]),
                 margin=float(policy["margin"]) if policy["preempt"] else None,
                 rebalance_surplus=bool(policy["rebalance_surplus"]),
-                by_accounts=policy.get("borrowers") == "preemptible",
             )
             return PolicyRules(budgets=budgets)
     return PolicyRules()

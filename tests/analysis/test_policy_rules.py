@@ -38,12 +38,17 @@ def test_a_subclass_with_its_own_rule_of_preemption_is_not_credited_with_its_par
     assert "may preempt" not in text
 
 
+# Every folder that lacks the rules was replayed under this rule for borrowers.
+BY_BRANCH = {"name": "fair_share", "borrowers": "by_branch"}
+
+
 @pytest.mark.parametrize(
     "policy",
     [
-        *("fifo", "easy", "priority", "partition", "fair_share", "fair_tree", "kueue"),
-        {"name": "fair_share", "usage": "decay", "borrowed_charge": 0.5, "preempt": False},
-        {"name": "fair_share", "window": "6h", "margin": 2, "rebalance_surplus": True},
+        *("fifo", "easy", "priority", "partition", "fair_tree", "kueue"),
+        BY_BRANCH,
+        BY_BRANCH | {"usage": "decay", "borrowed_charge": 0.5, "preempt": False},
+        BY_BRANCH | {"window": "6h", "margin": 2, "rebalance_surplus": True},
     ],
     ids=str,
 )
