@@ -95,9 +95,9 @@ class WaitCauseTracker:
         """Note the outlook of the newcomers, or of `everyone`; with `sample`, the supply too."""
         state = self._state
         groups = self._active if everyone else {}
-        for order, job in state.joined.items():
+        for order in state.joined:
             if order in state.queue:
-                groups[self._enter(job)] = None
+                groups[self._enter(state.queue[order])] = None
         while self._ungrouped:
             if (job := self._ungrouped.pop(0)).order in state.queue:
                 groups[self._enter(job)] = None

@@ -29,15 +29,19 @@ class Easy(Policy):
     def schedule(self, view: View) -> Iterator[Decision]:
         while (head := self._queue.head()) and (placement := view.place(head)):
             yield Start(head, placement)
+        resources = view.resources
+        if not (head and resources.free_gpus):
+            return
         if self._newcomers:
             self._sort_into_lanes(view)
-        if head and (lanes := self._lanes_with_room(view.free_gpus)):
-            shadow, free_then = self._releases.first_fit(head, view.now)
-            while start := _first_to_backfill(head, lanes, shadow, free_then, view):
-                if view.now + view.expected_run_s(start.job) > shadow:
-                    free_then -= view.resources.footprint(start.job, start.placement)
+        if lanes := self._lanes_with_room(resources.free_gpus):
+            now = view.now
+            shadow, free_then = self._releases.first_fit(head, now)
+            while lanes and (start := _first_to_backfill(head, lanes, shadow, free_then, view)):
+                if now + view.expected_run_s(start.job) > shadow:
+                    free_then -= resources.footprint(start.job, start.placement)
                 yield start
-                lanes = self._lanes_with_room(view.free_gpus)
+                lanes = self._lanes_with_room(resources.free_gpus)
 
     def rules_to_explain(self) -> PolicyRules:
         unchanged = not overrides(self, "schedule", Easy)
@@ -77,7 +81,8 @@ class Easy(Policy):
             lane.remove(job)
             if not lane.jobs:
                 self._by_size.remove(lane)
-        self._releases.add(attempt, min(attempt.start + self._view.expected_run_s(job), FOREVER))
+        end = attempt.start + self._view.expected_run_s(job)
+        self._releases.add(attempt, end if end < FOREVER else FOREVER)
 
     def on_stopped(self, attempt: Attempt, now: int) -> None:
         self._releases.remove(attempt)
