@@ -9,7 +9,7 @@ from sim.api.keywords import read_keywords
 from sim.config.policy_choice import choose_policy
 from sim.engine import replay as engine
 from sim.experiments import replaying
-from sim.model.workload import COLUMNS, Source, Workload
+from sim.model.workload import COLUMNS, USUAL_COLUMNS, Source, Workload
 from tests import support
 
 
@@ -32,11 +32,14 @@ def workload_of(rows):
     """The rows as a reader would give them. Times are whole seconds."""
     rows = sorted(rows, key=lambda row: row["submit"])
     assert set().union(*rows) <= set(COLUMNS)
-    columns = {name: [row.get(name) for row in rows] for name in COLUMNS}
+    names = [name for name in COLUMNS if name in set(USUAL_COLUMNS).union(*rows)]
+    columns = {name: [row.get(name) for row in rows] for name in names}
     for name in ("submit", "eligible", "start"):
         columns[name] = [None if t is None else t - rows[0]["submit"] for t in columns[name]]
-    columns["nodes"] = [row.get("nodes") and min(row["nodes"], row["gpus"]) for row in rows]
-    jobs = pd.DataFrame({name: pd.array(columns[name], kind) for name, kind in COLUMNS.items()})
+    columns["nodes"] = [
+        row.get("nodes") and min(row["nodes"], row["gpus"] or row["nodes"]) for row in rows
+    ]
+    jobs = pd.DataFrame({name: pd.array(columns[name], COLUMNS[name]) for name in names})
     return Workload(jobs, Source("a DataFrame", "native", ""))
 
 

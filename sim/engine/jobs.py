@@ -23,7 +23,7 @@ class Jobs:
         self._columns = {
             name: _coded(table[name.removesuffix("_s")])
             for name in Job._fields
-            if name not in ("order", "row", "job_id", "shape")
+            if name.removesuffix("_s") in table and name != "job_id"
         }
         self._columns["shape"] = (np.fromiter(shapes, object, len(shapes)), None)
 
@@ -41,19 +41,21 @@ class Jobs:
             yield from self.batch(rows[first : first + BATCH])
 
     def batch(self, rows: Ints) -> list[Job]:
+        if not len(rows):
+            return []
         columns = {
             name: values[rows if codes is None else codes[rows]].tolist()
             for name, (values, codes) in self._columns.items()
         }
         columns["order"] = columns["row"] = rows.tolist()
         columns["job_id"] = self.table.job_id.array.take(rows).to_numpy().tolist()
-        fields = zip(*map(columns.__getitem__, Job._fields), strict=True)
-        return list(map(tuple.__new__, repeat(Job), fields))
+        fields = [columns.get(name) or repeat(Job._field_defaults[name]) for name in Job._fields]
+        return list(map(tuple.__new__, repeat(Job), zip(*fields, strict=False)))
 
 
 def _coded(column: pd.Series) -> tuple[Any, Any]:
     """A column of numbers as it is; one of text as its distinct values, and each row's code."""
-    if column.dtype.kind in "biu":
+    if column.dtype.kind in "biuf":
         return column.to_numpy(), None
     codes, names = pd.factorize(column, use_na_sentinel=False)
     return names.to_numpy(object), codes.astype(np.min_scalar_type(len(names)))

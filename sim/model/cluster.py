@@ -19,6 +19,18 @@ class Node(NamedTuple):
     """Racks are numbered from 0, without gaps."""
     name: str = ""
     partitions: frozenset[str] = frozenset()
+    cpus: int = 0
+    """What jobs may use, like `memory_mb`. 0 means that it never runs out."""
+    memory_mb: int = 0
+    gpu_types: tuple[tuple[str, int], ...] = ()
+    """If it has several types of GPU: each with its count. `gpu_type` then joins them with `+`."""
+    shards_per_gpu: int = 0
+    """The parts in which each of its GPUs can be shared."""
+    features: frozenset[str] = frozenset()
+
+    @property
+    def type_counts(self) -> tuple[tuple[str, int], ...]:
+        return self.gpu_types or ((self.gpu_type, self.gpus),)
 
 
 @dataclass(frozen=True)
@@ -30,12 +42,27 @@ class Cluster:
     """Those of the largest node."""
     nodes_per_rack: int | None = None
     listed: tuple[Node, ...] = ()
+    cpus_per_node: int = 0
+    """As in a Node, like the next two, for nodes that are not listed."""
+    memory_mb_per_node: int = 0
+    shards_per_gpu: int = 0
 
     @classmethod
     def of(cls, nodes: Sequence[Node]) -> "Cluster":
         racks = Counter(node.rack for node in nodes)
         largest_rack = max(racks.values()) if len(racks) > 1 else None
         return cls(len(nodes), max(node.gpus for node in nodes), largest_rack, tuple(nodes))
+
+    @cached_property
+    def every_node(self) -> tuple[Node, ...]:
+        """A Node for each, whether or not they are listed. Use `rack_of` for its rack."""
+        usual = Node(
+            self.gpus_per_node,
+            cpus=self.cpus_per_node,
+            memory_mb=self.memory_mb_per_node,
+            shards_per_gpu=self.shards_per_gpu,
+        )
+        return self.listed or (usual,) * self.nodes
 
     @cached_property
     def node_gpus(self) -> tuple[int, ...]:

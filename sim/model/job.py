@@ -80,6 +80,18 @@ class Job(NamedTuple):
     gpu_type: str = ""
     row: int = 0
     """Its position in the trace. It differs from `order` only where users react to their waits."""
+    cpus: int = 0
+    """Over all its nodes, like `memory_mb`. Either is 0 if nothing says."""
+    memory_mb: int = 0
+    gpu_fraction: float = 0
+    """The GPUs, in parts of one, that a job holds which shares them. Its `gpus` is then 0."""
+    nice: int = 0
+    array: str = ""
+    """The job array that it is a task of."""
+    reservation: str = ""
+    """The advance reservation that it runs in."""
+    limit_class: int = 0
+    """Jobs of one class are subject to the same limits."""
 
 
 class Placement(NamedTuple):

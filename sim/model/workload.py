@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import reduce
+from operator import or_
 
 import pandas as pd
 
 REQUIRED_COLUMNS = ("job_id", "submit", "duration", "gpus")
-COLUMNS = {
+USUAL_COLUMNS = {
     "job_id": "string",
     "submit": "int64",
     "duration": "int64",
@@ -31,9 +33,27 @@ COLUMNS = {
 }
 """`runs` has an `OFFSET+LENGTH` for each recorded attempt, in seconds from the job's submission.
 It is null where `start` and `duration` already give the job's whole history."""
+OPTIONAL_COLUMNS = {
+    "cpus": "Int64",
+    "memory_gb": "Float64",
+    "gpu_fraction": "Float64",
+    "shards": "Int64",
+    "exclusive": "string",
+    "constraint": "string",
+    "reservation": "string",
+    "array": "string",
+    "after": "string",
+    "nice": "Int64",
+    "node_list": "string",
+}
+"""A table has each of these only if some job has a value in it. docs/traces.md defines them."""
+COLUMNS = USUAL_COLUMNS | OPTIONAL_COLUMNS
 DURATIONS = ("duration", "time_limit", "min_runtime")
 TIMES = ("submit", "eligible", "start")
 KINDS = ("batch", "interactive")
+EXCLUSIVES = ("node", "user")
+"""A job shares its nodes with nobody, or only with the same user's jobs."""
+NO_GPU = "with no GPU"
 
 
 @dataclass(frozen=True)
@@ -69,13 +89,29 @@ class Source:
 
 @dataclass(frozen=True)
 class Workload:
-    """Jobs in submit order, with every one of COLUMNS and nulls where the trace is silent.
+    """Jobs in submit order, with every one of USUAL_COLUMNS and nulls where the trace is silent.
 
     Times are whole seconds from the first submission.
     """
 
     jobs: pd.DataFrame
     source: Source
+    cpu_jobs: pd.DataFrame | None = None
+    """The jobs that hold CPUs and no GPU, each indexed by its place among all jobs.
+
+    They count as skipped, unless a cluster declares CPUs. Their times may be negative.
+    """
+
+
+def optional(jobs: pd.DataFrame, name: str) -> pd.Series:
+    """Return one of OPTIONAL_COLUMNS, with nulls throughout if the table lacks it."""
+    return jobs[name] if name in jobs else pd.Series(None, jobs.index, COLUMNS[name], name)
+
+
+def uses_gpus(jobs: pd.DataFrame) -> pd.Series:
+    """Mark the jobs that hold a GPU, or part of one."""
+    held = (jobs[name].fillna(0) > 0 for name in ("gpus", "gpu_fraction", "shards") if name in jobs)
+    return reduce(or_, held).astype(bool)
 
 
 def recorded_attempts(jobs: pd.DataFrame) -> pd.DataFrame:

@@ -13,12 +13,23 @@ from sim.io.times import Clock
 from sim.model.errors import InputError
 from sim.model.trace_options import TraceOptions
 from sim.model.units import HOUR, LONGEST
-from sim.model.workload import COLUMNS, DURATIONS, REQUIRED_COLUMNS, TIMES, Source, Workload
+from sim.model.workload import (
+    COLUMNS,
+    DURATIONS,
+    NO_GPU,
+    REQUIRED_COLUMNS,
+    TIMES,
+    USUAL_COLUMNS,
+    Source,
+    Workload,
+    optional,
+    uses_gpus,
+)
 from sim.traces.attempts import NotedRows, one_row_each
 from sim.traces.examples import EXAMPLES, example, place_of, unreadable_lines, warning_about
 from sim.traces.plausibility import DOUBTS, IMPLAUSIBLE, YEARS_LONG, doubtful
 from sim.traces.qos_levels import add_priorities
-from sim.traces.records import NO_GPU, Records, are_few
+from sim.traces.records import Records, are_few
 from sim.traces.selection import anonymized, unselected
 
 _NO_VALUES = {name: pd.array([], kind) for name, kind in COLUMNS.items()}
@@ -31,13 +42,14 @@ _EARLY = (
 
 
 def as_columns(jobs: pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
-    """Return the jobs with every native column, in its order and type."""
+    """Return the jobs with the usual columns and their optional ones, in order and typed."""
     nowhere = np.full(len(jobs["job_id"]), -1)  # taking from -1 gives a null
     columns = {
         name: pd.array(jobs[name], empty.dtype)
         if name in jobs
         else empty.take(nowhere, allow_fill=True)
         for name, empty in _NO_VALUES.items()
+        if name in jobs or name in USUAL_COLUMNS
     }
     return pd.DataFrame(columns, copy=False)
 
@@ -57,8 +69,7 @@ def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOpt
     if options.implausible == "skip":
         jobs = _skip_implausible(jobs, notes, files)
     every_job = jobs
-    jobs, skipped = _without_skipped(jobs, options, clock)
-    jobs = _reset_truncated(jobs)
+    jobs, cpu_jobs, skipped = _without_skipped(_reset_truncated(jobs), options, clock)
 
     first = jobs.submit.min()
     if first_end - first > HOUR and options.since is None:
@@ -72,7 +83,7 @@ def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOpt
     assumed = {text: key for file in files for text, key in file.table.assumed.items()}
     by_qos_name = layout == "sacct" and "priority" not in options.columns
     if len(jobs) and (by_qos_name or options.qos_priority is not None):
-        assumed[add_priorities(jobs, options)] = "trace.qos_priority"
+        assumed[add_priorities([jobs, cpu_jobs], options)] = "trace.qos_priority"
     if len(files) > 1 and clock == "relative":
         text = "The files have no dates, so their seconds are taken to count from the same moment."
         assumed[text] = "trace.file"
@@ -110,8 +121,20 @@ def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOpt
         warnings=tuple(warnings),
         assumed=[{"key": key, "text": text} for text, key in assumed.items()],
     )
-    jobs = _tidy(jobs, origin)
-    return Workload(anonymized(jobs) if options.anonymize else jobs, source)
+    return _workload(jobs, cpu_jobs, source, origin, options.anonymize)
+
+
+def _workload(
+    jobs: pd.DataFrame, cpu_jobs: pd.DataFrame, source: Source, origin: float, anonymize: bool
+) -> Workload:
+    """Sort and rename both kinds of job together, and then part them again."""
+    both = jobs if jobs.empty or cpu_jobs.empty else pd.concat([jobs, cpu_jobs]).sort_index()
+    tidy = _tidy(both, origin)
+    tidy = anonymized(tidy) if anonymize else tidy
+    if both is jobs:
+        return Workload(tidy, source)
+    on_gpus = uses_gpus(tidy)
+    return Workload(tidy[on_gpus].reset_index(drop=True), source, tidy[~on_gpus])
 
 
 def _check_clocks(files: Sequence[Records]) -> None:
@@ -130,7 +153,7 @@ def _stacked(files: Sequence[Records]) -> tuple[pd.DataFrame, NotedRows]:
     marks = pd.concat([pd.DataFrame(f.noted, f.rows.index) for f in files], ignore_index=True)
     notes = {what: marks.index[marked.eq(True)] for what, marked in marks.items()}
     rows = pd.concat([file.rows for file in files], ignore_index=True)
-    rows = rows.reindex(columns=rows.columns.union([*COLUMNS, *_ATTEMPT_COLUMNS], sort=False))
+    rows = rows.reindex(columns=rows.columns.union([*USUAL_COLUMNS, *_ATTEMPT_COLUMNS], sort=False))
     return rows.assign(running=rows.running.eq(True)), notes
 
 
@@ -155,14 +178,17 @@ def _skip_implausible(
 
 def _without_skipped(
     jobs: pd.DataFrame, options: TraceOptions, clock: Clock
-) -> tuple[pd.DataFrame, NotedRows]:
-    """Return the jobs to replay, and the others by the reason for which they are skipped."""
-    reasons = jobs.skip.mask(jobs.gpus == 0, NO_GPU)
+) -> tuple[pd.DataFrame, pd.DataFrame, NotedRows]:
+    """Return the jobs that use GPUs, those that use only CPUs, and the skipped ones by reason."""
+    reasons = jobs.skip.mask((jobs.gpus == 0) & ~uses_gpus(jobs), NO_GPU)
     # Selection outranks the readers' reasons, so that those count only jobs that were asked for.
     for why, out in reversed(unselected(jobs, options, clock).items()):
         reasons = reasons.mask(out, why)
     skipped = {why: jobs.index[reasons.isin([why])] for why in reasons.dropna().unique()}
-    return jobs[reasons.isna()].copy(deep=False) if skipped else jobs, skipped
+    if not skipped:
+        return jobs, jobs.iloc[:0].copy(), skipped
+    on_cpus = reasons.isin([NO_GPU]) & jobs.skip.isna() & (optional(jobs, "cpus").fillna(0) > 0)
+    return jobs[reasons.isna()].copy(deep=False), jobs[on_cpus].copy(), skipped
 
 
 def _reset_truncated(jobs: pd.DataFrame) -> pd.DataFrame:
@@ -184,7 +210,8 @@ def _unusual(jobs: pd.DataFrame, *, in_order: bool) -> NotedRows:
         "out of submit order, and sorted": (submit < np.fmax.accumulate(submit)) & in_order,
         "with fractions of a second, which were rounded": (np.floor(seconds) < seconds).any(axis=1),
         "of zero duration, which need a placement and free it at once": duration < 0.5,
-        "on more nodes than GPUs, given one node per GPU": jobs.nodes > jobs.gpus,
+        "on more nodes than GPUs, given one node per GPU": (jobs.nodes > jobs.gpus)
+        & (jobs.gpus > 0),
         "eligible before submission, taken as eligible at once": eligible < submit,
         "started before submission, taken as started at once": start < submit,
     }
@@ -202,5 +229,6 @@ def _tidy(jobs: pd.DataFrame, origin: float) -> pd.DataFrame:
     for name in tidy.keys() & DURATIONS:
         tidy[name] = np.floor(tidy[name] + 0.5)
     if "nodes" in tidy:
-        tidy["nodes"] = np.where(tidy["nodes"], np.minimum(tidy["nodes"], tidy["gpus"]), np.nan)
+        most = np.where(tidy["gpus"], tidy["gpus"], np.inf)
+        tidy["nodes"] = np.where(tidy["nodes"], np.minimum(tidy["nodes"], most), np.nan)
     return as_columns(tidy)

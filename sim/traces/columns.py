@@ -11,11 +11,14 @@ from sim.io.table import Table
 from sim.model.errors import InputError, some_of, suggest
 from sim.model.trace_options import TraceOptions
 from sim.model.units import LONGEST
-from sim.model.workload import DURATIONS, KINDS, TIMES
+from sim.model.workload import DURATIONS, EXCLUSIVES, KINDS, TIMES
 from sim.traces.records import NEVER_STARTED, Content, Records
 
 MAX_GPUS = 10**9
-_COUNTS = ("gpus", "nodes", "gpus_per_worker", "priority")
+_SIGNED = ("priority", "nice")
+_COUNTS = ("nodes", "gpus_per_worker", "cpus", "shards", *_SIGNED)
+_AMOUNTS = ("gpus", "gpu_fraction", "memory_gb")
+_NUMERIC = (*_COUNTS, *_AMOUNTS, *DURATIONS, *TIMES, "end")
 _FLAGS = ("preemptible", "resumable")
 _MOMENTS = (*TIMES, "end")
 _RUNS = r"\d{1,10}\+\d{1,10}(?: +\d{1,10}\+\d{1,10})*"
@@ -43,6 +46,10 @@ def read_columns(
             refuse_blanks(table, text[column])
     records = Records(table, *values_of(table, text, content.options))
     rows = records.rows
+    for column in {"gpu_fraction", "shards"}.intersection(text):
+        why = "is for a job that shares a GPU, whose gpus must be 0."
+        table.refuse(text[column], (rows[column] > 0) & (rows.gpus > 0), why)
+    part_fractions(rows)
     if "gpus_per_worker" in text:
         left_over = rows.gpus % rows.gpus_per_worker
         table.refuse(text["gpus_per_worker"], left_over > 0, "does not divide the job's GPUs.")
@@ -99,7 +106,7 @@ def values_of(
     table: Table, text: Mapping[str, pd.Series], options: TraceOptions
 ) -> tuple[pd.DataFrame, times.Clock]:
     """Parse every column. Also return the clock that the times are on."""
-    numeric = [cells for name, cells in text.items() if name in _COUNTS + DURATIONS + _MOMENTS]
+    numeric = [cells for name, cells in text.items() if name in _NUMERIC]
     decimal = options.decimal or parse.find_decimal(table, numeric)
     check_units(table, text, options)
     timed = {column: text[column] for column in _MOMENTS if column in text}
@@ -124,10 +131,12 @@ def value_of(
 ) -> pd.Series:
     if column in _COUNTS:
         counts = parse.whole_numbers(table, cells, decimal)
-        if column != "priority":
-            table.refuse(cells, counts < 0, "is negative.")
-            table.refuse(cells, counts > MAX_GPUS, "is too large.")
-        return counts
+        return counts if column in _SIGNED else _in_range(table, cells, counts)
+    if column in _AMOUNTS:
+        return _amounts(table, column, cells, decimal)
+    if column == "exclusive":
+        named = cells.str.lower().where(cells.str.lower().isin(EXCLUSIVES))
+        return named.mask(parse.flags(table, cells.mask(named.notna(), "")).fillna(False), "node")
     if column in DURATIONS:
         return durations_in(table, column, cells, decimal, options)
     if column in _FLAGS:
@@ -139,6 +148,31 @@ def value_of(
     if column == "runs":
         return _runs(table, cells)
     return parse.names(cells)
+
+
+def _in_range(table: Table, cells: pd.Series, values: pd.Series) -> pd.Series:
+    table.refuse(cells, values < 0, "is negative.")
+    table.refuse(cells, values > MAX_GPUS, "is too large.")
+    return values
+
+
+def _amounts(table: Table, column: str, cells: pd.Series, decimal: str) -> pd.Series:
+    values = parse.numbers(cells, decimal)
+    parse.refuse_unread(table, cells, values, "is not a number.")
+    _in_range(table, cells, values)
+    if column == "gpus":
+        why = "is not a whole number, or a part of one GPU."
+        table.refuse(cells, (values > 1) & (values % 1 > 0), why)
+    elif column == "gpu_fraction":
+        table.refuse(cells, values >= 1, "is not a part of one GPU, like 0.25.")
+    return values
+
+
+def part_fractions(rows: pd.DataFrame) -> None:
+    """Move each `gpus` that is a part of one to `gpu_fraction`."""
+    if (partial := rows.gpus % 1 > 0).any():
+        rows["gpu_fraction"] = rows.gpus.where(partial, rows.get("gpu_fraction"))
+        rows["gpus"] = rows.gpus.mask(partial, 0)
 
 
 def _runs(table: Table, cells: pd.Series) -> pd.Series:

@@ -4,6 +4,7 @@ Slurm's own Priority field is not a level: it is what age and fair share came to
 """
 
 import re
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -14,10 +15,10 @@ _LOW = re.compile(r"(?:^|[^a-z])(?:low|scaveng|preempt[aei]|preempt$|spot|standb
 _HIGH = re.compile(r"(?:^|[^a-z])(?:high(?![-_]?mem)|urgent|premium|express)")
 
 
-def add_priorities(jobs: pd.DataFrame, options: TraceOptions) -> str:
+def add_priorities(tables: Sequence[pd.DataFrame], options: TraceOptions) -> str:
     """Set `priority` by `trace.qos_priority` or by names such as `low`. Return the assumption."""
     levels, anonymize = options.qos_priority, options.anonymize
-    names = sorted(jobs.qos.dropna().unique())
+    names = sorted({name for jobs in tables for name in jobs.qos.dropna().unique()})
     if levels is None:
         found = {
             name: 0 if _LOW.search(name.lower()) else 2 if _HIGH.search(name.lower()) else 1
@@ -35,6 +36,7 @@ def add_priorities(jobs: pd.DataFrame, options: TraceOptions) -> str:
             raise InputError(f"trace.qos_priority names no QOS of the trace. {present}")
         found = {name: lowered.get(name.lower(), 0) for name in names}
         how, default = "follows each job's QOS", 0
-    jobs["priority"] = jobs.qos.map(found).astype(float).fillna(default)
+    for jobs in tables:
+        jobs["priority"] = jobs.qos.map(found).astype(float).fillna(default)
     listed = "" if anonymize else some_of((f"{name} {level}" for name, level in found.items()), 20)
     return f"Priority {how}{': ' if listed else ''}{listed}."

@@ -14,11 +14,11 @@ from sim.io.table import PARQUET, from_frame, from_parquet, plain
 from sim.io.workbook import sheet_as_text
 from sim.model.errors import InputError, some_of
 from sim.model.trace_options import TraceOptions
-from sim.model.workload import Workload
+from sim.model.workload import NO_GPU, Workload
 from sim.traces.assembly import assemble
 from sim.traces.plausibility import IMPLAUSIBLE
 from sim.traces.readers import READERS
-from sim.traces.records import NO_GPU, Content, Records
+from sim.traces.records import Content, Records
 
 _KEY = "trace.encoding"
 _HEADERS = {plain(header) for reader in READERS.values() for header in reader.HEADERS}
@@ -52,7 +52,7 @@ def survey(paths: Sequence[Path], options: TraceOptions) -> Workload:
     source = replace(
         workload.source, sha256=digests[0], warnings=(*warnings, *workload.source.warnings)
     )
-    return Workload(workload.jobs, source)
+    return replace(workload, source=source)
 
 
 def read_frame(frame: pd.DataFrame, options: TraceOptions) -> Workload:
@@ -60,7 +60,7 @@ def read_frame(frame: pd.DataFrame, options: TraceOptions) -> Workload:
     name, records = _read(Content(table.name, options, _HEADERS, typed=table))
     workload = assemble([records], "a DataFrame", name, options)
     source = replace(workload.source, sha256=digest_of(workload.jobs))
-    return _with_jobs(Workload(workload.jobs, source), table.name)
+    return _with_jobs(replace(workload, source=source), table.name)
 
 
 def digest_of(jobs: pd.DataFrame) -> str:

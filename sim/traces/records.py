@@ -11,7 +11,6 @@ from sim.io.table import TEXT, Table, first_lines, from_delimited, from_json, pl
 from sim.io.times import Clock
 from sim.model.trace_options import TraceOptions
 
-NO_GPU = "with no GPU"
 NEVER_STARTED = "that never started"
 NO_TIMES = "whose attempts have no usable times"
 

@@ -165,7 +165,7 @@ def test_odd_rows_are_kept_and_counted(read):
         (f"{HEADER}\na,0,1,-1", ", line 2: gpus '-1' is negative"),
         (f"{HEADER}\na,-3,1,1", ", line 2: submit '-3' is negative"),
         (f"{HEADER}\na,0,1,1\nb,0,1,1\na,0,1,1", ", line 4: job_id 'a' is already used on line 2"),
-        (f"{HEADER}\na,0,1,0.5", ", line 2: gpus '0.5' is not a whole number"),
+        (f"{HEADER}\na,0,1,1.5", ", line 2: gpus '1.5' is not a whole number"),
         (f"{HEADER}\na,0,1,", ", line 2: gpus has no value"),
         (f"{HEADER}\n,0,1,1", ", line 2: job_id has no value"),
         (f"{HEADER}\na,0,inf,1", ", line 2: duration 'inf' is not a duration"),

@@ -10,7 +10,7 @@ _COLUMNS = {
     "end": "end_time",
 }
 _ONLY_ACME = ("gpu_time", "type", "fail_time", "stop_time", "mem_per_pod_GB", "shared_mem_per_pod")
-_UNUSED = ("cpu_num", "state", "duration", "queue", *_ONLY_ACME)
+_UNUSED = ("state", "duration", "queue", *_ONLY_ACME)
 HEADERS = (*_COLUMNS.values(), *_UNUSED)
 
 

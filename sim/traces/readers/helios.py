@@ -9,12 +9,13 @@ COLUMNS = {
     "submit": "submit_time",
     "duration": "duration",
     "gpus": "gpu_num",
+    "cpus": "cpu_num",
     "user": "user",
     "account": "vc",
     "nodes": "node_num",
     "start": "start_time",
 }
-_UNUSED = ("cpu_num", "state", "end_time", "queue")
+_UNUSED = ("state", "end_time", "queue")
 HEADERS = (*COLUMNS.values(), *_UNUSED)
 
 

@@ -164,6 +164,11 @@ def _add_resources(records: Records, started: pd.Series, options: TraceOptions) 
         records.flat = True
         records.assume("trace.resource", "Each CPU counts as a GPU.")
         return
+    held = given.fillna(asked)
+    rows["cpus"], rows["memory_gb"] = held.cpu.where(held.cpu > 0), held.memory_gb
+    shards = held.shard + held.mps
+    rows["shards"] = shards.where((shards > 0) & (rows.gpus == 0))
+    records.note(rows.shards.notna(), "on shared GPUs, through shards or MPS")
     what = "that held more GPUs than they asked for, replayed with what they held"
     records.note(given.gpu > asked.gpu, what)
     cells = tres.expand_counts(_field(table, "NNodes", "AllocNodes"))

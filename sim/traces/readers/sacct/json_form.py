@@ -88,6 +88,6 @@ def _job_id(job: Record) -> str:
 
 
 def _tres(items: list[Record]) -> str:
-    used = (item for item in items if item["type"] in ("gres", "cpu", "node"))
+    used = (item for item in items if item["type"] in ("gres", "cpu", "mem", "node"))
     named = ((item["type"], item.get("name"), item["count"]) for item in used)
     return text(",".join(f"{kind}{'/' + name if name else ''}={n}" for kind, name, n in named))
