@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from sim.config import presets
-from sim.config.node_groups import Listing, as_list, read_groups
+from sim.config.node_groups import AMOUNTS, Listing, as_list, read_groups
 from sim.io.files import read_text
 from sim.io.yaml_file import YamlFile
 from sim.model import keys
@@ -33,6 +33,15 @@ class ClusterKeys(Hardware):
     file: Path | None = key(None, INPUT, "slurm.conf, or a YAML file of these keys.")
     topology: Path | None = key(None, INPUT, "Null: the topology.conf beside slurm.conf, if any.")
     nodes: int | None = key(None, whole(1, MAX_NODES), "The size. Null: inferred from the trace.")
+    cpus_per_node: int | None = key(
+        None, AMOUNTS["cpus_per_node"], "CPUs that jobs may use. Null: they never run out."
+    )
+    memory_gb: float | None = key(
+        None, AMOUNTS["memory_gb"], "A node's memory, in GiB. Null: it never runs out."
+    )
+    shards_per_gpu: int | None = key(
+        None, AMOUNTS["shards_per_gpu"], "The parts in which a GPU is shared. Null: it is not."
+    )
     node_groups: list[Any] = key(
         [], Kind(as_list, "a list"), "Nodes that differ, like [{nodes:4,gpu:a100},{nodes:2}]."
     )
@@ -60,9 +69,11 @@ def resolve(preset: Mapping[str, Any], explicit: Mapping[str, Any]) -> dict[str,
     if topology and path is None:
         raise InputError("cluster.topology needs a slurm.conf as cluster.file.")
     groups = keys.listed(stored.get("node_groups"))
-    is_sized = groups and all("gpus_per_node" in group for group in groups)
-    if is_sized and explicit.get("gpus_per_node"):
-        raise InputError(f"cluster.gpus_per_node cannot change nodes whose size {path} states.")
+    used = [group for group in groups if group.get("gpus_per_node") != 0]
+    used = [group for group in used if not group.get("left_out")]
+    for name in ("gpus_per_node", *AMOUNTS):
+        if used and explicit.get(name) and all(name in group for group in used):
+            raise InputError(f"cluster.{name} cannot change nodes whose size {path} states.")
     for name, side in _MEASURED_INSTEAD.items():
         was = stored.get(name, preset[name])
         rate = f"{side}_gbytes_per_s"

@@ -1,6 +1,6 @@
 """`cluster.node_groups`: a cluster whose nodes differ."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,23 +9,33 @@ from sim.io.table import plain
 from sim.model import keys
 from sim.model.cluster import MAX_GPUS_PER_NODE, MAX_NODES, Cluster, Node
 from sim.model.errors import InputError, some_of
+from sim.model.schema import by_name, real, whole
 from sim.model.units import counted
 from sim.network.hardware import Hardware, hardware_from
 from sim.sites.slurm.conf import expand_hosts
 
 _NODE_KEYS = ("gpu", "gpus_per_node", "intra_link", "nvlink_nodes", "nics_per_node", "nic_gbps")
-_KEYS = ("nodes", "names", "type", "rack", "partitions", *_NODE_KEYS)
+AMOUNTS = {
+    "cpus_per_node": whole(1, 10**7),
+    "memory_gb": real(1 / 1024, 10**7),
+    "shards_per_gpu": whole(1, 10**6),
+}
+"""The keys for what a node has besides whole GPUs. Those of the cluster are a group's defaults."""
+_LABELS = ("type", "types", "rack", "partitions", "features", "left_out")
+_KEYS = ("nodes", "names", *_LABELS, *_NODE_KEYS, *AMOUNTS)
 
 
 @dataclass(frozen=True)
 class Listing:
-    """The nodes of a cluster that lists them. Those without GPUs are only counted."""
+    """The nodes of a cluster that lists them. Those without GPUs, or left out, are only counted."""
 
     cluster: Cluster
     hardware: tuple[Hardware, ...]
     """The hardware of each node."""
     hold_to: tuple[str, ...]
     without_gpus: int
+    left_out: Mapping[str, Sequence[str]]
+    """By reason, the names of the nodes with GPUs that no job can use."""
 
 
 def read_groups(
@@ -42,44 +52,57 @@ def read_groups(
     hardware: list[Hardware] = []
     racks: dict[object, int] = {}
     kinds: dict[str, Hardware] = {}
-    without_gpus = 0
+    left_out: dict[str, list[str]] = defaultdict(list)
+    total = without_gpus = 0
     for number, entry in enumerate(groups):
         key = f"cluster.node_groups.{number}"
         group = {k: v for k, v in keys.section(key, entry, _KEYS).items() if v is not None}
         names = _names(key, group)
-        if len(nodes) + without_gpus + len(names) > MAX_NODES:
+        if (total := total + len(names)) > MAX_NODES:
             raise InputError(f"cluster.node_groups has more than {MAX_NODES:,} nodes.")
         if not keys.integer(
             f"{key}.gpus_per_node", group.get("gpus_per_node", 1), 0, MAX_GPUS_PER_NODE
         ):
             without_gpus += len(names)
             continue
+        if group.get("left_out"):
+            left_out[keys.as_name(group["left_out"])] += names
+            continue
+        types = _types(key, group)
+        if types:
+            group |= {"type": "+".join(types), "gpus_per_node": sum(types.values())}
         own = {name: group[name] for name in _NODE_KEYS if name in group}
         own.setdefault("gpu", catalog_name(str(group.get("type", "")), usual) or usual.gpu)
         if str(own) not in kinds:
             kinds[str(own)] = _hardware(cluster, own, usual, key)
         kind = kinds[str(own)]
-        partitions = frozenset(
-            map(keys.as_name, as_list(f"{key}.partitions", group.get("partitions")))
+        partitions = _name_set(key, group, "partitions")
+        node = Node(
+            gpus=kind.gpus_per_node,
+            gpu_type=keys.as_name(group.get("type", group.get("gpu", ""))),
+            partitions=partitions if "partition" in hold_to else frozenset(),
+            gpu_types=tuple(types.items()) if len(types) > 1 else (),
+            features=_name_set(key, group, "features"),
+            **_amounts(key, {**cluster, **group}),
         )
         for place, name in enumerate(names):
             rack = group.get("rack")
             if rack is None and kind.nodes_per_rack:
                 size = cluster.get("nodes_per_rack")  # without it, a rack is an NVLink domain
                 rack = (size or key, (len(nodes) if size else place) // kind.nodes_per_rack)
-            node = Node(
-                gpus=kind.gpus_per_node,
-                gpu_type=keys.as_name(group.get("type", group.get("gpu", ""))),
-                rack=racks.setdefault(keys.as_name(rack), len(racks)),
-                name=name,
-                partitions=partitions if "partition" in hold_to else frozenset(),
-            )
-            nodes.append(node)
+            rack_number = racks.setdefault(keys.as_name(rack), len(racks))
+            nodes.append(node._replace(rack=rack_number, name=name))
         hardware += [kind] * len(names)
-    _check(nodes, stated_nodes)
+    _check(nodes, stated_nodes, left_out)
     listed = Cluster.of(nodes)
     racked = {id(kind): _in_racks(kind, listed) for kind in kinds.values()}
-    return Listing(listed, tuple(racked[id(kind)] for kind in hardware), hold_to, without_gpus)
+    of_each = tuple(racked[id(kind)] for kind in hardware)
+    return Listing(listed, of_each, hold_to, without_gpus, dict(left_out))
+
+
+def in_mb(memory_gb: float | None) -> int:
+    """Convert `cluster.memory_gb`. Both units are binary, as Slurm's are, and null gives 0."""
+    return round((memory_gb or 0) * 1024)
 
 
 def one_kind(cluster: Mapping[str, Any], listing: Listing, gpu: object) -> dict[str, Any]:
@@ -112,6 +135,32 @@ def _names(key: str, group: Mapping[str, Any]) -> list[str]:
     return names or [""] * count
 
 
+def _name_set(key: str, group: Mapping[str, Any], name: str) -> frozenset[str]:
+    return frozenset(map(keys.as_name, as_list(f"{key}.{name}", group.get(name))))
+
+
+def _types(key: str, group: Mapping[str, Any]) -> dict[str, int]:
+    """Read the count of each GPU type, if the group has `types`."""
+    counts = by_name(whole(1, MAX_GPUS_PER_NODE)).read(f"{key}.types", group.get("types", {}))
+    gpus = sum(counts.values())
+    if counts and "type" in group:
+        raise InputError(f"{key} has both `type` and `types`. Keep one.")
+    if counts and float(group.get("gpus_per_node", gpus)) != gpus:
+        raise InputError(
+            f"{key} has gpus_per_node={group['gpus_per_node']}, but its types add up to {gpus:,}."
+        )
+    return {keys.as_name(name): count for name, count in counts.items()}
+
+
+def _amounts(key: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Read the keys of AMOUNTS as the fields of a Node."""
+    cpus, memory_gb, shards = (
+        0 if values.get(name) is None else kind.read(f"{key}.{name}", values[name])
+        for name, kind in AMOUNTS.items()
+    )
+    return {"cpus": cpus, "memory_mb": in_mb(memory_gb), "shards_per_gpu": shards}
+
+
 def _hardware(
     cluster: Mapping[str, Any], own: Mapping[str, Any], usual: Hardware, key: str
 ) -> Hardware:
@@ -126,7 +175,9 @@ def _in_racks(kind: Hardware, cluster: Cluster) -> Hardware:
     return kind.replace(nodes_per_rack=domains * kind.nvlink_nodes or None)
 
 
-def _check(nodes: list[Node], stated: object) -> None:
+def _check(nodes: list[Node], stated: object, left_out: Mapping[str, Sequence[str]]) -> None:
+    if not nodes and left_out:
+        raise InputError(f"Every node with GPUs is left out of the cluster: {some_of(left_out)}.")
     if not nodes:
         raise InputError("cluster.node_groups has no node with GPUs.")
     if stated not in (None, len(nodes)):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sim.config.clusters import ClusterKeys
+from sim.config.node_groups import AMOUNTS, in_mb
 from sim.model.cluster import MAX_GPUS_PER_NODE, MAX_NODES, Cluster
 from sim.model.errors import InputError
 from sim.model.units import LONGEST, counted
@@ -32,6 +33,11 @@ def size_cluster(workload: Workload, site: ClusterKeys, quotas: int, notes: Note
             raise InputError(f"The trace seems to need {gpus:,} GPUs ({why}). Set cluster.nodes.")
         text = f"No cluster size was given, so it is one pool of {counted(gpus, 'GPU')}: {why}."
         notes.assume("cluster.nodes", text)
+        if unused := [f"cluster.{name}" for name in AMOUNTS if getattr(site, name)]:
+            notes.warnings.append(
+                f"One pool has no nodes, so these keys do nothing: {', '.join(unused)}. "
+                "Set cluster.nodes."
+            )
         return Cluster(1, gpus)
     cluster = _with_nodes(workload, site, quotas, notes)
     if workload.source.flat and cluster.nodes > 1:
@@ -47,14 +53,25 @@ def _with_nodes(workload: Workload, site: ClusterKeys, quotas: int, notes: Notes
     if site.listing:
         return site.listing.cluster
     if site.nodes is not None:
-        return Cluster(site.nodes, size, site.nodes_per_rack)
+        return _of_equal_nodes(site.nodes, site)
     nodes, why = _nodes_needed(workload, size, quotas)
     if nodes > MAX_NODES:
         raise InputError(f"The trace seems to need {nodes:,} nodes ({why}). Set cluster.nodes.")
     if not (workload.source.generated and workload.source.gpus):
         has = f"{counted(nodes, 'node')} of {size} GPUs"
         notes.assume("cluster.nodes", f"No cluster size was given, so it has {has}: {why}.")
-    return Cluster(nodes, size, site.nodes_per_rack)
+    return _of_equal_nodes(nodes, site)
+
+
+def _of_equal_nodes(nodes: int, site: ClusterKeys) -> Cluster:
+    return Cluster(
+        nodes,
+        site.gpus_per_node,
+        site.nodes_per_rack,
+        cpus_per_node=site.cpus_per_node or 0,
+        memory_mb_per_node=in_mb(site.memory_gb),
+        shards_per_gpu=site.shards_per_gpu or 0,
+    )
 
 
 def _nodes_needed(workload: Workload, size: int, quotas: int) -> tuple[int, str]:

@@ -50,6 +50,11 @@ def note_listing(jobs: pd.DataFrame, listing: Listing, notes: Notes) -> None:
         listing.without_gpus
     )
     notes.assume("cluster.nodes", f"The cluster has these nodes: {some_of(parts)}.{rest}")
+    for why, names in listing.left_out.items():
+        which = f": {some_of(filter(None, names))}" * any(names)
+        notes.warnings.append(
+            f"The cluster leaves out {counted(len(names), 'node')} with GPUs ({why}){which}."
+        )
     if known := set().union(*(node.partitions for node in nodes)):
         named = jobs.partition.dropna()
         lacking = [name for name in named.unique() if known.isdisjoint(name.split(","))]

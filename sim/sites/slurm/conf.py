@@ -83,6 +83,11 @@ class SlurmConf:
             else:
                 yield replace(line, values={kind: "", **defaults, **line.values})
 
+    def beside(self, name: str) -> Path | None:
+        """Return the file of that name in the same folder, if there is one."""
+        path = self.path.with_name(name)
+        return path if path.is_file() else None
+
     def _read(self, path: Path, above: tuple[Path, ...]) -> None:
         data = read_bytes(path)
         self._digest.update(data)

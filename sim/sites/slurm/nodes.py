@@ -1,96 +1,193 @@
-"""Reads the nodes of a site from slurm.conf and topology.conf, as `cluster.node_groups`."""
+"""Reads the nodes of a site from slurm.conf and the files beside it."""
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from sim.model.cluster import MAX_NODES
-from sim.model.errors import InputError, some_of
-from sim.sites.slurm.conf import Line, SlurmConf
+from sim.model import keys
+from sim.model.errors import InputError
+from sim.sites.slurm import gres
+from sim.sites.slurm.conf import Line, SlurmConf, expand_hosts, options_in
+from sim.sites.slurm.node_lists import NodeLists, features_of
+from sim.sites.slurm.topology import read_racks
 
 _NODE_LINE = re.compile(r"^\s*(nodename|clustername|slurmctldhost)\s*=|^include\s", re.I | re.M)
-_SOCKETS = re.compile(r"\([^)]*\)")
+_OUT_OF_SERVICE = re.compile(r"\b(FUTURE|DOWN|DRAIN|FAIL)")
+_FORCED_JOBS = 4
+"""The jobs on each CPU under OverSubscribe=FORCE without a number."""
+
+
+@dataclass(frozen=True)
+class SiteNode:
+    """A node as Slurm's files describe it. An amount that they do not state is 0."""
+
+    gpu_types: Mapping[str, int]
+    """The count of each type, in the order listed. GPUs without a type have the empty name."""
+    cpus: int
+    """Those that jobs may use, without the specialized ones."""
+    memory_mb: int
+    """RealMemory less MemSpecLimit, whether or not memory is consumable."""
+    threads_per_core: int
+    """The CPUs in a core: 1 if `CPUs` counts cores."""
+    shards: int
+    """The node's count of `shard` or `mps`, over all its GPUs."""
+    features: frozenset[str]
+    weight: int
+    partitions: tuple[str, ...] = ()
+    jobs_per_cpu: int = 1
+    """The highest OverSubscribe=FORCE:N of its partitions."""
+    left_out: str = ""
+    """Why no job can run on it, if none can: its state, or `in no partition`."""
+
+    @property
+    def gpus(self) -> int:
+        return sum(self.gpu_types.values())
 
 
 def is_slurm_conf(text: str) -> bool:
     return bool(_NODE_LINE.search(text))
 
 
+def read_nodes(conf: SlurmConf) -> dict[str, SiteNode]:
+    """Return every node in service by name, with or without GPUs."""
+    return {name: node for name, node in _every_node(conf).items() if not node.left_out}
+
+
+def memory_is_consumable(conf: SlurmConf) -> bool:
+    """Tell whether jobs wait for memory. Slurm's default is CR_Core_Memory, unless it is linear."""
+    options = options_in(conf.get("selecttypeparameters")).keys()
+    if options & {"cr_cpu", "cr_core", "cr_socket", "cr_board"}:
+        return any(option.endswith("_memory") for option in options)
+    is_linear = conf.get("selecttype").lower().endswith("linear")
+    return not is_linear or any(option.endswith("_memory") for option in options)
+
+
 def node_groups(path: Path, topology: Path | None) -> list[dict[str, Any]]:
-    """Group consecutive nodes that are alike. `topology` defaults to topology.conf beside it."""
+    """Describe the nodes as `cluster.node_groups`, grouping consecutive ones that are alike."""
     conf = SlurmConf(path)
-    lines = _node_lines(conf)
-    gpus = {name: _gpus(line) for name, line in lines.items()}
-    if not any(count for _, count in gpus.values()):
+    nodes = _every_node(conf)
+    if not any(node.gpus for node in nodes.values()):
         raise InputError(f"{path} has no node with GPUs. A NodeName line needs Gres=gpu:COUNT.")
-    partitions = _partitions(conf, lines)
-    if topology is None and path.with_name("topology.conf").is_file():
-        topology = path.with_name("topology.conf")
-    racks = _racks(topology, lines) if topology else {}
+    racks = read_racks(conf, topology, nodes)
+    has_memory = memory_is_consumable(conf)
 
-    def traits(name: str) -> dict[str, Any]:
-        found = {"type": gpus[name][0], "rack": racks.get(name), "partitions": partitions[name]}
-        return {"gpus_per_node": gpus[name][1]} | {key: found[key] for key in found if found[key]}
+    def traits(name: str) -> list[tuple[str, Any]]:
+        return _group_keys(nodes[name], racks.get(name), has_memory=has_memory)
 
-    return [{"names": ",".join(names), **shared} for shared, names in groupby(lines, traits)]
+    return [{"names": ",".join(names), **dict(shared)} for shared, names in groupby(nodes, traits)]
 
 
-def _node_lines(conf: SlurmConf) -> dict[str, Line]:
-    lines: dict[str, Line] = {}
-    for line in conf.entries("nodename"):
-        for name in line.hosts("nodename"):
-            if name in lines:
-                line.stop(f"node {name} is already defined at {lines[name].where}.")
-            lines[name] = line
-        if len(lines) > MAX_NODES:
-            line.stop(f"there are more than {MAX_NODES:,} nodes.")
-    return lines
+def _group_keys(node: SiteNode, rack: str | None, *, has_memory: bool) -> list[tuple[str, Any]]:
+    stated: dict[str, Any] = {}
+    if node.gpus and node.left_out:
+        stated = {"left_out": node.left_out}
+    elif node.gpus:
+        types = {name or "untyped": count for name, count in node.gpu_types.items()}
+        stated = {
+            **({"types": types} if len(types) > 1 else {"type": next(iter(node.gpu_types))}),
+            "cpus_per_node": node.cpus * node.jobs_per_cpu,
+            "memory_gb": has_memory * node.memory_mb / 1024,
+            "shards_per_gpu": node.shards and max(1, node.shards // node.gpus),
+            "features": sorted(node.features),
+            "rack": rack,
+            "partitions": list(node.partitions),
+        }
+    return [("gpus_per_node", node.gpus), *(item for item in stated.items() if item[1])]
 
 
-def _gpus(line: Line) -> tuple[str, int]:
-    """Parse the GPUs of `Gres=gpu:a100:8(S:0-1),shard:64`. Mixed types give a type like `a+b`."""
-    counts: Counter[str] = Counter()
-    for entry in _SOCKETS.sub("", line.values.get("gres", "")).split(","):
-        name, *parts = entry.strip().split(":")
-        if name.lower() == "gpu" and "no_consume" not in parts:
-            count = parts.pop() if len(parts) > 1 or "".join(parts).isdecimal() else "1"
-            if len(parts) > 1 or not re.fullmatch(r"[0-9]{1,7}", count):
-                line.stop(f"Gres={entry} is not gpu:COUNT or gpu:TYPE:COUNT.")
-            counts["".join(parts)] += int(count)
-    return "+".join(name for name in counts if name), counts.total()
-
-
-def _partitions(conf: SlurmConf, nodes: dict[str, Line]) -> dict[str, list[str]]:
-    sets = {"ALL": list(nodes)}
-    for line in conf.entries("nodeset"):
-        feature = line.values.get("feature")
-        sets[line.values["nodeset"]] = line.hosts("nodes") + [
-            name for name, own in nodes.items() if feature in _features(own)
-        ]
-    found: dict[str, list[str]] = defaultdict(list)
+def _every_node(conf: SlurmConf) -> dict[str, SiteNode]:
+    lists, gres_conf = NodeLists(conf), gres.GresConf(conf)
+    partitions: dict[str, list[Line]] = defaultdict(list)
     for line in conf.entries("partitionname"):
-        listed = ("ALL" if name.upper() == "ALL" else name for name in line.hosts("nodes"))
-        members = dict.fromkeys(node for name in listed for node in sets.get(name, [name]))
-        if unknown := [name for name in members if name not in nodes]:
-            line.stop(f"no NodeName line defines {some_of(unknown)}.")
-        for name in members:
-            found[name].append(line.values["partitionname"])
-    return found
+        for name in lists.members(line):
+            partitions[name].append(line)
+    has_partitions = any(conf.entries("partitionname"))
+    down = {
+        name: line.values.get("state", "DOWN")
+        for line in conf.entries("downnodes")
+        for name in lists.members(line, "downnodes")
+    }
+    nodes = {}
+    for _, alike in groupby(lists.lines.items(), lambda item: id(item[1])):
+        names = dict(alike)
+        line = next(iter(names.values()))
+        node = _as_stated(line)
+        for name in names:
+            states = f"{line.values.get('state', '')} {down.get(name, '')}".upper()
+            state, own = _OUT_OF_SERVICE.search(states), partitions[name]
+            is_untyped = node.gpu_types.keys() == {""}
+            nodes[name] = replace(
+                node,
+                gpu_types=gres_conf.types_of(name, node.gpus) if is_untyped else node.gpu_types,
+                partitions=tuple(partition.values["partitionname"] for partition in own),
+                jobs_per_cpu=max(map(_jobs_per_cpu, own), default=1),
+                left_out=state[0] if state else "in no partition" * (has_partitions and not own),
+            )
+    return nodes
 
 
-def _features(line: Line) -> list[str]:
-    return line.values.get("features", line.values.get("feature", "")).split(",")
+def _as_stated(line: Line) -> SiteNode:
+    """Read what a NodeName line says by itself."""
+    types: Counter[str] = Counter()
+    shards = 0
+    for resource in gres.consumable(line):
+        if resource.name == "gpu":
+            types[resource.type] += resource.count
+        elif resource.name in gres.SHARED:
+            shards += resource.count
+    memory_mb, kept_mb = _number(line, "RealMemory"), _number(line, "MemSpecLimit")
+    if 0 < memory_mb <= kept_mb:
+        line.stop(f"MemSpecLimit={kept_mb} leaves none of RealMemory={memory_mb}.")
+    cpus, threads = _cpus(line)
+    return SiteNode(
+        gpu_types=dict(+types),
+        cpus=cpus,
+        memory_mb=max(0, memory_mb - kept_mb),
+        threads_per_core=threads,
+        shards=shards,
+        features=features_of(line),
+        weight=_weight(line),
+    )
 
 
-def _racks(path: Path, nodes: dict[str, Line]) -> dict[str, str]:
-    """Return each node's rack: the first leaf switch or block that lists it."""
-    racks: dict[str, str] = {}
-    for line in SlurmConf(path).lines:
-        if line.kind in ("switchname", "blockname"):
-            for name in line.hosts("nodes"):
-                racks.setdefault(name, line.values[line.kind])
-    if racks.keys().isdisjoint(nodes):
-        raise InputError(f"{path} has no SwitchName or BlockName line with this cluster's Nodes.")
-    return racks
+def _cpus(line: Line) -> tuple[int, int]:
+    """Return the CPUs that jobs may use, and how many of them make a core."""
+    boards, per_board = _number(line, "Boards"), _number(line, "SocketsPerBoard")
+    sockets = (boards or 1) * per_board or _number(line, "Sockets")
+    per_socket, threads = _number(line, "CoresPerSocket"), _number(line, "ThreadsPerCore")
+    cores = (sockets or boards or 1) * (per_socket or 1)
+    cpus = _number(line, "CPUs") or _number(line, "Procs")
+    if not any((cpus, boards, sockets, per_socket, threads)):
+        return 0, 1
+    threads = threads or 1
+    cpus = cpus or cores * threads
+    per_core = 1 if sockets and cpus == cores else threads
+    kept_cores = _number(line, "CoreSpecCount")
+    if listed := line.values.get("cpuspeclist"):
+        ids = expand_hosts(f"[{listed.strip('[]')}]", f"{line.where}: CpuSpecList")
+        kept_cores = len({int(cpu) // threads for cpu in ids})
+    if kept_cores * per_core >= cpus:
+        line.stop(f"CoreSpecCount or CpuSpecList leaves none of the {cpus:,} CPUs.")
+    return cpus - kept_cores * per_core, per_core
+
+
+def _weight(line: Line) -> int:
+    if line.values.get("weight", "").upper() in ("INFINITE", "UNLIMITED"):
+        return 2**32 - 1
+    return _number(line, "Weight", default=1)
+
+
+def _jobs_per_cpu(partition: Line) -> int:
+    text = partition.values.get("oversubscribe", partition.values.get("shared", ""))
+    mode, _, jobs = text.partition(":")
+    if mode.upper() != "FORCE":
+        return 1
+    return max(1, keys.integer(f"{partition.where}: OverSubscribe=FORCE", jobs or _FORCED_JOBS, 0))
+
+
+def _number(line: Line, name: str, default: int = 0) -> int:
+    return keys.integer(f"{line.where}: {name}", line.values.get(name.lower()) or default, 0)
