@@ -29,6 +29,10 @@ class Account:
     """Whether it stands for one user of the account above, as Slurm lists them."""
     uses_parent: bool = False
     """Slurm's `Fairshare=parent`. `weight` is then a stand-in, for policies that lack the idea."""
+    raw_usage: float = 0
+    """`usage_gpu_s` as Slurm lists it, in the site's billing units."""
+    priority: int = 0
+    """Slurm's priority of the association: its own, or else that of the nearest one above."""
 
     @property
     def name(self) -> str:

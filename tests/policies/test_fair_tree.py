@@ -224,7 +224,7 @@ def test_backfills_shortcuts_change_no_schedule(rows, preempt, wait):
 CONF = """ClusterName=lab
 PriorityDecayHalfLife=14-0
 PriorityWeightFairshare=1000
-PriorityFlags=FAIR_TREE,SMALL_RELATIVE_TO_TIME
+PriorityFlags=FAIR_TREE,SMALL_RELATIVE_TO_TIME,INCR_ONLY
 SchedulerParameters=bf_continue,bf_interval=7,bf_window=120,bf_min_age_reserve=60
 PartitionName=gpu Nodes=ALL Default=YES OverSubscribe=FORCE
 """
@@ -240,7 +240,7 @@ def test_slurm_conf_gives_the_settings_and_a_key_wins(slurm, write):
 def test_what_slurm_conf_sets_and_is_not_modelled_is_listed(slurm, write):
     said = assumed(slurm(BEHIND_A_HEAD, slurm_conf=write("slurm.conf", CONF)))
     listed = (
-        "PriorityFlags=SMALL_RELATIVE_TO_TIME; SchedulerParameters=bf_min_age_reserve=60; "
+        "PriorityFlags=INCR_ONLY; SchedulerParameters=bf_min_age_reserve=60; "
         "OverSubscribe of partition gpu."
     )
     assert listed in said

@@ -25,7 +25,7 @@ def site(name, **keys):
 def test_snapshots_give_slurms_fair_share_and_level_fs(name):
     name = f"fairtree/{name}/sshare.psv"
     tree = Tree(AccountsFile(outside_data(f"slurm/{name}"), None).accounts, [])
-    usage = [one.entry.usage_gpu_s for one in tree.associations]
+    usage = [one.entry.raw_usage for one in tree.associations]
     factors, ours = tree.fair_shares(usage), {}
     for parent in tree.associations:
         for level, one in tree.level_fs(parent, usage):

@@ -47,7 +47,9 @@ def read(write):
 def outline(file):
     """Everything but the usage, in a fixed order."""
     everyone = (entry for account in file.accounts for entry in (account, *account.users))
-    return sorted((replace(entry, usage_gpu_s=0, users=()) for entry in everyone), key=repr)
+    return sorted(
+        (replace(entry, usage_gpu_s=0, raw_usage=0, users=()) for entry in everyone), key=repr
+    )
 
 
 @pytest.mark.parametrize("snapshot", ["03_ties", "06_zero_shares", "07_reshare"])

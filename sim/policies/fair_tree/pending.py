@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sim.model.job import Job
 from sim.policies.fair_tree.classes import JobClass, JobClasses
-from sim.policies.fair_tree.priority import Multifactor
+from sim.policies.fair_tree.priority import Multifactor, OwnTerms
 from sim.policies.fair_tree.settings import Settings
 from sim.policies.view import View
 
@@ -22,10 +22,12 @@ class _Entry(NamedTuple):
 class _Stream:
     """Jobs whose priorities differ by age alone, so that their order never changes."""
 
-    __slots__ = ("entries", "kind", "name", "tier")
+    __slots__ = ("entries", "kind", "name", "own", "tier")
 
-    def __init__(self, name: Hashable, kind: JobClass, tier: tuple[int, int]) -> None:
-        self.name, self.kind, self.tier = name, kind, tier
+    def __init__(
+        self, name: Hashable, kind: JobClass, tier: tuple[int, int], own: OwnTerms
+    ) -> None:
+        self.name, self.kind, self.tier, self.own = name, kind, tier, own
         self.entries: list[_Entry] = []
 
 
@@ -53,6 +55,7 @@ class Pending:
         self._classes = classes
         self._view = view
         self._ages = bool(settings.priority_weight_age)
+        self._ages_while_held = "accrue_always" in settings.priority_flags
         self._by_lane = view.has_limits or bool(
             settings.priority_weight_job_size or settings.priority_weight_tres
         )
@@ -70,12 +73,14 @@ class Pending:
     def add(self, job: Job, submit: int) -> None:
         view, kind = self._view, self._classes.of(job)
         needs = (view.lane_of(job), kind)
-        name = (needs if self._by_lane else kind, self._by_owner and (job.account, job.user))
+        own = self._priority.own_terms(job, kind)
+        name = (needs if self._by_lane else kind, self._by_owner and (job.account, job.user), own)
         if (stream := self._streams.get(name)) is None:
-            stream = self._streams[name] = _Stream(name, kind, self._classes.tier(kind))
+            stream = self._streams[name] = _Stream(name, kind, self._classes.tier(kind), own)
         if (lane := self.lanes.get(needs)) is None:
             lane = self.lanes[needs] = Lane(needs, job.gpus, kind)
-        entry, length = _Entry(view.now * self._ages, submit, job), view.expected_run_s(job)
+        aging_since = submit if self._ages_while_held else view.now
+        entry, length = _Entry(aging_since * self._ages, submit, job), view.expected_run_s(job)
         insort(stream.entries, entry)
         insort(lane.by_length, (length, job))
         self._homes[job.order] = (entry, stream, lane, length)
@@ -144,5 +149,5 @@ class Pending:
 
     def _ranked(self, entry: _Entry, stream: _Stream, alone: bool) -> _Ranked:
         since, submit, job = entry
-        priority = 0 if alone else self._priority.of(job, stream.kind, since)
+        priority = 0 if alone else self._priority.of(job, stream.kind, since, stream.own)
         return (stream.tier, -priority, submit, job.order, entry, stream)

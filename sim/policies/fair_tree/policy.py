@@ -11,6 +11,7 @@ from sim.model.units import FOREVER, WEEK
 from sim.policies.base import Decision, Start, Wake
 from sim.policies.fair_tree import notes
 from sim.policies.fair_tree.backfill import Backfill, lanes_with_room
+from sim.policies.fair_tree.bills import Bills
 from sim.policies.fair_tree.classes import JobClass, JobClasses
 from sim.policies.fair_tree.pending import Pending
 from sim.policies.fair_tree.priority import Multifactor
@@ -18,6 +19,7 @@ from sim.policies.fair_tree.running import Running
 from sim.policies.fair_tree.settings import FairTreeKeys, resolve
 from sim.policies.fair_tree.site import SlurmConfSettings
 from sim.policies.fair_tree.tree import Tree
+from sim.policies.fair_tree.tres import Tres
 from sim.policies.fair_tree.usage import DecayedUsage
 from sim.policies.view import View
 from sim.resources.holdings import Reach
@@ -40,6 +42,7 @@ class FairTree(FairTreeKeys):
         qos = self._qos_file.by_name if self._qos_file else {}
         self._settings = resolve(self, {**values, "qos": qos})
         self._backfills = self._settings.scheduler_type == "backfill"
+        self._backfills_alone = self._backfills and self._settings.sched_interval == FOREVER
         self._preempts: bool = self._settings.preempt_type != "none"
         self._event = self._main_due = self._backfill_due = False
         self._prioritized = (0, (0, 0))
@@ -52,7 +55,7 @@ class FairTree(FairTreeKeys):
         settings, now = self._settings, view.now
         self._catch_up(view)
         on_timer = self._main_due and now % settings.sched_interval == 0
-        if (self._event or on_timer) and self._has_room(view):
+        if (self._event or on_timer) and not self._backfills_alone and self._has_room(view):
             yield from self._main_pass(view, None if on_timer else settings.default_queue_depth)
         if self._backfill_due and now % settings.bf_interval == 0 and self._has_room(view):
             self._backfill_due = False
@@ -84,10 +87,9 @@ class FairTree(FairTreeKeys):
 
     def _next_timer(self, now: int) -> int:
         settings = self._settings
-        timers: list[int] = [settings.priority_calc_period]
-        timers += [settings.sched_interval] * self._main_due
+        timers: list[int] = [settings.sched_interval] * self._main_due
         timers += [settings.bf_interval] * self._backfill_due
-        return min(now - now % period + period for period in timers)
+        return min([self._usage.next_tick, *(now - now % period + period for period in timers)])
 
     # The main scheduler. The backfill scheduler is in Backfill.
 
@@ -132,15 +134,18 @@ class FairTree(FairTreeKeys):
         settings = self._settings
         self._view = view
         self._tree = Tree(view.accounts, view.owners)
-        self._usage = DecayedUsage(self._tree, settings)
+        weighs_requests = settings.priority_weight_job_size or settings.priority_weight_tres
+        tres = Tres(view.cluster, self._site.nodes() if self._site and weighs_requests else {})
+        self._bills = Bills(settings, tres, view.accounts)
+        self._usage = DecayedUsage(self._tree, settings, self._bills, view.epoch_s)
         self._classes = JobClasses(settings)
-        priority = Multifactor(settings, self._tree, self._usage, self._classes, view)
-        self._pending = Pending(settings, priority, self._classes, view)
+        self._priority = Multifactor(settings, self._tree, self._usage, self._classes, tres, view)
+        self._pending = Pending(settings, self._priority, self._classes, view)
         self._running = Running(settings, self._classes, view)
         self._stopped_at: dict[int, int] = {}
         self._holding_out: list[tuple[int, Job]] = []
         """A heap of the times at which jobs stop holding out for the fewest racks."""
-        self._prioritized = (0, self._classes.qos_range)
+        self._prioritized = (self._usage.tick, self._classes.qos_range)
         self._free = view.resources.free
         self._event = self._main_due = self._backfill_due = False
         listed = view.cluster.listed
@@ -153,6 +158,9 @@ class FairTree(FairTreeKeys):
 
     def on_queued(self, job: Job) -> None:
         """Slurm gives a requeued job a new submit time: that at which it was stopped."""
+        if job.order not in self._stopped_at:
+            self._bills.count(job, self._classes.of(job))
+            self._priority.count(job)
         self._pending.add(job, self._stopped_at.pop(job.order, job.submit))
         if (until := self._view.holds_out_until(job)) > self._view.now and job.shape.nodes > 1:
             heappush(self._holding_out, (until, job))
@@ -162,7 +170,8 @@ class FairTree(FairTreeKeys):
         job = attempt.job
         self._pending.remove(job)
         self._running.add(attempt)
-        self._usage.start(attempt, self._tree.users[job.account, job.user], self._billing(job))
+        bill = self._bills.of(attempt, self._classes.of(job))
+        self._usage.start(attempt, self._tree.users[job.account, job.user], bill)
         self._changed()
 
     def on_exposed(self, attempt: Attempt) -> None:
@@ -171,14 +180,10 @@ class FairTree(FairTreeKeys):
             self._changed()
 
     def on_stopped(self, attempt: Attempt, now: int) -> None:
-        job = attempt.job
         self._running.remove(attempt)
-        self._usage.stop(attempt, self._tree.users[job.account, job.user], self._billing(job), now)
-        self._stopped_at[job.order] = now
+        self._usage.stop(attempt, now)
+        self._stopped_at[attempt.job.order] = now
         self._changed(event=True)
-
-    def _billing(self, job: Job) -> float:
-        return job.gpus * self._classes.of(job).qos.usage_factor
 
     def reach(self, job: Job, view: View) -> Reach:
         return self._running.reach(self._classes.of(job))
@@ -202,4 +207,6 @@ class FairTree(FairTreeKeys):
         return [
             *notes.on_files(self._settings, self._site, self._qos_file),
             *notes.on_jobs(self._settings, self._classes, self._tree, self._view),
+            *notes.on_usage(self._settings, self._bills, self._view),
+            *notes.on_priority(self._settings, self._priority),
         ]

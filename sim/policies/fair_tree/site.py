@@ -5,35 +5,42 @@ from pathlib import Path
 from typing import Any
 
 from sim.model import keys
+from sim.model.cluster import Node
 from sim.model.errors import InputError, some_of
 from sim.model.units import MINUTE
-from sim.policies.fair_tree.settings import KEYS, WEIGHTS, PartitionSettings
+from sim.policies.fair_tree.settings import (
+    KEYS,
+    NO_WEIGHTS,
+    PRIORITY_FLAGS,
+    WEIGHTS,
+    PartitionSettings,
+)
+from sim.sites.slurm.billing import Billing, read_weights
 from sim.sites.slurm.conf import Line, SlurmConf, options_in, slurm_seconds
+from sim.sites.slurm.nodes import read_nodes
 
-_GPU = "gres/gpu"
 _TIMES = (
     "priority_decay_half_life",
     "priority_calc_period",
     "priority_max_age",
     "preempt_exempt_time",
 )
-_PARAMETERS = {  # of SchedulerParameters, with the seconds in their unit
-    "sched_interval": 1,
-    "bf_interval": 1,
-    "bf_window": MINUTE,
-    "bf_resolution": 1,
-    "bf_window_linear": 1,
-    "default_queue_depth": None,
-    "bf_max_job_test": None,
-    "bf_max_job_user": None,
-    "bf_job_part_count_reserve": None,
+_ANY = 2**31 - 1
+_PARAMETERS = {  # of SchedulerParameters: the seconds in their unit, and the range that Slurm takes
+    "sched_interval": (1, 0, _ANY),
+    "bf_interval": (1, 1, 10_800),
+    "bf_window": (MINUTE, 1, 43_200),
+    "bf_resolution": (1, 1, 3600),
+    "bf_window_linear": (1, 0, _ANY),
+    "default_queue_depth": (None, 0, _ANY),
+    "bf_max_job_test": (None, 1, 1_000_000),
+    "bf_max_job_user": (None, 0, _ANY),
+    "bf_max_job_array_resv": (None, 0, _ANY),
+    "bf_job_part_count_reserve": (None, 0, 100_000),
 }
 # What bears on scheduling and is not modelled, with the values or options that are harmless.
 _UNMODELLED = {
-    "PriorityFlags": "fair_tree max_tres max_tres_gres",
-    "PriorityUsageResetPeriod": "none",
-    "PriorityWeightAssoc": "0",
-    "PriorityWeightTRES": _GPU,
+    "PriorityFlags": " ".join(("fair_tree", *PRIORITY_FLAGS)),
     "PrioritySiteFactorPlugin": "site_factor/none",
     "SchedulerParameters": " ".join(_PARAMETERS)
     + " batch_sched_delay=0 bf_continue requeue_delay preempt_youngest_first",
@@ -75,7 +82,8 @@ class SlurmConfSettings:
         self._partitions = {
             one.values["partitionname"]: one for one in conf.entries("partitionname")
         }
-        self.values: dict[str, Any] = dict.fromkeys(WEIGHTS, 0)  # unless the file sets them
+        self.values: dict[str, Any] = dict(NO_WEIGHTS)  # unless the file sets them
+        self.out_of_range: list[str] = []
         self._read_priority()
         self._read_scheduler()
         self._read_preemption()
@@ -89,34 +97,47 @@ class SlurmConfSettings:
 
     def _read(self, key: str) -> None:
         """Sets the key from the setting that it is named after, if the file has that."""
-        name = key.title().replace("_", "").replace("Qos", "QOS")
+        name = key.title().replace("_", "").replace("Qos", "QOS").replace("Tres", "TRES")
         if text := self._conf.get(name.lower()):
             where = self._where(name)
             value = f"{slurm_seconds(where, text)}s" if key in _TIMES else text
             self.values[key] = KEYS[key].read(where, value)
 
     def _read_priority(self) -> None:
-        for key in ("priority_type", *_TIMES, *WEIGHTS):
-            if key != "priority_weight_tres":
-                self._read(key)
-        if weight := self._options("PriorityWeightTRES").get(_GPU):
-            where = f"{self._where('PriorityWeightTRES')} {_GPU}"
-            self.values["priority_weight_tres"] = keys.integer(where, weight, 0)
+        for key in ("priority_type", "fair_share_dampening_factor", *_TIMES, *WEIGHTS):
+            self._read(key)
+        if self._conf.get("priorityusageresetperiod").lower() != "now":  # once, at the start
+            self._read("priority_usage_reset_period")
+        flags = set(self._options("PriorityFlags"))
+        if "depth_oblivious" in flags:
+            flags.add("no_fair_tree")
+        self.values["priority_flags"] = frozenset(flags.intersection(PRIORITY_FLAGS))
+        if started := self._conf.get("boot_time"):
+            read = KEYS["controller_started"].read
+            self.values["controller_started"] = read(self._where("BOOT_TIME"), started)
         self.values["priority_favor_small"] = _is_yes(self._conf.get("priorityfavorsmall"))
         enforced = self._options("AccountingStorageEnforce").keys()
-        self.values["enforce_limits"] = bool(enforced & {"limits", "safe", "all"})
+        self.values["enforce_limits"] = bool(enforced & {"limits", "safe", "all", "2"})
 
     def _read_scheduler(self) -> None:
         self._read("scheduler_type")
         for key, text in self._options("SchedulerParameters").items():
             if key == "bf_interval" and text == "-1":
                 self.values["scheduler_type"] = "builtin"
+            elif key == "sched_interval" and text == "-1":
+                self.values[key] = KEYS[key].read(key, text)
             elif key in _PARAMETERS:
-                where, unit = f"{self._where('SchedulerParameters')} {key}", _PARAMETERS[key]
-                number = keys.integer(where, text, 0)
-                if key == "sched_interval":
-                    number = max(1, number)  # 0 runs it as often as can be
-                self.values[key] = KEYS[key].read(where, f"{number * unit}s" if unit else number)
+                self._read_parameter(key, text)
+
+    def _read_parameter(self, key: str, text: str) -> None:
+        where, (unit, least, most) = f"{self._where('SchedulerParameters')} {key}", _PARAMETERS[key]
+        number = keys.integer(where, text, -(2**53))
+        if not least <= number <= most:
+            self.out_of_range.append(f"{key}={text}")
+            return
+        if key in ("sched_interval", "default_queue_depth"):
+            number = max(1, number)  # 0 is as often, or as few, as can be
+        self.values[key] = KEYS[key].read(where, f"{number * unit}s" if unit else number)
 
     def _read_preemption(self) -> None:
         self._read("preempt_type")
@@ -133,12 +154,27 @@ class SlurmConfSettings:
                 self.values["requeue_delay"] = delay + 1
 
     def _read_partitions(self) -> None:
-        self.values["partitions"] = {
-            name: _partition(one) for name, one in self._partitions.items()
+        partitions = {name: _partition(line) for name, line in self._partitions.items()}
+        self.values |= {"partitions": partitions, "tres_billing_weights": {}}
+        self.values["site_billing"] = {
+            name: Billing.by(partition.tres_billing_weights or {}, self.values["priority_flags"])
+            for name, partition in partitions.items()
         }
         for name, line in self._partitions.items():
             if _is_yes(line.values.get("default", "")):
                 self.values["default_partition"] = name
+
+    def nodes(self) -> dict[str, Node]:
+        """Every node in service by name, with the CPUs and memory that Slurm counts on it."""
+        return {
+            name: Node(
+                node.gpus,
+                partitions=frozenset(node.partitions),
+                cpus=node.cpus,
+                memory_mb=node.memory_mb,
+            )
+            for name, node in read_nodes(self._conf).items()
+        }
 
     def unmodelled(self) -> Iterator[str]:
         for name, harmless in _UNMODELLED.items():
@@ -151,17 +187,6 @@ class SlurmConfSettings:
             ]:
                 yield f"{name} of partition {some_of(having, 4)}"
 
-    def billed_otherwise(self) -> list[str]:
-        """The partitions whose bill is not simply their GPUs, at one rate for all."""
-        rates = {}
-        for name, line in self._partitions.items():
-            weights = options_in(line.values.get("tresbillingweights", ""))
-            rates[name] = {
-                tres: weight for tres, weight in weights.items() if weight.strip("0.kmgtKMGT")
-            }
-        usual = next((rate for rate in rates.values() if rate.keys() == {_GPU}), None)
-        return [name for name, rate in rates.items() if rate != usual]
-
 
 def _partition(line: Line) -> PartitionSettings:
     def number(name: str) -> int:
@@ -169,7 +194,13 @@ def _partition(line: Line) -> PartitionSettings:
         return keys.integer(f"{line.where}: {name}", text, 0)
 
     preemptible = line.values.get("preemptmode", "").lower() != "off"
-    return PartitionSettings(number("PriorityTier"), number("PriorityJobFactor"), preemptible)
+    weights = line.values.get("tresbillingweights", "")
+    return PartitionSettings(
+        number("PriorityTier"),
+        number("PriorityJobFactor"),
+        preemptible,
+        read_weights(f"{line.where}: TRESBillingWeights", weights),
+    )
 
 
 def _is_yes(text: str) -> bool:

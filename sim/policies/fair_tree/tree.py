@@ -1,4 +1,4 @@
-"""Slurm's associations, and the Fair Tree ranking of the users among them."""
+"""Slurm's associations, and the fair-share factors of the users among them."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -31,8 +31,8 @@ class Tree:
     """The associations and their shares. Their usage is in `DecayedUsage`, by their numbers."""
 
     def __init__(self, accounts: Accounts, owners: Collection[Owner]) -> None:
-        usage = sum(top.usage_gpu_s for top in accounts.children(ROOT))
-        self.root = Association(Account(ROOT, Fraction(1), usage_gpu_s=usage), (0,), 0, False)
+        usage = sum(top.raw_usage for top in accounts.children(ROOT))
+        self.root = Association(Account(ROOT, Fraction(1), raw_usage=usage), (0,), 0, False)
         self.associations = [self.root]
         self.users: dict[Owner, Association] = {}
         self._by_account = {ROOT: self.root}
@@ -40,7 +40,7 @@ class Tree:
             self._add_account(account)
         self.lists_users = bool(self.users)
         self.unlisted = [owner for owner in owners if not self._find(owner, accounts)]
-        self._add_unlisted()
+        self._add_unlisted(accounts)
         if not any(member.entry.name == "root" for member in self.root.children if member.is_user):
             self._add(Account("root", Fraction(1)), self.root, is_user=True)  # Slurm's own
         for member in self.associations:
@@ -73,7 +73,7 @@ class Tree:
             self.users[owner] = self.users[account.path, account.name]
         return owner in self.users
 
-    def _add_unlisted(self) -> None:
+    def _add_unlisted(self, accounts: Accounts) -> None:
         """Add the users whom the tree does not list, with the mean of their siblings' shares."""
         means: dict[Association, Fraction] = {}
         for account, user in self.unlisted:
@@ -81,7 +81,7 @@ class Tree:
             if parent not in means:
                 listed = [member.entry.weight for member in parent.children if member.entry.weight]
                 means[parent] = Fraction(sum(listed) or 1, len(listed) or 1)
-            entry = Account(f"{account}/{user}", means[parent])
+            entry = Account(f"{account}/{user}", means[parent], priority=accounts[account].priority)
             self.users[account, user] = self._add(entry, parent, is_user=True)
 
     def share_out(self, time: int) -> None:
@@ -133,4 +133,27 @@ class Tree:
                     visit(child, tied)
 
         visit(self.root, False)
+        return factors
+
+    def classic_fair_shares(self, usage: Sequence[float], dampening: int) -> list[float]:
+        """The factors without Fair Tree: 2 ** -(effective usage / shares / dampening).
+
+        Both are parts of the whole site's. Below the top level, effective usage is an
+        association's own, moved towards its parent's by its part of its siblings' shares.
+        """
+        factors = [0.0] * len(self.associations)
+        total = usage[self.root.number] or 1
+
+        def visit(parent: Association, parent_shares: float, parent_used: float) -> None:
+            for child in parent.children:
+                shares, used = parent_shares, parent_used
+                if not child.entry.uses_parent:
+                    part = child.shares / (parent.child_shares or 1)
+                    shares, used = parent_shares * part, usage[child.number] / total
+                    if parent is not self.root:
+                        used += (parent_used - used) * part
+                factors[child.number] = shares and 2 ** -(used / shares / dampening)
+                visit(child, shares, used)
+
+        visit(self.root, 1, 1)
         return factors

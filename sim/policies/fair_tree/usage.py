@@ -1,10 +1,13 @@
-"""Decayed usage as Slurm keeps it: charged and decayed at ticks, which start at time 0."""
+"""Decayed usage as Slurm keeps it: charged and decayed at ticks."""
 
 from collections import defaultdict
+from datetime import UTC
 
 import numpy as np
 
 from sim.model.job import Attempt
+from sim.model.resets import next_reset
+from sim.policies.fair_tree.bills import Bills
 from sim.policies.fair_tree.settings import Settings
 from sim.policies.fair_tree.tree import Association, Tree
 
@@ -15,25 +18,39 @@ _LN_2 = 0.693
 class DecayedUsage:
     """Each association's usage. A run of ticks with no start or end is caught up in one step."""
 
-    def __init__(self, tree: Tree, settings: Settings) -> None:
+    def __init__(self, tree: Tree, settings: Settings, bills: Bills, epoch_s: int) -> None:
         half_life_s = settings.priority_decay_half_life
         self._per_second = 1 - _LN_2 / half_life_s if half_life_s else 1.0
         self._period_s = settings.priority_calc_period
         self._charges_last_piece = settings.enforce_limits
+        self._bills = bills
         self.tick = 0
-        """The time of the latest tick."""
-        self._at_tick = np.array([member.entry.usage_gpu_s for member in tree.associations], float)
+        """The time of the latest tick. The first is at time 0, or is the last before it."""
+        if (started := settings.controller_started) and epoch_s:
+            started_s = int(started.replace(tzinfo=started.tzinfo or UTC).timestamp())
+            self.tick = -((epoch_s - started_s) % self._period_s)
+        self._reset_period, self._epoch_s = settings.priority_usage_reset_period, epoch_s
+        self._reset = next_reset(self._reset_period, 0, epoch_s)
+        self._first_tick = self.tick
+        self._raw = np.array([member.entry.raw_usage for member in tree.associations], float)
+        """The usage from before the trace, in the site's units and before any decay."""
+        self._at_tick = np.zeros(len(self._raw))
         self._rates = np.zeros(len(self._at_tick))
         """The billing of the jobs that have run since the tick or before."""
         self._jobs = [0] * len(self._at_tick)
         self._started: dict[int, tuple[Association, float, int]] = {}
+        self._billed: dict[int, tuple[Association, float]] = {}
         self._ended: dict[int, float] = defaultdict(float)
         """The charges of jobs that have ended since the tick. They count from the next one."""
 
     def at_tick(self) -> list[float]:
         """The usage at the latest tick, by the associations' numbers."""
-        usage: list[float] = self._at_tick.tolist()
-        return usage
+        usage = self._at_tick
+        if self._bills.inherits_usage:
+            left = self._per_second ** (self.tick - self._first_tick)
+            usage = usage + self._raw * (left * self._bills.per_raw_usage)
+        listed: list[float] = usage.tolist()
+        return listed
 
     def _charge(self, seconds: int) -> float:
         """The decayed charge for this many seconds, at a billing rate of 1."""
@@ -42,9 +59,11 @@ class DecayedUsage:
     def start(self, attempt: Attempt, user: Association, billing: float) -> None:
         self.advance(attempt.start)
         self._started[attempt.job.order] = (user, billing, attempt.start)
+        self._billed[attempt.job.order] = (user, billing)
 
-    def stop(self, attempt: Attempt, user: Association, billing: float, now: int) -> None:
+    def stop(self, attempt: Attempt, now: int) -> None:
         self.advance(now)
+        user, billing = self._billed.pop(attempt.job.order)
         if not self._started.pop(attempt.job.order, None):
             for number in user.lineage:
                 self._jobs[number] -= 1
@@ -55,8 +74,22 @@ class DecayedUsage:
             for number in user.lineage:
                 self._ended[number] += piece
 
+    @property
+    def next_tick(self) -> int:
+        return int(self.tick + self._period_s)
+
     def advance(self, now: int) -> None:
-        if ticks := (now - self.tick) // self._period_s:
+        """The first tick at or after a reset zeroes all usage, and then charges running jobs."""
+        while self._reset <= now - (now - self.tick) % self._period_s:
+            self._ticks_until(self._reset - 1)
+            self._at_tick[:] = self._raw[:] = 0
+            self._ended.clear()
+            self._one_tick()
+            self._reset = next_reset(self._reset_period, self.tick, self._epoch_s)
+        self._ticks_until(now)
+
+    def _ticks_until(self, time: int) -> None:
+        if ticks := (time - self.tick) // self._period_s:
             self._one_tick()
             if ticks > 1:
                 self._quiet_ticks(ticks - 1)

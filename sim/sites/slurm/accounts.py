@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from sim.model import keys
-from sim.model.accounts import MAX_DEPTH, Account, Accounts
+from sim.model.accounts import MAX_DEPTH, Account, Accounts, parent_of
 from sim.model.errors import InputError, some_of
 from sim.model.units import counted
 from sim.sites.slurm.associations import SLURM_ROOT, AssocRecord
@@ -28,6 +28,8 @@ class SlurmAccounts:
         root = self._index(associations) or Line(path, 1, {})
         self._billing, billing_note = _billing_per_gpu(root)
         self._count_ignored(root, applied=("maxjobs",))
+        self._priorities = {"": _limit(root, "priority") or 0}
+        """By the path of an account, what those below it inherit."""
         self.accounts = Accounts(self._top_level(path, _limit(root, "maxjobs")))
         self.default_accounts = {
             assoc.name: assoc.line.values["defaultaccount"]
@@ -71,11 +73,13 @@ class SlurmAccounts:
         line = Line(path, 1, {"fairshare": "parent"})
         root, *limited = self._subtree(AssocRecord(SLURM_ROOT, "", False, line), "root", max_jobs)
         usage = sum(user.usage_gpu_s for user in (*root.users, *limited))
-        return [*chain(*tops), replace(root, usage_gpu_s=usage), *limited]
+        raw = sum(user.raw_usage for user in (*root.users, *limited))
+        return [*chain(*tops), replace(root, usage_gpu_s=usage, raw_usage=raw), *limited]
 
     def _subtree(self, own: AssocRecord, path: str, max_jobs: int | None) -> list[Account]:
         """Return an account and its descendants. Its users inherit `max_jobs` as MaxJobs."""
         max_jobs = _limit(own.line, "maxjobs", max_jobs)
+        self._priorities[path] = self._priority(own.line, path)
         below = self._below[own.name]
         accounts = (child for child in below if not child.is_user)
         trees = [self._subtree(child, f"{path}/{child.name}", max_jobs) for child in accounts]
@@ -109,6 +113,7 @@ class SlurmAccounts:
                     first if first.limited else user,
                     weight=first.weight + user.weight,
                     usage_gpu_s=first.usage_gpu_s + user.usage_gpu_s,
+                    raw_usage=first.raw_usage + user.raw_usage,
                     uses_parent=first.uses_parent and user.uses_parent,
                 )
             users[assoc.name] = user
@@ -119,8 +124,14 @@ class SlurmAccounts:
         uses_parent = shares.lower() in _PARENT
         weight = 0 if uses_parent else keys.integer(f"{line.where}: Fairshare", shares, 0)
         usage = keys.number(f"{line.where}: RawUsage", line.values.get("rawusage", 0), 0, 10**30)
-        used_s = usage / self._billing
-        account = Account(path, Fraction(weight), usage_gpu_s=used_s, uses_parent=uses_parent)
+        account = Account(
+            path,
+            Fraction(weight),
+            usage_gpu_s=usage / self._billing,
+            raw_usage=usage,
+            uses_parent=uses_parent,
+            priority=self._priority(line, path),
+        )
         self._count_ignored(line, applied=("grptres", "grpjobs", "maxjobs") if limits else ())
         if not limits:
             return account
@@ -128,9 +139,12 @@ class SlurmAccounts:
         max_gpus = None if gpus in _UNSET else keys.integer(f"{line.where}: {_GPU}", gpus, 0)
         return replace(account, max_gpus=max_gpus, max_jobs=_limit(line, "grpjobs"))
 
+    def _priority(self, line: Line, path: str) -> int:
+        return _limit(line, "priority", self._priorities[parent_of(path)]) or 0
+
     def _count_ignored(self, line: Line, applied: tuple[str, ...]) -> None:
         for key, text in line.values.items():
-            binds = key.startswith(("grp", "max", "min")) or (key == "priority" and text != "0")
+            binds = key.startswith(("grp", "max", "min"))
             if not binds or text in _UNSET or key == "grptresraw":  # which is usage, not a limit
                 continue
             if key not in applied:
@@ -168,8 +182,8 @@ def _billing_per_gpu(root: Line) -> tuple[float, str]:
             rate = billing / gpus
             return rate, f"A GPU is taken to bill {rate:.3g}, as it does for the {whose} jobs."
     return 1, (
-        "It is in billing units, and a GPU is taken to bill 1. If your site bills CPUs, which is "
-        "Slurm's default, this overstates the usage."
+        "It is in billing units. Where usage counts GPUs, one is taken to bill 1. If your site "
+        "bills CPUs, which is Slurm's default, this overstates the usage."
     )
 
 
