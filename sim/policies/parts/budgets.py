@@ -129,7 +129,7 @@ class BudgetTree:
 
     def start(self, attempt: Attempt, leaf: Branch) -> None:
         self._usage.start_on(attempt, leaf.meters)
-        gpus = attempt.job.gpus
+        gpus = attempt.job.gpus or 1
         for branch in leaf.path:
             if not branch.gpus:
                 branch.parent.busy[branch] = None
@@ -148,7 +148,7 @@ class BudgetTree:
 
     def stop(self, attempt: Attempt, now: int) -> None:
         job = attempt.job
-        leaf, gpus = self._leaves[job.account, job.user], job.gpus
+        leaf, gpus = self._leaves[job.account, job.user], job.gpus or 1
         self._usage.stop(attempt, now)
         for branch in leaf.path:
             branch.gpus -= gpus
