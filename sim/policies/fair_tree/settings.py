@@ -57,7 +57,8 @@ def _names(name: str, value: Any) -> frozenset[str]:
 
 
 def _flags(name: str, value: Any) -> frozenset[str]:
-    return frozenset(keys.choice(name, flag, PRIORITY_FLAGS) for flag in _names(name, value))
+    flags = _names(name, value) - {"none"}
+    return frozenset(keys.choice(name, flag, PRIORITY_FLAGS) for flag in flags)
 
 
 def _factor_weights(name: str, value: object) -> dict[str, float]:
@@ -127,7 +128,7 @@ class FairTreeKeys(Policy):
         None, _BILLING, "What jobs are billed, like {cpu:1,mem:0.25G,gres/gpu:8}."
     )
     priority_flags: Collection[str] | None = site_key(
-        [], Kind(_flags, ", ".join(PRIORITY_FLAGS), Form.NAMES), "Slurm's PriorityFlags."
+        "none", Kind(_flags, ", ".join(PRIORITY_FLAGS), Form.NAMES), "Slurm's PriorityFlags."
     )
     fair_share_dampening_factor: int | None = site_key(1, _POSITIVE, "Softens no_fair_tree.")
     enforce_limits: bool | None = site_key(True, FLAG, "Bill a job's time since the last tick.")
