@@ -30,8 +30,8 @@ def _holds(name: str, value: object) -> tuple[str, ...]:
 class ClusterKeys(Hardware):
     """A cluster: its usual node's hardware, and how many or which nodes it has."""
 
-    file: Path | None = key(None, INPUT, "slurm.conf, or a YAML file of these keys.")
-    topology: Path | None = key(None, INPUT, "Null: the topology.conf beside slurm.conf, if any.")
+    file: Path | None = key(None, INPUT, "slurm.conf, its config.txt, or YAML of these keys.")
+    topology: Path | None = key(None, INPUT, "Null: the topology file beside slurm.conf, if any.")
     nodes: int | None = key(None, whole(1, MAX_NODES), "The size. Null: inferred from the trace.")
     cpus_per_node: int | None = key(
         None, AMOUNTS["cpus_per_node"], "CPUs that jobs may use. Null: they never run out."

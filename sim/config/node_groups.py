@@ -35,7 +35,7 @@ class Listing:
     hold_to: tuple[str, ...]
     without_gpus: int
     left_out: Mapping[str, Sequence[str]]
-    """By reason, the names of the nodes with GPUs that no job can use."""
+    """By reason, the names of the nodes that no job can use."""
 
 
 def read_groups(

@@ -18,15 +18,19 @@ from sim.config.cell import Cell
 from sim.config.paths import files_in
 from sim.config.schema import STUDY_KEYS
 from sim.io.encoding import collect_warnings
+from sim.io.files import read_bytes
 from sim.io.loaded import digest_of
 from sim.model.errors import InputError
 from sim.model.workload import Source
 from sim.policies import loading
-from sim.sites.slurm.conf import SlurmConf
+from sim.sites.slurm.conf import FILES_BESIDE, SlurmConf
 
 _NO_PART_IN_A_REPLAY = (*STUDY_KEYS, "scenario", "price")
 _LIBRARIES = ("numpy", "pandas", "simpy")
 _PACKAGE = Path(__file__).parents[1]
+_SLURM_LINE = re.compile(
+    rb"(?im)^\W*(include\s|(nodename|clustername|slurmctld|control|priority|sched|preempt)\w*\s*=)"
+)
 
 
 def replay_key(cell: Cell, source: Source) -> str | None:
@@ -63,10 +67,22 @@ def _of_input(path: Path) -> str:
     if path.is_dir():
         files = sorted(file for file in path.rglob("*") if file.is_file())
         return _digest(f"{file.relative_to(path)} {digest_of(file)}" for file in files)
-    # Without its NULs and byte order mark, UTF-16 matches too.
-    if path.is_file() and re.search(rb"(?im)^\W*include\s", path.read_bytes().replace(b"\0", b"")):
-        with suppress(InputError):
-            return _digest([digest_of(path), SlurmConf(path).sha256])  # with what it includes
+    if not _is_slurm_file(path):
+        return digest_of(path)
+    beside = filter(Path.is_file, map(path.with_name, FILES_BESIDE))
+    return _digest([_with_includes(path), *(file.name + _with_includes(file) for file in beside)])
+
+
+def _is_slurm_file(path: Path) -> bool:
+    with suppress(InputError):
+        # Without its NULs and byte order mark, UTF-16 matches too.
+        return path.is_file() and bool(_SLURM_LINE.search(read_bytes(path).replace(b"\0", b"")))
+    return False
+
+
+def _with_includes(path: Path) -> str:
+    with suppress(InputError), collect_warnings([]):  # whoever reads the file reports these
+        return digest_of(path) + SlurmConf(path).sha256
     return digest_of(path)
 
 

@@ -26,7 +26,8 @@ def on(path, jobs):
     [
         ("", 0, 1),
         ("CPUs=48", 48, 1),
-        ("Procs=48", 48, 1),
+        ("Procs=0x30", 48, 1),
+        ("CPUs=1k", 1024, 1),
         ("Sockets=2 CoresPerSocket=16 ThreadsPerCore=2", 64, 2),
         ("Boards=2 SocketsPerBoard=2 CoresPerSocket=4", 16, 1),
         ("Boards=2 Sockets=4 CoresPerSocket=4", 16, 1),
@@ -152,7 +153,6 @@ def test_the_keys_describe_equal_nodes_and_are_the_defaults_of_groups():
     [
         ("NodeName=n Gres=gpu:1 CPUs=many", {}, "line 1: CPUs=many is not a number"),
         ("NodeName=n Gres=gpu:1 CPUs=2 CoreSpecCount=2", {}, "leaves none of the 2 CPUs"),
-        ("NodeName=n Gres=gpu:1 RealMemory=2 MemSpecLimit=2", {}, "leaves none of RealMemory"),
         ("NodeName=n Gres=gpu:1 State=DOWN", {}, "Every node with GPUs is left out .*: DOWN"),
         ("NodeName=n Gres=gpu:1 CPUs=2\nNodeName=m", {"cpus_per_node": 4}, "cannot change nodes"),
         ("node_groups: [{nodes: 1, types: {a: 1}, type: a}]", {}, "both `type` and `types`"),

@@ -10,10 +10,9 @@ from typing import Any
 
 from sim.model import keys
 from sim.model.errors import InputError
-from sim.sites.slurm import gres
-from sim.sites.slurm.conf import Line, SlurmConf, expand_hosts, options_in
+from sim.sites.slurm import gres, scontrol
+from sim.sites.slurm.conf import Line, SlurmConf, expand_hosts, options_in, slurm_count
 from sim.sites.slurm.node_lists import NodeLists, features_of
-from sim.sites.slurm.topology import read_racks
 
 _NODE_LINE = re.compile(r"^\s*(nodename|clustername|slurmctldhost)\s*=|^include\s", re.I | re.M)
 _OUT_OF_SERVICE = re.compile(r"\b(FUTURE|DOWN|DRAIN|FAIL)")
@@ -49,12 +48,14 @@ class SiteNode:
 
 
 def is_slurm_conf(text: str) -> bool:
-    return bool(_NODE_LINE.search(text))
+    return bool(_NODE_LINE.search(text)) or scontrol.is_config(text)
 
 
 def read_nodes(conf: SlurmConf) -> dict[str, SiteNode]:
     """Return every node in service by name, with or without GPUs."""
-    return {name: node for name, node in _every_node(conf).items() if not node.left_out}
+    lists = NodeLists(conf)
+    nodes = _every_node(conf, lists, _partitions(conf, lists))
+    return {name: node for name, node in nodes.items() if not node.left_out}
 
 
 def memory_is_consumable(conf: SlurmConf) -> bool:
@@ -69,16 +70,42 @@ def memory_is_consumable(conf: SlurmConf) -> bool:
 def node_groups(path: Path, topology: Path | None) -> list[dict[str, Any]]:
     """Describe the nodes as `cluster.node_groups`, grouping consecutive ones that are alike."""
     conf = SlurmConf(path)
-    nodes = _every_node(conf)
+    lists = NodeLists(conf, topology)
+    partitions = _partitions(conf, lists)
+    nodes = _every_node(conf, lists, partitions)
     if not any(node.gpus for node in nodes.values()):
-        raise InputError(f"{path} has no node with GPUs. A NodeName line needs Gres=gpu:COUNT.")
-    racks = read_racks(conf, topology, nodes)
+        raise InputError(_no_gpus(conf, has_nodes=bool(nodes)))
     has_memory = memory_is_consumable(conf)
 
     def traits(name: str) -> list[tuple[str, Any]]:
-        return _group_keys(nodes[name], racks.get(name), has_memory=has_memory)
+        rack = lists.rack_of(name, partitions.get(name, []))
+        return _group_keys(nodes[name], rack, has_memory=has_memory)
 
-    return [{"names": ",".join(names), **dict(shared)} for shared, names in groupby(nodes, traits)]
+    groups = [{"names": ",".join(names), **dict(own)} for own, names in groupby(nodes, traits)]
+    # scontrol hides FUTURE nodes, and may hide those in a cloud, but their partitions name them.
+    if hidden := [name for name in partitions if name not in nodes]:
+        groups.append({"names": ",".join(hidden), "left_out": "not in nodes.txt"})
+    return groups
+
+
+def _no_gpus(conf: SlurmConf, *, has_nodes: bool) -> str:
+    if conf.is_from_scontrol and not has_nodes:
+        return (
+            f"{conf.path} is the output of `scontrol show config`, which has no nodes. Save that "
+            "of `scontrol show nodes` beside it as nodes.txt, and that of "
+            "`scontrol show partitions` as partitions.txt."
+        )
+    if conf.is_from_scontrol:
+        return f"{conf.beside('nodes.txt')} has no node with GPUs in its Gres."
+    advice = (
+        " If nodes register themselves, give the output of `scontrol show config`, with that of "
+        "`scontrol show nodes` beside it as nodes.txt."
+    )
+    is_dynamic = "maxnodecount" in conf.settings
+    return (
+        f"{conf.path} has no node with GPUs. A NodeName line needs Gres=gpu:COUNT."
+        + advice * is_dynamic
+    )
 
 
 def _group_keys(node: SiteNode, rack: str | None, *, has_memory: bool) -> list[tuple[str, Any]]:
@@ -99,18 +126,20 @@ def _group_keys(node: SiteNode, rack: str | None, *, has_memory: bool) -> list[t
     return [("gpus_per_node", node.gpus), *(item for item in stated.items() if item[1])]
 
 
-def _every_node(conf: SlurmConf) -> dict[str, SiteNode]:
-    lists, gres_conf = NodeLists(conf), gres.GresConf(conf)
+def _partitions(conf: SlurmConf, lists: NodeLists) -> dict[str, list[Line]]:
+    """Return the lines of each node's partitions."""
     partitions: dict[str, list[Line]] = defaultdict(list)
     for line in conf.entries("partitionname"):
         for name in lists.members(line):
             partitions[name].append(line)
+    return partitions
+
+
+def _every_node(
+    conf: SlurmConf, lists: NodeLists, partitions: Mapping[str, list[Line]]
+) -> dict[str, SiteNode]:
+    gres_conf, down = gres.GresConf(conf), lists.down()
     has_partitions = any(conf.entries("partitionname"))
-    down = {
-        name: line.values.get("state", "DOWN")
-        for line in conf.entries("downnodes")
-        for name in lists.members(line, "downnodes")
-    }
     nodes = {}
     for _, alike in groupby(lists.lines.items(), lambda item: id(item[1])):
         names = dict(alike)
@@ -118,7 +147,7 @@ def _every_node(conf: SlurmConf) -> dict[str, SiteNode]:
         node = _as_stated(line)
         for name in names:
             states = f"{line.values.get('state', '')} {down.get(name, '')}".upper()
-            state, own = _OUT_OF_SERVICE.search(states), partitions[name]
+            state, own = _OUT_OF_SERVICE.search(states), partitions.get(name, [])
             is_untyped = node.gpu_types.keys() == {""}
             nodes[name] = replace(
                 node,
@@ -136,17 +165,15 @@ def _as_stated(line: Line) -> SiteNode:
     shards = 0
     for resource in gres.consumable(line):
         if resource.name == "gpu":
-            types[resource.type] += resource.count
+            types[resource.type] += resource.amount
         elif resource.name in gres.SHARED:
-            shards += resource.count
+            shards += resource.amount
     memory_mb, kept_mb = _number(line, "RealMemory"), _number(line, "MemSpecLimit")
-    if 0 < memory_mb <= kept_mb:
-        line.stop(f"MemSpecLimit={kept_mb} leaves none of RealMemory={memory_mb}.")
     cpus, threads = _cpus(line)
     return SiteNode(
         gpu_types=dict(+types),
         cpus=cpus,
-        memory_mb=max(0, memory_mb - kept_mb),
+        memory_mb=memory_mb - kept_mb * (kept_mb < memory_mb),  # Slurm ignores a larger one
         threads_per_core=threads,
         shards=shards,
         features=features_of(line),
@@ -160,7 +187,7 @@ def _cpus(line: Line) -> tuple[int, int]:
     sockets = (boards or 1) * per_board or _number(line, "Sockets")
     per_socket, threads = _number(line, "CoresPerSocket"), _number(line, "ThreadsPerCore")
     cores = (sockets or boards or 1) * (per_socket or 1)
-    cpus = _number(line, "CPUs") or _number(line, "Procs")
+    cpus = _number(line, "CPUs")
     if not any((cpus, boards, sockets, per_socket, threads)):
         return 0, 1
     threads = threads or 1
@@ -182,7 +209,7 @@ def _weight(line: Line) -> int:
 
 
 def _jobs_per_cpu(partition: Line) -> int:
-    text = partition.values.get("oversubscribe", partition.values.get("shared", ""))
+    text = partition.values.get("oversubscribe", "")
     mode, _, jobs = text.partition(":")
     if mode.upper() != "FORCE":
         return 1
@@ -190,4 +217,5 @@ def _jobs_per_cpu(partition: Line) -> int:
 
 
 def _number(line: Line, name: str, default: int = 0) -> int:
-    return keys.integer(f"{line.where}: {name}", line.values.get(name.lower()) or default, 0)
+    text = line.values.get(name.lower()) or str(default)
+    return keys.integer(f"{line.where}: {name}", slurm_count(text) or text, 0)
