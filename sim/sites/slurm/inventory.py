@@ -1,0 +1,176 @@
+"""Finds the settings in a site's files that a replay does not follow, by inventory.yaml."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sim.io.yaml_file import read_yaml
+from sim.model.errors import some_of
+from sim.sites.slurm import gres
+from sim.sites.slurm.conf import ENTRIES, Line, SlurmConf
+from sim.sites.slurm.node_lists import NodeLists
+from sim.sites.slurm.nodes import SiteNode, read_nodes
+from sim.sites.slurm.topology import topology_file
+
+_SYNONYMS = {"false": "no", "0": "no", "down": "no", "infinite": "unlimited", "-1": "unlimited"}
+_NAMES_SHOWN = 4
+
+
+class Unmodelled(NamedTuple):
+    """A setting, with the partitions or the nodes that have it. With neither, it bears on all."""
+
+    setting: str
+    partitions: frozenset[str] = frozenset()
+    nodes: frozenset[str] = frozenset()
+
+
+class _Section:
+    """The inventory of one kind of line, or of the options of one setting. Keys are lower case."""
+
+    def __init__(self, data: Mapping[str, Any]) -> None:
+        self.differing: dict[str, str] = data.get("where_they_differ", {})
+        """With their defaults, and spelled as in the inventory."""
+        quiet = (data.get("modelled", ""), data.get("irrelevant", ""), *self.differing)
+        self._quiet = set(" ".join(quiet).lower().split())
+        self._harmless = {
+            name.lower(): values.split() for name, values in data.get("not_modelled", {}).items()
+        }
+        self._options = {
+            name.lower(): _Section(own) for name, own in data.get("options", {}).items()
+        }
+
+    def check(self, title: str, value: str, key: str = "") -> Iterator[str]:
+        """Yield what is not modelled of a setting. `key` is its name today, if `title` is older.
+
+        An unknown setting may hold a password, so its value is not shown.
+        """
+        key, plain = key or title.lower(), value.lower()
+        if key in self._options:
+            options = (
+                option.strip().partition("=") for option in value.split(",") if option.strip()
+            )
+            for name, _, own in options:
+                yield from (f"{title}={found}" for found in self._options[key].check(name, own))
+        elif key in self._harmless:
+            if {plain, _SYNONYMS.get(plain)}.isdisjoint(self._harmless[key]):
+                yield f"{title}={value}" if value else title
+        elif key not in self._quiet:
+            yield f"{title} (unknown)"
+
+    def check_line(self, line: Line, reported: Mapping[str, str] | None = None) -> Iterator[str]:
+        """Check each value, except empty ones and those that repeat a `reported` one."""
+        for key, value in line.values.items():
+            if value and value.lower() != (reported or {}).get(key):
+                yield from self.check(line.titles[key], value, key)
+
+
+@cache
+def _inventory() -> dict[str, _Section]:
+    data = read_yaml(Path(__file__).with_name("inventory.yaml"))
+    return {name.lower(): _Section(section) for name, section in data.items()}
+
+
+def unmodelled(conf: SlurmConf) -> list[Unmodelled]:
+    """List what bears on the schedule and is not modelled, and whatever is unknown."""
+    lists, nodes = NodeLists(conf), read_nodes(conf)
+    found = [
+        *_of_the_cluster(conf),
+        *_of_partitions(conf),
+        *_of_nodes(conf, nodes),
+        *_where_nodes_differ(lists, nodes),
+        *_of_topologies(conf, lists),
+    ]
+    return list(dict.fromkeys(found))
+
+
+def _of_the_cluster(conf: SlurmConf) -> Iterator[Unmodelled]:
+    for key, line in conf.settings.items():
+        if value := line.values[key]:
+            yield from map(Unmodelled, _inventory()["cluster"].check(line.titles[key], value))
+    for line in conf.lines:
+        if line.kind in ENTRIES and line.kind not in ("nodename", "partitionname"):
+            # The lines of topology.conf are unknown in slurm.conf.
+            section = _inventory().get(line.kind, _Section({}))
+            title = line.titles[line.kind]
+            yield from (Unmodelled(f"{one} on a {title} line") for one in section.check_line(line))
+
+
+def _of_partitions(conf: SlurmConf) -> Iterator[Unmodelled]:
+    inherited = {key: conf.get(key).lower() for key in conf.settings}  # scontrol repeats them
+    having = defaultdict(list)
+    for line in conf.entries("partitionname"):
+        for setting in _inventory()["partitionname"].check_line(line, inherited):
+            having[setting].append(line.values["partitionname"])
+    for setting, names in having.items():
+        yield Unmodelled(f"{setting} of {_listed('partition', names)}", frozenset(names))
+
+
+def _of_nodes(conf: SlurmConf, nodes: Mapping[str, SiteNode]) -> Iterator[Unmodelled]:
+    """Check the NodeName lines and gres.conf, for the nodes in service."""
+    having: dict[str, dict[str, None]] = defaultdict(dict)
+
+    def add(settings: Iterator[str], names: list[str]) -> None:
+        if in_service := dict.fromkeys(name for name in names if name in nodes):
+            for setting in settings:
+                having[setting] |= in_service
+
+    for line in conf.entries("nodename"):
+        add(_inventory()["nodename"].check_line(line), line.hosts("nodename"))
+        add(_other_gres(line), line.hosts("nodename"))
+    if file := conf.beside("gres.conf"):
+        with_gpus = [name for name, node in nodes.items() if node.gpus]
+        for line in SlurmConf(file).lines:
+            # Each GPU has other Cores, and one mention is enough.
+            found = _inventory()["gres.conf"].check_line(line)
+            names = (one if one.lower().startswith("flags") else one.split("=")[0] for one in found)
+            add((f"{name} in gres.conf" for name in names), line.hosts("nodename") or with_gpus)
+    for setting, own in having.items():
+        yield Unmodelled(f"{setting} of {_listed('node', list(own))}", nodes=frozenset(own))
+
+
+def _other_gres(line: Line) -> Iterator[str]:
+    """Yield the resources that are not GPUs, and shares that the GPUs cannot have equally."""
+    resources = gres.consumable(line)
+    gpus = sum(one.amount for one in resources if one.name == "gpu")
+    shares = sum(one.amount for one in resources if one.name in gres.SHARED)
+    for one in resources:
+        if one.name in gres.SHARED and (not gpus or shares % gpus):
+            yield f"Gres={one.name} in unequal parts"
+        elif one.name not in ("gpu", *gres.SHARED):
+            yield f"Gres={one.name}"
+
+
+def _where_nodes_differ(lists: NodeLists, nodes: Mapping[str, SiteNode]) -> Iterator[Unmodelled]:
+    """Check what only makes Slurm prefer or pass over some of a partition's GPU nodes."""
+    for title, default in _inventory()["nodename"].differing.items():
+        values = defaultdict(set)
+        for name, node in nodes.items():
+            for partition in (node.partitions or ("",)) if node.gpus else ():
+                values[partition].add(lists.lines[name].values.get(title.lower()) or default)
+        if names := [partition for partition, own in values.items() if len(own) > 1]:
+            where = f" in {_listed('partition', names)}" if all(names) else ""
+            yield Unmodelled(f"the nodes' unequal {title}{where}", frozenset(filter(None, names)))
+
+
+def _of_topologies(conf: SlurmConf, lists: NodeLists) -> Iterator[Unmodelled]:
+    """Racks are read from these files, but Slurm's choice of nodes by them is not modelled."""
+    file = topology_file(conf)
+    if file is None:
+        return
+    section = _inventory()[file.name]
+    if file.name == "topology.conf":
+        for line in SlurmConf(file).lines:
+            yield from (Unmodelled(f"{one} in {file.name}") for one in section.check_line(line))
+        return
+    for name, topology in lists.topologies.items():
+        found = [one for key, value in topology.stated.items() for one in section.check(key, value)]
+        if topology.kind != "flat":
+            found.insert(0, f"the choice of nodes by {topology.kind}")
+        for one in found:
+            yield Unmodelled(f"{one} in topology {name}", nodes=frozenset(topology.unit_of))
+
+
+def _listed(noun: str, names: list[str]) -> str:
+    return f"{noun}{'s' * (len(names) > 1)} {some_of(names, _NAMES_SHOWN)}"
