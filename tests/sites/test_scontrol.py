@@ -69,8 +69,9 @@ def config(write):
     return write("config.txt", CONFIG)
 
 
-def test_settings_read_like_those_of_slurm_conf(config):
-    conf = SlurmConf(config)
+@pytest.mark.parametrize("space", [" ", "\xa0"])
+def test_settings_read_like_those_of_slurm_conf(config, write, space):
+    conf = SlurmConf(write("config.txt", CONFIG.replace(" ", space)))
     assert {key: conf.get(key) for key in conf.settings} == {
         "boot_time": "2026-01-02T03:04:05",
         "clustername": "lab",

@@ -119,7 +119,7 @@ class SlurmConf:
         self._files += 1
         if above and not data.strip(_BLANK):
             return
-        content = read_text(path, data)
+        content = read_text(path, data).replace("\xa0", " ")  # as pasted from a web page
         if not above and scontrol.is_config(content):
             self._read_scontrol(content)
             return
