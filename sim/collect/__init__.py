@@ -1,0 +1,1 @@
+"""Writes a site folder from a running Slurm cluster."""
