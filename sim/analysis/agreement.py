@@ -109,9 +109,9 @@ class Agreement:
 
 
 def _net_waits(data: RunData, column: str) -> pd.DataFrame:
-    """Waits from becoming eligible. A replay copies the time before, which would flatter it."""
+    """Waits from becoming eligible. A run stored without `hold` still has the time before."""
     jobs = data.jobs.set_index("job_id")
-    wait = (jobs.wait - (jobs.eligible - jobs.submit)).clip(lower=0).astype(float)
+    wait = (jobs.wait + jobs.hold - (jobs.eligible - jobs.submit)).clip(lower=0).astype(float)
     return jobs[["submit", "size", "account"]].assign(**{column: wait})
 
 

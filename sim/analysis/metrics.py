@@ -9,7 +9,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from sim.analysis import fairness, gaming, quantities, timeline
+from sim.analysis import fairness, gaming, quantities
 from sim.analysis.quantities import drain_times, first_waits, online_gpus, queued_shares, sessions
 from sim.analysis.run_data import RunData
 from sim.analysis.statistics import largest, mean, percentile, share
@@ -88,9 +88,12 @@ _OF_A_RUN = (
     Metric("first_wait_p90_s", lambda data: percentile(first_waits(data), 90),
            SECONDS, HIGHER, in_record=True),
     Metric("bounded_slowdown", quantities.bounded_slowdown, NUMBER, HIGHER, in_record=True),
+    Metric("hold_mean_s", lambda data: mean(data.jobs.hold),
+           SECONDS, label="Mean hold, before eligible", in_record=True),
     Metric("queued_share_held", lambda data: queued_shares(data)["held"], SHARE),
     Metric("queued_share_policy", lambda data: queued_shares(data)["policy"], SHARE),
     Metric("queued_share_outage", lambda data: queued_shares(data)["outage"], SHARE),
+    Metric("queued_share_cpu_memory", lambda data: queued_shares(data)["cpu_memory"], SHARE),
     Metric("queued_share_fragmentation", lambda data: queued_shares(data)["fragmentation"],
            SHARE, HIGHER, "Queued for fragmentation"),
     Metric("queued_share_protection", lambda data: queued_shares(data)["protection"],
@@ -110,9 +113,10 @@ _OF_A_RUN = (
            SHARE, HIGHER, "Lost work, of capacity"),
     Metric("placement_share", quantities.share_used_for("placement"),
            SHARE, HIGHER, "Lost to placement or hardware"),
-    Metric("fragmentation",
-           lambda data: share(timeline.stranded(data.run).average(data.span), online_gpus(data)),
+    Metric("fragmentation", quantities.stranded_by("fragmentation"),
            SHARE, HIGHER, "Fragmentation", "fragmentation"),
+    Metric("stranded_share", quantities.stranded_by("cpu_memory"),
+           SHARE, HIGHER, "Stranded for lack of CPUs or memory", "stranded GPUs"),
     Metric("throughput_jobs_per_day", quantities.jobs_per_day,
            NUMBER, LOWER, "Throughput, jobs a day", in_record=True),
     Metric("throughput_gpu_hours_per_day", lambda data: quantities.gpus_by_use(data)["work"] * 24,

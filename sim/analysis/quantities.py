@@ -34,14 +34,16 @@ def gpu_weighted_wait(data: RunData) -> float:
 
 
 def first_waits(data: RunData) -> Floats:
-    """Each measured job's seconds from submission to its first start, or to the run's end."""
-    start, submit = floats(data.jobs, "start", "submit", missing=data.run.info["end_s"])
-    return start - submit
+    """Each measured job's seconds from eligibility to its first start, or to the run's end."""
+    start, submit, hold = floats(
+        data.jobs, "start", "submit", "hold", missing=data.run.info["end_s"]
+    )
+    return start - submit - hold
 
 
 def bounded_slowdown(data: RunData) -> float:
     submit, end, wait, duration = floats(data.jobs, "submit", "end", "wait", "duration")
-    ran = np.where(data.jobs.state == "finished", end - submit - wait, duration)
+    ran = np.where(data.jobs.state == "finished", end - submit - data.jobs.hold - wait, duration)
     return mean(((wait + ran) / ran.clip(min=_SLOWDOWN_FLOOR_S)).clip(min=1))
 
 
@@ -51,6 +53,13 @@ def queued_shares(data: RunData) -> dict[str, float]:
     gpus = data.jobs.gpus.to_numpy(float)
     gpu_s = {cause: (gpus * data.jobs[f"wait_{cause}"].to_numpy()).sum() for cause in CAUSES}
     return {cause: part / (sum(gpu_s.values()) or 1) for cause, part in gpu_s.items()}
+
+
+def stranded_by(cause: str) -> _Function:
+    """The share of capacity that was available while some job waited for this cause alone."""
+    return lambda data: share(
+        timeline.stranded(data.run, cause).average(data.span), online_gpus(data)
+    )
 
 
 def online_gpus(data: RunData) -> float:
@@ -137,7 +146,7 @@ def outage_gpu_hours(data: RunData) -> float:
 @once_per_run
 def sessions(data: RunData) -> RunData:
     """The run with only its interactive jobs measured."""
-    columns = data.jobs[["job_id", "submit", "start", "wait", "preemptions"]]
+    columns = data.jobs[["job_id", "submit", "start", "wait", "hold", "preemptions"]]
     return data.with_jobs(columns[data.jobs.kind == "interactive"])
 
 

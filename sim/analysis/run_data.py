@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
@@ -14,6 +15,7 @@ from sim.store.run import Run
 from sim.store.tables import CAUSES, conform
 
 SIZES = {
+    0: "Under 1 GPU",
     1: "1 GPU",
     2: "2–7 GPUs",
     8: "8 GPUs",
@@ -29,7 +31,7 @@ class RunData:
     """A run and tables derived from it, which are kept here so that the `Run` stays small."""
 
     def __init__(self, run: Run) -> None:
-        self.run = run
+        self.run = run = with_shared_gpus(run)
         self.capacity, self.span = timeline.capacity(run), timeline.measured_span(run)
         times, repair, drain = timeline.floats(run.offline, "time", "repair_gpus", "drain_gpus")
         self.offline = Steps.of_samples(times, repair + drain, run.info["end_s"])
@@ -38,12 +40,15 @@ class RunData:
 
     @cached_property
     def jobs(self) -> pd.DataFrame:
-        """The measured jobs as the trace has them: split ones rejoined, and guests put back."""
+        """The measured jobs as the trace has them: split ones rejoined, and guests put back.
+
+        Their waits count from eligibility: unlike the run's own columns, they leave out the `hold`.
+        """
         jobs = self.run.jobs
         jobs = _rejoined(jobs) if jobs.part_of.notna().any() else jobs[jobs.measured]
         if len(self.run.guests):
             jobs = pd.concat([jobs, _guests_as_jobs(self.run)], ignore_index=True)
-        return jobs.assign(size=size_bands(jobs.gpus))
+        return without_holds(jobs).assign(size=size_bands(jobs.gpus))
 
     @cached_property
     def attempts(self) -> pd.DataFrame:
@@ -94,6 +99,21 @@ def once_per_run(compute: Callable[[RunData], _Result]) -> Callable[[RunData], _
     return shared
 
 
+def with_shared_gpus(run: Run) -> Run:
+    """The run, in which the `gpus` of a job that shares them is its fraction."""
+    jobs = run.jobs
+    if not jobs.gpu_fraction.any():
+        return run
+    return replace(run, jobs=jobs.assign(gpus=jobs.gpus + jobs.gpu_fraction, gpu_fraction=0.0))
+
+
+def without_holds(jobs: pd.DataFrame) -> pd.DataFrame:
+    """The jobs, with waits that count from when they became eligible."""
+    if not jobs.hold.any():
+        return jobs
+    return jobs.assign(wait=jobs.wait - jobs.hold, wait_held=jobs.wait_held - jobs.hold)
+
+
 def size_bands(gpus: pd.Series) -> pd.Categorical:
     codes = np.searchsorted(list(SIZES), gpus, "right") - 1
     return pd.Categorical.from_codes(codes, list(SIZES.values()), ordered=True)
@@ -102,7 +122,7 @@ def size_bands(gpus: pd.Series) -> pd.Categorical:
 def _rejoined(jobs: pd.DataFrame) -> pd.DataFrame:
     """The measured jobs, with the parts of each split job added up into one row."""
     parts = jobs.groupby(jobs.part_of.fillna(jobs.job_id))
-    summed = ["duration", "preemptions", "wait", *(f"wait_{cause}" for cause in CAUSES)]
+    summed = ["duration", "preemptions", "wait", "hold", *(f"wait_{cause}" for cause in CAUSES)]
     failed = jobs[jobs.state != "finished"]
     states = failed.state.groupby(failed.part_of.fillna(failed.job_id)).first()
     first = jobs[jobs.measured & jobs.part_of.isna()].set_index("job_id")
@@ -120,5 +140,7 @@ def _guests_as_jobs(run: Run) -> pd.DataFrame:
     own = guests.drop(columns=["host", "interruptions"])
     jobs = hosts.assign(**dict.fromkeys([f"wait_{cause}" for cause in CAUSES], 0), **own)
     state = np.where(ran < guests.duration, "unfinished", "finished")
-    jobs = jobs.assign(state=state, wait=wait, wait_held=wait, preemptions=guests.interruptions)
+    jobs = jobs.assign(
+        state=state, wait=wait, wait_held=wait, hold=0, preemptions=guests.interruptions
+    )
     return conform("jobs", jobs)

@@ -137,12 +137,13 @@ def _nonzero(starts: Floats, ends: Floats, amounts: Floats) -> Steps:
     return Steps(starts[counts], ends[counts], amounts[counts])
 
 
-def stranded(run: Run) -> Steps:
+def stranded(run: Run, cause: str = "fragmentation") -> Steps:
     """Free or reclaimable GPUs, while some job waits only because they form no placement.
 
+    For the cause `cpu_memory`, they are those whose nodes lack the CPUs or memory for that job.
     What is reclaimable depends on who asks, so this is the most that any such job had.
     """
-    spells = run.causes[run.causes.cause == "fragmentation"]
+    spells = run.causes[run.causes.cause == cause]
     edges = distinct(spells.start, spells.end)
     most = np.zeros(max(len(edges) - 1, 0))
     spells = spells.sort_values("stranded_gpus")

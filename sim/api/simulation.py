@@ -24,7 +24,6 @@ from sim.model.units import LONGEST
 from sim.policies.recorded import Recorded
 from sim.policies.view import View
 from sim.scenario.additions import add_jobs, read_rows
-from sim.scenario.checkpoints import recoveries
 from sim.scenario.workloads import load_workload
 from sim.store.run import Run
 
@@ -108,7 +107,7 @@ class Simulation:
         added = read_rows(rows, self.now, self._replays[0].passed + 1, taken)
         longer = [add_jobs(scenario, added, self._cell.config) for scenario in self._scenarios]
         for replay, (scenario, first_row) in zip(self._in_step(), longer, strict=True):
-            replay.add_jobs(scenario.jobs, first_row, recoveries(scenario.jobs), scenario.accounts)
+            replay.add_jobs(setup_of(self._cell.config, scenario), first_row)
         self._scenarios = [scenario for scenario, _ in longer]
 
     def result(self) -> Run:

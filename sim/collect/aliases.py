@@ -8,8 +8,8 @@ from itertools import groupby
 import pandas as pd
 
 from sim.model.errors import InputError
+from sim.model.hosts import expand_hosts
 from sim.model.trace_options import TraceOptions
-from sim.sites.slurm.conf import expand_hosts
 from sim.traces.qos_levels import add_priorities
 
 HIDDEN = "hidden"

@@ -19,6 +19,7 @@ from sim.model.schema import (
     Kind,
     group_of,
     key,
+    one_of,
     real,
     whole,
 )
@@ -128,6 +129,10 @@ class Assume(Group):
     )
     time_limit: str | int = key("padded", _duration_or("padded", "exact"), "Missing time limits.")
     maintenance: Path | None = key(None, INPUT, "A CSV file of drains: node,start,duration.")
+    maintenance_announced: bool = key(False, FLAG, "Jobs keep clear of those drains in advance.")
+    over_limit: str = key(
+        "split", one_of("split", "kill", "reject"), "What becomes of a job that outlasts a cap."
+    )
     outages: OutageRates = key({}, group_of(OutageRates), "Random failures and drains.")
     interactive: Interactive = key({}, group_of(Interactive), "Notebooks and shells.")
     gaming: Gaming = key({}, group_of(Gaming), "Users who game the policy.")

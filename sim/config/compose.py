@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sim.config import clusters, presets
+from sim.config import clusters, presets, site_folder
 from sim.config.policy_choice import ChosenPolicy, choose_policy, policy_keys
 from sim.config.presets import GROUPS, overlay
 from sim.config.scenario_file import ScenarioFile, read_scenario
 from sim.config.schema import Config, all_keys
+from sim.config.site import SHARED_WITH_POLICY
 from sim.config.trace import trace_group
 from sim.model import keys
 from sim.model.errors import InputError, suggest
@@ -38,6 +39,12 @@ class Composer:
     def compose(self, overrides: Mapping[str, Any]) -> Composed:
         """Apply dotted overrides. Those for which the configuration has no key are left out."""
         scenario = self._scenario_keys(overrides)
+        applied_by_folder = set[str]()
+        if site_folder.is_folder(trace := (scenario | dict(overrides)).get("trace.file")):
+            folder = site_folder.keys_of(trace, scenario | dict(overrides))  # type: ignore[arg-type]
+            scenario = folder | scenario | {"trace.file": folder["trace.file"]}
+            overrides = {key: value for key, value in overrides.items() if key != "trace.file"}
+            applied_by_folder.add("trace.file")
         values = scenario | dict(overrides)
         groups = self._groups(values, overrides)
         policy = self._policy(values.get("policy", GROUPS["policy"]))
@@ -50,7 +57,12 @@ class Composer:
             return _has(known, key) and not (is_built and key.startswith("policy."))
 
         own = {f"policy.{key}": value for key, value in policy.changes.items()}
-        under = _nest({key: value for key, value in scenario.items() if has(key)})
+        for_site = {  # so that the cells of a comparison have the same limits
+            f"site.{name}": values[f"policy.{name}"]
+            for name in SHARED_WITH_POLICY
+            if f"policy.{name}" in values and not has(f"policy.{name}")
+        }
+        under = _nest(for_site | {key: value for key, value in scenario.items() if has(key)})
         over = _nest(own | {key: value for key, value in overrides.items() if has(key)})
         explicit = overlay(under, over)
         if "cluster.file" in overrides:  # the file's values then outrank the scenario's
@@ -59,7 +71,7 @@ class Composer:
         else:
             cluster = clusters.resolve(base["cluster"], explicit.get("cluster", {}))
         written = overlay(base, explicit) | {"cluster": cluster}
-        return Composed(written, policy, set(filter(has, overrides)))
+        return Composed(written, policy, applied_by_folder | set(filter(has, overrides)))
 
     def refuse_unknown(self, given: Iterable[str], applied: Collection[str]) -> None:
         for key in given:

@@ -9,10 +9,10 @@ from sim.io.table import plain
 from sim.model import keys
 from sim.model.cluster import MAX_GPUS_PER_NODE, MAX_NODES, Cluster, Node
 from sim.model.errors import InputError, some_of
+from sim.model.hosts import expand_hosts
 from sim.model.schema import by_name, real, whole
 from sim.model.units import counted
 from sim.network.hardware import Hardware, hardware_from
-from sim.sites.slurm.conf import expand_hosts
 
 _NODE_KEYS = ("gpu", "gpus_per_node", "intra_link", "nvlink_nodes", "nics_per_node", "nic_gbps")
 AMOUNTS = {

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from sim.config.assume import SAME_CLUSTER, Assume
 from sim.config.clusters import ClusterKeys
+from sim.config.site import SiteKeys
 from sim.config.trace import TRACE, FileKeys
 from sim.model import keys
 from sim.model.errors import InputError
-from sim.model.rules import Limits
 from sim.model.schema import (
     ANY,
     DURATION,
@@ -33,6 +33,7 @@ from sim.model.schema import (
     whole,
 )
 from sim.model.trace_options import LabKeys
+from sim.model.units import FOREVER
 from sim.resources.placement import PLACERS
 
 MOST_REPLICATES = 1000
@@ -58,6 +59,14 @@ class LimitKeys(Group):
     jobs_per_user: int | None = key(None, whole(1), "Jobs that a user may run at once.")
     gpus_per_account: int | None = key(None, whole(1), "GPUs that an account may hold at once.")
     jobs_per_account: int | None = key(None, whole(1), "Jobs that an account may run at once.")
+    max_time_s: int = key(
+        None, PERIOD.or_null(FOREVER), "The longest time limit. See assume.over_limit."
+    )
+
+    @property
+    def caps_what_runs(self) -> bool:
+        per_user = self.gpus_per_user or self.jobs_per_user
+        return bool(per_user or self.gpus_per_account or self.jobs_per_account)
 
 
 def _read_metrics(name: str, value: object) -> dict[str, Any]:
@@ -76,7 +85,6 @@ def _read_metrics(name: str, value: object) -> dict[str, Any]:
 
 
 _METRICS = Kind(_read_metrics, "a list of FILE.py:name", Form.TARGETS)
-_LIMITS = Kind(lambda name, v: LimitKeys.parse(name, v).as_dataclass(Limits), groups=(LimitKeys,))
 _WARMUP = Kind(lambda name, v: None if v == "auto" else keys.duration(name, v), "a duration, auto")
 _CACHE = OUTPUT._replace(
     read=lambda name, value: value if isinstance(value, bool) else keys.path(value) or False,
@@ -101,7 +109,8 @@ class Config(Group):
     policy: Mapping[str, Any] = key({}, PRESET, "The scheduler. Also FILE.py:Name, or FILE.yaml.")
     placement: PlacementKeys = key({}, group_of(PlacementKeys), "Where jobs start.")
     assume: Assume = key({}, group_of(Assume), "What the trace does not say.")
-    limits: Limits = key({}, _LIMITS, "Caps that hold under every policy.")
+    limits: LimitKeys = key({}, group_of(LimitKeys), "Caps that hold under every policy.")
+    site: SiteKeys = key({}, group_of(SiteKeys), "Slurm's files, for every policy.")
 
     scenario: object = key(None, PRESET, "A preset or YAML file of keys, which yours override.")
     seed: int = key(0, whole(0), "Fixes everything that is random.", scope="comparison")
@@ -142,9 +151,10 @@ class Config(Group):
     csv: bool = _study_key(False, FLAG, "Also write the tables as CSV.", _REPORTED)
 
     def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
+        config = self.replace(site=self.site.with_files_of(self.policy, self.cluster))
         if self.assume.recorded_on is SAME_CLUSTER:
-            return self.replace(assume=self.assume.replace(recorded_on=self.cluster))
-        return self
+            return config.replace(assume=self.assume.replace(recorded_on=self.cluster))
+        return config
 
 
 def keys_of_scope(*scopes: str) -> tuple[str, ...]:

@@ -15,14 +15,17 @@ def rejections(
 ) -> Iterator[tuple[int, str]]:
     """Yield each of these rows whose job the cluster, a limit or the policy rules out, and why."""
     impossible = {shape for shape in jobs.shapes if not shapes.is_possible(shape)}
-    if not (impossible or state.limits.has_limits or overrides(policy, "refuses")):
+    refused = jobs.table.refused.dropna().to_dict() if "refused" in jobs.table else {}
+    if not (impossible or refused or state.limits.has_limits or overrides(policy, "refuses")):
         return
     limits, known = state.limits.emptied(), set(state.owners)
     for job in jobs.of(rows):
         if job.shape in impossible:
             yield job.row, shapes.why_impossible(job.shape, job.gpu_type)
-        elif limits.has_limits and (limit := limits.exceeded_by(job)):
-            yield job.row, f"over {limit}"
+        elif job.row in refused:
+            yield job.row, refused[job.row]
+        elif limits.has_limits and (tally := limits.holding(job, 0)):
+            yield job.row, f"over {tally.limit.name}"
         elif (job.account, job.user) in known and (reason := policy.refuses(job)):
             yield job.row, reason
 

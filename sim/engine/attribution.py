@@ -11,7 +11,7 @@ from sim.engine.records import Ints
 from sim.engine.wait_causes import Peers
 from sim.store.tables import CAUSES, texts
 
-_POLICY, _FRAGMENTATION = CAUSES.index("policy"), CAUSES.index("fragmentation")
+_POLICY, _CPU_MEMORY, _FRAGMENTATION = map(CAUSES.index, ("policy", "cpu_memory", "fragmentation"))
 
 
 class Attribution(NamedTuple):
@@ -21,19 +21,23 @@ class Attribution(NamedTuple):
     causes: pd.DataFrame
 
 
-def attribute(groups: Iterable[Peers], job_count: int) -> Attribution:
-    """Split every wait by cause. Jobs of one size among one group of peers form a job class."""
-    seconds = np.zeros((job_count, len(CAUSES)), np.int64, order="F")
+def attribute(groups: Iterable[Peers], eligible: Ints) -> Attribution:
+    """Split every wait by cause. Jobs of one size among one group of peers form a job class.
+
+    A task that its array's throttle held was in the queue, but waits only from its `eligible`.
+    """
+    seconds = np.zeros((len(eligible), len(CAUSES)), np.int64, order="F")
     waits, causes = [np.empty((4, 0), np.int64)], [np.empty((5, 0), np.int64)]
     for peers in groups:
         wait, outlook = peers.waits.columns(), peers.outlooks.columns()
+        wait = wait._replace(start=np.maximum(wait.start, eligible[wait.row]))
         times, bounds = outlook.time.copy(), _bounds(outlook)
         (lasted,) = (wait.end > wait.start).nonzero()
         by_size = lasted[np.argsort(wait.gpus[lasted], kind="stable")]
         sizes, firsts = np.unique(wait.gpus[by_size], return_index=True)
         for gpus, members in zip(sizes.tolist(), np.split(by_size, firsts[1:]), strict=False):
             rows, starts, ends = wait.row[members], wait.start[members], wait.end[members]
-            spells = _spells(times, bounds, gpus, starts, ends)
+            spells = _spells(times, bounds, outlook.starved, gpus, starts, ends)
             for code, spent in _seconds_by_cause(spells, starts, ends):
                 np.add.at(seconds[:, code], rows, spent)
             job_class = len(waits) - 1
@@ -57,21 +61,23 @@ def _bounds(outlook: Any) -> Ints:
     A job's cause is the first whose bound it is within, and `capacity` if there is none.
     """
     any_size = outlook.over_budget * np.iinfo(np.int64).max
-    bounds = np.array(
-        [outlook.placeable, outlook.if_all_open, outlook.available, outlook.unprotected, any_size]
-    )
+    placeable = [outlook.placeable, outlook.if_all_open, outlook.by_gpus]
+    bounds = np.array([*placeable, outlook.available, outlook.unprotected, any_size])
     for earlier, later in pairwise(bounds):
         np.maximum(earlier, later, out=later)
     return bounds
 
 
-def _spells(times: Ints, bounds: Ints, gpus: int, starts: Ints, ends: Ints) -> list[Ints]:
+def _spells(
+    times: Ints, bounds: Ints, starved: Ints, gpus: int, starts: Ints, ends: Ints
+) -> list[Ints]:
     """The start, end, cause and stranded GPUs of spells that cover the times when a job waited."""
     opens, closes = _union(starts, ends)
     first, last = times.searchsorted(opens[0], "right") - 1, times.searchsorted(closes[-1])
     times, bounds = times[first:last], bounds[:, first:last]
     cause = (bounds < gpus).sum(axis=0, dtype=np.int8) + _POLICY
     stranded = bounds[_FRAGMENTATION - _POLICY] * (cause == _FRAGMENTATION)
+    stranded += starved[first:last] * (cause == _CPU_MEMORY)
     changes = np.flatnonzero((cause[1:] != cause[:-1]) | (stranded[1:] != stranded[:-1])) + 1
 
     edges = np.sort(np.concatenate([times[changes], opens, closes]), kind="stable")

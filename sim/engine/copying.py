@@ -16,7 +16,8 @@ from sim.engine.records import Values
 from sim.model.accounts import Account, Accounts
 from sim.model.cluster import Cluster
 from sim.model.job import Attempt, Job, Placement, Shape
-from sim.model.rules import Repairs
+from sim.model.limits import Limit
+from sim.model.rules import Awaited, Repairs, Window
 from sim.resources.amounts import NodeSet, Resources
 from sim.resources.holdings import Reach
 from sim.resources.packing import Packing
@@ -27,7 +28,8 @@ Thing = TypeVar("Thing")
 
 _SHARED = (
     *(Job, Jobs, Attempt, Shape, Shapes, Placement, Resources, NodeSet, Reach, Packing),
-    *(BestFit, Cluster, Account, Accounts, Repairs, type, ModuleType, io.IOBase),
+    *(BestFit, Cluster, Account, Accounts, Repairs, Window, Awaited, Limit),
+    *(type, ModuleType, io.IOBase),
 )
 """What never changes during a replay, or is not the replay's to copy."""
 _PLAIN = frozenset({int, float, str, bool, type(None), tuple})

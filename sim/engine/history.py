@@ -9,6 +9,7 @@ from sim.engine.records import Values
 from sim.model.job import Attempt, Job
 from sim.policies.base import Policy, Start
 from sim.policies.view import ReplayState, View
+from sim.resources.calendar import Calendar
 
 
 class _Event(NamedTuple):
@@ -68,9 +69,9 @@ class PolicyHistory:
 def _dequeues_in_schedule(policy: Policy, state: ReplayState, attempt: Attempt) -> bool:
     """Whether the policy, on an empty cluster, starts a job that it was told had already run."""
     job, now = attempt.job, attempt.start
-    empty = ReplayState(
-        state.resources.emptied(), state.limits.emptied(), state.accounts, state.epoch_s
-    )
+    resources = state.resources.emptied()
+    limits, calendar = state.limits.emptied(), Calendar((), resources)
+    empty = ReplayState(resources, limits, calendar, state.accounts, state.epoch_s)
     view = View(replace(empty, owners=state.owners, recoveries=state.recoveries, now=now))
     policy.begin(view)
     with suppress(Exception):  # no policy is otherwise asked to schedule an empty queue

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from sim.engine.arrivals import Arrivals
 from sim.engine.attempts import FAILED, UNFINISHED
 from sim.engine.clock import Clock
+from sim.engine.dependencies import Dependencies
 from sim.engine.feedback import Feedback
 from sim.engine.history import PolicyHistory
 from sim.engine.records import RecordLog
@@ -39,6 +40,7 @@ class Lifecycle:
 
     listener: Policy | PolicyHistory
     requeue_delay_s: int
+    dependencies: Dependencies | None = None
 
     def __init__(
         self, state: ReplayState, clock: Clock, work: Work, arrivals: Arrivals, abandon_after: int
@@ -47,7 +49,7 @@ class Lifecycle:
         self._clock = clock
         self._work = work
         self._feedback = arrivals if isinstance(arrivals, Feedback) else None
-        self._limits = state.limits if state.limits.has_limits else None
+        self._limits = state.limits
         self._abandon_after = abandon_after
         self._futile: dict[int, int] = {}
         """By row, how many attempts in a row have been cut short without keeping any work."""
@@ -64,8 +66,10 @@ class Lifecycle:
         begins = now = state.now
         del state.queue[job.order]
         state.resources.allocate(job, footprint)
-        if self._limits:
-            self._limits.count(job, 1)
+        if self._limits.has_limits:
+            self._limits.start(job, placement, now)
+        if self.dependencies:
+            self.dependencies.on_start(job.job_id, now)
         if self.leaving:
             begins = self._vacated(job, placement)
             # A job that waits for its victims must not be preempted before it has begun.
@@ -87,18 +91,16 @@ class Lifecycle:
         now, free = self._state.now, self._state.resources.free
         evicted = (leaver for leaver in self.leaving if leaver.preempted_by is job)
         time = max((leaver.until + (leaver.told < now) for leaver in evicted), default=now)
-        for node in placement.nodes:
-            spare = free.gpus_on(node)
-            for leaver in sorted(self.leaving, key=lambda leaver: -leaver.until):
-                spare -= leaver.attempt.footprint.gpus_on(node)
-                if spare < 0:
-                    time = max(time, leaver.until)
-                    break
+        nodes = self._state.resources.nodes(placement.nodes)
+        for leaver in sorted(self.leaving, key=lambda leaver: -leaver.until):
+            if not free.covers(held := leaver.attempt.footprint.on(nodes)):
+                return max(time, leaver.until)
+            free -= held
         return time
 
     def finish(self, attempt: Attempt) -> None:
         self._release(attempt)
-        if self._limits or self._work.pacing:
+        if self._limits.has_limits or self._work.pacing:
             self._vacate(attempt.job)
         self.retire(attempt.job)
 
@@ -112,7 +114,7 @@ class Lifecycle:
             return
         self.leaving.append(leaver)
         self._clock.stop_at(leaver.until)
-        if self._limits:  # only then has its owner room again
+        if self._limits.has_limits:  # only then has its owner room again
             self._clock.wake_at(leaver.until)
 
     def fail(self, node: int) -> None:
@@ -145,6 +147,8 @@ class Lifecycle:
         """The job will never run again."""
         if self._feedback:
             self._feedback.retire(job, self._state.now)
+        if self.dependencies:
+            self.dependencies.on_end(job.job_id, self._state.now)
         self.live -= 1
 
     def _release(self, attempt: Attempt) -> None:
@@ -156,8 +160,8 @@ class Lifecycle:
 
     def _vacate(self, job: Job) -> None:
         """The job is off its GPUs, so it no longer counts against limits or uses the network."""
-        if self._limits:
-            self._limits.count(job, -1)
+        if self._limits.has_limits:
+            self._limits.stop(job, self._state.now)
         if self._work.pacing:
             self._work.pacing.stop(job)
 

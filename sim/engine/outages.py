@@ -54,11 +54,13 @@ class Outages:
             return False
         running, closed = self._state.running, self.closed
         were_running, was_closed = len(running), closed
-        evicted = [attempt for attempt in exposed if not closed.isdisjoint(attempt.placement.nodes)]
+        emptying = _nodes(own for own in self._draining if own.outage.kind != "closed")
+        evicted = [own for own in exposed if not emptying.isdisjoint(own.placement.nodes)]
         while self._to_come and self._to_come[-1].start == now:
             evicted += self._begin(self._to_come.pop())
         for closure in self._draining:
-            if now - closure.outage.start == self._evict_after_s:  # protection is overruled
+            overruled = now - closure.outage.start == self._evict_after_s
+            if overruled and closure.outage.kind != "closed":
                 evicted += self._life.running_on(closure.outage.node)
         for attempt in evicted:
             if running.get(attempt.job.order) is attempt:
@@ -78,6 +80,10 @@ class Outages:
         if outage.kind == "failure":
             self._life.fail(outage.node)
             return []
+        if outage.kind == "closed":
+            closure.end = outage.start + outage.repair_s
+            self._clock.stop_at(closure.end)
+            return []
         if self._evict_after_s < FOREVER:
             self._clock.stop_at(outage.start + self._evict_after_s)
         running = self._life.running_on(outage.node)
@@ -88,8 +94,10 @@ class Outages:
         resources = self._state.resources
         saving = {node for leaver in self._life.leaving for node in leaver.attempt.placement.nodes}
         for closure in list(self._draining):
-            if resources.is_idle(node := closure.outage.node) and node not in saving:
-                closure.emptied, closure.end = now, now + closure.outage.repair_s
+            is_empty = resources.is_idle(node := closure.outage.node) and node not in saving
+            if is_empty or closure.end == now:
+                closure.emptied = now
+                closure.end = now + closure.outage.repair_s if closure.end is None else closure.end
                 self._draining.remove(closure)
                 self._repairing.append(closure)
                 if closure.end > now:

@@ -51,13 +51,15 @@ class Passes:
         self.steady = policy.steady
         self.interval_s = keys.duration("policy.interval", policy.interval, positive=True)
         self._only_events_matter = self.steady and not (
-            self._preempts or self._state.resources.max_wait_s
+            self._preempts or self._state.resources.max_wait_s or self._state.limits.are_timed
         )
 
     def run(self, exposed: Sequence[Attempt]) -> None:
         """Run one pass. `exposed` are the attempts whose protection has ended at this instant."""
         state, started = self._state, False
         self._clock.requested.discard(state.now)
+        if state.limits.are_timed:
+            state.reopened += 1
         state.everyone_may_look = True if exposed else not state.now % self.interval_s
         for decision in self._policy.schedule(self._view) or ():
             if type(decision) is Start:
@@ -110,20 +112,35 @@ class Passes:
     def _set_timers(self, started: bool) -> None:
         """Wake the policy at the next interval, and when a job stops holding out for a rack."""
         state, now = self._state, self._state.now
-        if state.running or state.resources.has_closed_nodes or self._arrivals.expected():
+        to_change = state.resources.has_closed_nodes or state.calendar.has_windows_left
+        if state.running or to_change or self._arrivals.expected():
             self._idle_passes = 0
+        elif state.limits.are_timed and (time := self._held_until()) > now:
+            if time < FOREVER:
+                self._clock.wake_at(time)
+            return
         else:
             self._idle_passes += 1
             if self._idle_passes > 2 * MAX_IDLE_PASSES:
                 self.fail_as_stalled()
         # Skip the timer if the policy ignores time, and no job could find victims by then.
         may_find_victims = self._preempts and (started or not state.everyone_may_look)
-        if (may_find_victims or not self.steady) and self._idle_passes < MAX_IDLE_PASSES:
+        time_matters = not self.steady or state.limits.are_timed
+        if (may_find_victims or time_matters) and self._idle_passes < MAX_IDLE_PASSES:
             self._clock.wake_at(now - now % self.interval_s + self.interval_s)
         for job in state.joined.values() if state.resources.max_wait_s else ():
             until = self._view.holds_out_until(job)
             if job.order in state.queue and until > now and job.shape.nodes > 1:
                 self._clock.wake_at(until)
+
+    def _held_until(self) -> int:
+        """When the limits first allow a waiting job, on an idle cluster."""
+        return self._state.limits.next_allowing(self._state.queue.values(), self._state.now)
+
+    def check_stalled(self) -> None:
+        """Nothing more is due. The policy is at fault, unless limits hold every job for good."""
+        if not (self._state.limits.are_timed and self._held_until() >= FOREVER):
+            self.fail_as_stalled()
 
     def fail_as_stalled(self) -> NoReturn:
         queue = self._state.queue

@@ -5,7 +5,7 @@ import pandas as pd
 from sim.engine.setup import Outcome
 from sim.model.units import FOREVER
 from sim.model.workload import recorded_attempts
-from sim.store.tables import SCHEMAS, empty, padded
+from sim.store.tables import SCENARIO_TABLES, SCHEMAS, empty, padded
 
 
 def recorded_outcome(jobs: pd.DataFrame, until_s: int | None) -> Outcome:
@@ -19,7 +19,7 @@ def recorded_outcome(jobs: pd.DataFrame, until_s: int | None) -> Outcome:
         funded=True,
         protected_until=attempts.start,
     ).sort_values(["start", "row"])
-    tables = {name: empty(name) for name in SCHEMAS.keys() - {"gaming", "guests", "accounts"}}
+    tables = {name: empty(name) for name in SCHEMAS.keys() - set(SCENARIO_TABLES)}
     tables["jobs"] = padded("jobs", _jobs(jobs, attempts, end))
     tables["attempts"] = padded("attempts", placed)
     return Outcome(tables, end, {})
@@ -56,11 +56,13 @@ def _jobs(jobs: pd.DataFrame, attempts: pd.DataFrame, end: int) -> pd.DataFrame:
     wait = (last.fillna(end) - jobs.submit).clip(lower=0) - ran
     held = (jobs.eligible.clip(upper=end) - jobs.submit).clip(lower=0)
     return jobs.assign(
+        gpu_fraction=jobs.get("gpu_fraction", 0.0),
         start=attempts.groupby("row").start.min().astype("Int64").reindex(jobs.index),
         end=last,
         state=last.notna().map({True: "finished", False: "unfinished"}),
         measured=jobs.measured & (jobs.submit <= end),
         wait=wait,
+        hold=held,
         wait_held=held,
         wait_policy=wait - held,
     )

@@ -12,6 +12,7 @@ from sim.engine.admission import first_refused, rejections
 from sim.engine.arrivals import NEVER, Arrivals
 from sim.engine.clock import Clock
 from sim.engine.copying import copy_of
+from sim.engine.dependencies import Dependencies
 from sim.engine.feedback import Feedback
 from sim.engine.history import PolicyHistory
 from sim.engine.jobs import Jobs
@@ -23,14 +24,13 @@ from sim.engine.tables import cluster_tables, job_tables
 from sim.engine.wait_causes import WaitCauseTracker
 from sim.engine.work import Work
 from sim.model import keys
-from sim.model.accounts import Accounts
 from sim.model.errors import InputError, PolicyError
 from sim.model.job import Job
-from sim.model.rules import Recovery
 from sim.policies.base import Policy
 from sim.policies.loading import blamed_on
 from sim.policies.recorded import Recorded
 from sim.policies.view import ReplayState, View
+from sim.resources.calendar import Calendar
 from sim.resources.limits import LimitTracker
 from sim.resources.shapes import Shapes
 from sim.resources.state import ClusterState
@@ -50,14 +50,20 @@ class Replay:
     ) -> None:
         self.setup = setup
         self._shapes = Shapes(setup.placer.cluster)
-        limits = LimitTracker(setup.limits, setup.accounts)
-        state = ReplayState(ClusterState(setup.placer), limits, setup.accounts, setup.epoch_s)
+        resources = ClusterState(setup.placer)
+        limits = LimitTracker(setup.limits, resources)
+        calendar = Calendar(setup.repairs.windows, resources)
+        state = ReplayState(resources, limits, calendar, setup.accounts, setup.epoch_s)
         self._state, self.view = state, View(state)
         self._clock = clock = Clock()
         self._work = Work(state, setup.pacing)
         has_feedback = "think" in setup.jobs
         self._arrivals = Feedback(clock, setup.backlog_gpus) if has_feedback else Arrivals(clock)
         self._life = Lifecycle(state, clock, self._work, self._arrivals, setup.abandon_after)
+        if setup.dependencies or changeable:
+            self._life.dependencies = Dependencies(clock)
+        for time in calendar.changes:
+            clock.wake_at(time)
         self._outages = Outages(setup.repairs, state, clock, self._life)
         self._has_outages = bool(setup.repairs.outages)
         self._tracker = WaitCauseTracker(state, self.view, self._has_outages)
@@ -92,8 +98,8 @@ class Replay:
                 self.passed = self._state.now
                 return True
             if life.live and last == NEVER:
-                self._passes.fail_as_stalled()
-        if life.live or until < NEVER:
+                self._passes.check_stalled()
+        if (life.live and last < NEVER) or until < NEVER:
             self._state.now = max(self._state.now, last)
         self.passed = self._state.now
         return False
@@ -112,7 +118,10 @@ class Replay:
         if life.leaving:
             life.end_grace(now)
 
-        # 2. Nodes fail, drain and come back.
+        # 2. Reservations begin and end. Nodes fail, drain and come back.
+        if state.calendar.changes and state.calendar.changes[-1] == now:
+            state.calendar.advance()
+            state.reopened += 1
         exposed = clock.exposures.pop(now) if now in clock.exposures else ()
         if self._has_outages:
             changed |= self._outages.update(now, exposed)
@@ -127,6 +136,8 @@ class Replay:
         joining: Sequence[Job] = self._arrivals.due(now) if now >= self._arrivals.next_time else ()
         if self._new_owners:
             joining = self._meet_owners(joining)
+        if life.dependencies:
+            joining = life.dependencies.ready(joining, now)
         if now in clock.rejoins:
             joining = sorted([*joining, *clock.rejoins.pop(now)])
         for job in joining:
@@ -181,11 +192,26 @@ class Replay:
             self._life.cut_short()
         for order in list(tracker.since):
             tracker.leave(state.queue[order])
-        jobs, rejected = self._arrivals.replayed(end), dict(sorted(self._rejected.items()))
+        jobs = self._with_eligibility(self._arrivals.replayed(end), end)
+        rejected = dict(sorted(self._rejected.items()))
         tables = job_tables(jobs, self._work.log, self._life, tracker, rejected, end)
         patience_s = self.setup.repairs.patience_s
         tables |= cluster_tables(self._passes.reservations, self._outages, patience_s, end)
         return Outcome(tables, end, dict(Counter(rejected.values())))
+
+    def _with_eligibility(self, jobs: pd.DataFrame, end: int) -> pd.DataFrame:
+        """Set `eligible` to when dependencies and throttles did let each job go."""
+        limits, times = self._state.limits, dict[str, int]()
+        for job in self._state.queue.values() if limits.has_limits else ():
+            limits.note_throttle(job, end)
+        if dependencies := self._life.dependencies:
+            times = dependencies.released | dict.fromkeys(dependencies.held, end + 1)
+        for job_id, time in limits.unthrottled.items():
+            times[job_id] = max(time, times.get(job_id, 0))
+        if not times:
+            return jobs
+        freed = jobs.job_id.map(times).fillna(0).astype("int64")
+        return jobs.assign(eligible=jobs.eligible.clip(lower=freed))
 
     # The policy and the jobs, at the start or changed later.
 
@@ -216,18 +242,18 @@ class Replay:
     def _jobs_under_way(self) -> list[Job]:
         attempts = [*self._state.running.values(), *(gone.attempt for gone in self._life.leaving)]
         held = [job for jobs in self._clock.rejoins.values() for job in jobs]
+        held += self._life.dependencies.held.values() if self._life.dependencies else ()
         return [*self._state.queue.values(), *(attempt.job for attempt in attempts), *held]
 
-    def add_jobs(
-        self, jobs: pd.DataFrame, first_row: int, recoveries: Sequence[Recovery], accounts: Accounts
-    ) -> None:
-        """Go on with a longer table, whose rows from `first_row` on are new or have moved down."""
+    def add_jobs(self, longer: Setup, first_row: int) -> None:
+        """Go on with more jobs, whose rows from `first_row` on are new or have moved down."""
         was_over = not self.live
         with self._guarded():
-            self._life.live += len(jobs) - len(self.setup.jobs)
-            self.setup = replace(self.setup, jobs=jobs, recoveries=recoveries, accounts=accounts)
+            self._life.live += len(longer.jobs) - len(self.setup.jobs)
+            self.setup = replace(longer, placer=self.setup.placer, pacing=self.setup.pacing)
             if self.setup.pacing:
-                self.setup.pacing.assign(jobs)
+                self.setup.pacing.assign(longer.jobs)
+            self._state.limits.extend(longer.limits)
             self._jobs = self._load_jobs(first_row)
             self._new_owners = set(self._jobs.owners()).difference(self._state.owners)
             self._admit()
@@ -238,6 +264,8 @@ class Replay:
         table, state = self.setup.jobs, self._state
         self._work.set_durations(first_row, table.duration.to_numpy()[first_row:])
         state.recoveries = self.setup.recoveries
+        if self._life.dependencies:
+            self._life.dependencies.awaited = self.setup.dependencies
         state.ran_s = {row: ran_s for row, ran_s in state.ran_s.items() if row < first_row}
         continued = table.index[table.part_of.notna() & (table.index >= first_row)]
         state.ran_s |= dict.fromkeys(continued, 0)
@@ -251,6 +279,8 @@ class Replay:
             del rejected[row]
         rejected.update(rejections(self._jobs, rows, self._shapes, self._state, self.policy))
         self._life.live -= len(rejected)
+        if self._life.dependencies:
+            self._life.dependencies.set_rejected(self.setup.jobs.job_id.iloc[list(rejected)])
         self._arrivals.line_up(self._jobs, rows, rejected)
 
     def _meet_owners(self, jobs: Sequence[Job]) -> Sequence[Job]:
@@ -276,10 +306,11 @@ class Replay:
         self.check_sound()
         setup = self.setup
         instead: dict[int, object] = {} if with_policy else {id(self.policy): Recorded()}
+        shared = [setup.jobs, setup.recoveries, setup.limits, setup.dependencies]
         if setup.pacing:
             instead[id(setup.pacing)] = setup.pacing.copy()
         try:
-            return copy_of(self, [setup.jobs, setup.recoveries, self.new_policy], instead)
+            return copy_of(self, [*shared, self.new_policy], instead)
         except Exception as error:  # whatever a plug-in's objects raise
             raise PolicyError(
                 f"Policy {self.name} holds something that cannot be copied ({error}). Keep its "

@@ -1,13 +1,14 @@
 """What a replay is given, and what it gives back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pandas as pd
 
 from sim.model.accounts import Accounts
-from sim.model.rules import Limits, Pacing, Recovery, Repairs
+from sim.model.limits import LimitClass
+from sim.model.rules import Awaited, Pacing, Recovery, Repairs
 from sim.resources.placement import BestFit
 
 
@@ -16,7 +17,10 @@ class Setup:
     """All that a replay needs, apart from the policy."""
 
     jobs: pd.DataFrame
-    """In submit order, indexed from 0, with every assumption filled in."""
+    """In submit order, indexed from 0, with every assumption filled in.
+
+    A column `refused` may say why the site would never start a job.
+    """
     placer: BestFit
     accounts: Accounts
     recoveries: Sequence[Recovery]
@@ -25,7 +29,10 @@ class Setup:
     """A job is given up after this many attempts in a row that keep no work."""
     repairs: Repairs = field(default_factory=Repairs)
     backlog_gpus: float | None = None
-    limits: Limits = field(default_factory=Limits)
+    limits: Sequence[LimitClass] = ()
+    """By the jobs' `limit_class`. Empty if there are no limits."""
+    dependencies: Mapping[str, Sequence[Awaited]] = field(default_factory=dict)
+    """By job id."""
     pacing: Pacing | None = None
     epoch_s: int = 0
     until: int | None = None

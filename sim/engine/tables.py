@@ -26,7 +26,7 @@ def job_tables(
     rejected: Mapping[int, str],
     end: int,
 ) -> dict[str, pd.DataFrame]:
-    seconds, waits, causes = attribute(tracker.groups, len(jobs))
+    seconds, waits, causes = attribute(tracker.groups, jobs.eligible.to_numpy())
     tables = {
         "jobs": _jobs(jobs, attempts, life, rejected, seconds, end),
         "attempts": attempts.table(jobs.job_id),
@@ -67,8 +67,9 @@ def _jobs(
     wait = (np.where(not_over, end, last) - submit).clip(0) - by_job(np.add, ends - starts)
 
     # Held: until it became eligible, until it rejoined the queue, and while its victims saved.
+    hold = admitted * (jobs.eligible.to_numpy().clip(max=end) - submit).clip(0)
     seconds[:, CAUSES.index("held")] = admitted * (
-        (jobs.eligible.to_numpy().clip(max=end) - submit).clip(0)
+        hold
         + by_job(np.add, holds.until.clip(max=end) - holds.since.clip(max=end), rows=holds.row)
         + by_job(np.add, every.handover_s, rows=every.row)
     )
@@ -79,6 +80,8 @@ def _jobs(
         "rejected_as": texts([None, *rejected.values()], reasons),
         "preemptions": np.bincount(rows[outcomes == PREEMPTED], minlength=len(jobs)),
         "wait": wait * admitted,
+        "hold": hold,
+        "gpu_fraction": jobs.get("gpu_fraction", 0.0),
         "measured": jobs.measured & admitted & (submit <= end),
         **{f"wait_{cause}": seconds[:, code] for code, cause in enumerate(CAUSES)},
     }
@@ -96,7 +99,8 @@ def cluster_tables(
     for closure in outages.closures:
         start, node, kind, _ = closure.outage
         drained_s = (end if closure.emptied is None else closure.emptied) - start
-        closures.append((node, kind, start, closure.emptied, closure.end, drained_s > patience_s))
+        needs_person = drained_s > patience_s and kind != "closed"
+        closures.append((node, kind, start, closure.emptied, closure.end, needs_person))
     promised = [(made.job.job_id, now, made.time, *made.placement) for now, made in reservations]
     tables = {"reservations": promised, "outages": closures, "offline": list(outages.offline)}
     return {

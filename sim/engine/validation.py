@@ -22,8 +22,8 @@ class DecisionValidator:
         self._state = state
         self._view = view
         self._resources = state.resources
-        self._passed: dict[int, tuple[Placement, Shape, Resources]] = {}
-        """The placements that have passed, by `id`. Most are the same few objects."""
+        self._passed: dict[tuple[int, Shape], tuple[Placement, Shape, Resources]] = {}
+        """The placements that have passed, by `id` and shape. Most are the same few objects."""
 
     def fail(self, what: str) -> NoReturn:
         raise PolicyError(f"Policy {self._name}, at time {self._state.now} s, {what}.")
@@ -35,28 +35,51 @@ class DecisionValidator:
         state = self._state
         if type(job) is not Job or state.queue.get(job.order) is not job:
             self._check_waiting(job, "started")
-        passed = self._passed.get(id(placement))
-        if passed is None or passed[1] is not job.shape:
+        passed = self._passed.get((id(placement), job.shape))
+        if passed is None:
             passed = self._check_and_remember(job, placement)
-        footprint = passed[2]
-        if state.limits.has_limits and (limit := state.limits.exceeded_by(job)):
-            self.fail(f"started job {job.job_id} beyond {limit}")
+        if state.limits.has_limits or state.calendar.windows:
+            self._check_allowed(job, passed[0])
         if not (type(protect_s) is int or isinstance(protect_s, Integral)) or protect_s < 0:
             self.fail(f"protected job {job.job_id} for {protect_s!r}, not whole seconds")
         free = self._check_victims(job, victims) if victims else self._resources.free
-        if not free.covers(footprint):
-            for node, gpus in zip(*placement, strict=True):
-                if self._resources.is_closed(node):
-                    self.fail(f"started job {job.job_id} on node {node}, which is down or draining")
-                if gpus > (left := free.gpus_on(node)):
-                    self.fail(
-                        f"over-allocated node {node}: it gave job {job.job_id} {gpus} GPUs there, "
-                        f"of {left} free"
-                    )
+        resources = self._resources
+        if resources.footprints_vary:
+            passed = (*passed[:2], resources.footprint(job, passed[0], free))
+            if not resources.has_room(job, passed[0], free):
+                self._fail_for_room(job, passed[0], free)
+        elif not free.covers(passed[2]):
+            self._fail_for_room(job, passed[0], free)
         for victim in victims:
-            if (free - victim.footprint).covers(footprint):
+            if resources.has_room(job, passed[0], free - victim.footprint):
                 self.fail(f"preempted job {victim.job.job_id} for job {job.job_id} needlessly")
         return passed
+
+    def _check_allowed(self, job: Job, placement: Placement) -> None:
+        state = self._state
+        if state.limits.has_limits and (tally := state.limits.holding(job, state.now)):
+            self.fail(f"started job {job.job_id} beyond {tally.limit.name}")
+        if not (state.limits.narrow_nodes or state.calendar.windows):
+            return
+        what = f"started job {job.job_id} on nodes {list(placement.nodes)}"
+        if state.limits.narrow_nodes and not state.limits.option_for(job, placement, state.now):
+            self.fail(f"{what}, which its limits do not allow")
+        if self._resources.nodes(placement.nodes) - state.calendar.open_to(job, state.now):
+            self.fail(f"{what}, which a reservation keeps from it")
+
+    def _fail_for_room(self, job: Job, placement: Placement, free: Resources) -> NoReturn:
+        for node, gpus in zip(*placement, strict=True):
+            if self._resources.is_closed(node):
+                self.fail(f"started job {job.job_id} on node {node}, which is down or draining")
+            if gpus > (left := free.gpus_on(node)):
+                self.fail(
+                    f"over-allocated node {node}: it gave job {job.job_id} {gpus} GPUs there, "
+                    f"of {left} free"
+                )
+        self.fail(
+            f"started job {job.job_id} on nodes {list(placement.nodes)}, which lack the CPUs, "
+            "memory, kind of GPU or exclusive use that it needs"
+        )
 
     def _check_and_remember(
         self, job: Job, placement: Placement
@@ -69,13 +92,13 @@ class DecisionValidator:
         if len(nodes) == 1:
             if len(self._passed) == _REMEMBERED:
                 self._passed.clear()
-            self._passed[id(placement)] = passed
+            self._passed[id(placement), job.shape] = passed
         return passed
 
     def check_evict(self, job: Job, victims: Sequence[Attempt]) -> None:
         """Only the policy knows which victims its quotas need, but the job must then fit."""
         self._check_waiting(job, "evicted for")
-        if not self._resources.fits(job, self._check_victims(job, victims), self._state.now):
+        if not self._view.fits(job, self._check_victims(job, victims)):
             self.fail(f"evicted jobs for job {job.job_id}, which does not fit without them either")
 
     def check_reserve(self, reserve: Reserve) -> None:

@@ -22,7 +22,11 @@ class Outlook(NamedTuple):
     placeable: int
     """The largest of them that has a placement on what is free or reclaimable."""
     if_all_open: int
-    """The same, if no node were closed."""
+    """The same, if no node were closed or reserved."""
+    by_gpus: int
+    """The same, if CPUs and memory were no bar."""
+    starved: int
+    """The GPUs that those two then keep from them."""
     available: int
     """All that is free or reclaimable."""
     unprotected: int
@@ -48,6 +52,11 @@ class Supply(NamedTuple):
     largest_on_available: int
 
 
+def size_of(job: Job) -> int:
+    """What an outlook's counts are compared with. A job without whole GPUs counts as one."""
+    return job.gpus or 1
+
+
 class Peers:
     """Waiting jobs with the same rights, and one shape or shapes that differ only in size."""
 
@@ -57,7 +66,7 @@ class Peers:
         self.sample = sample
         """The one of them that the policy is asked about."""
         self.any_size = sample.shape.only_size_matters
-        self.smallest = sample.gpus
+        self.smallest = size_of(sample)
         self.waiting: dict[int, Job] = {}
         self.latest: tuple[int, ...] | None = None
         self.free: Resources | None = None
@@ -72,7 +81,8 @@ class WaitCauseTracker:
     def __init__(self, state: ReplayState, view: View, has_outages: bool) -> None:
         self._state = state
         self._view = view
-        self._has_outages = has_outages
+        self._has_calendar = bool(state.calendar.windows)
+        self._has_outages = has_outages or self._has_calendar
         self._active: dict[Peers, None] = {}
         self._ungrouped: list[Job] = []
         self.groups: list[Peers] = []
@@ -107,6 +117,8 @@ class WaitCauseTracker:
             if self._preempts:
                 reach = self._policy.reach(peers.sample, self._view)
                 available, gpus = free.with_reclaimed(reach), free_gpus + reach.reclaimable
+                if peers.sample.shape.needs and reach.reclaimable:  # which counts CPU jobs too
+                    gpus = available.gpus()
                 self._note(peers, available, gpus, reach.protected)
                 if gpus > best_gpus:
                     best, best_gpus = available, gpus
@@ -120,14 +132,16 @@ class WaitCauseTracker:
 
     def _enter(self, job: Job) -> Peers:
         key: Hashable = None if job.shape.only_size_matters else job.shape
+        if self._has_calendar:
+            key = (job.shape, job.time_limit_s, job.reservation)
         if self._has_groups:
             key = (self._policy.peer_group(job), key)
         peers = self._by_key.get(key)
         if peers is None:
             peers = self._by_key[key] = Peers(job)
             self.groups.append(peers)
-        if not peers.waiting or job.gpus < peers.smallest:
-            self._active[peers], peers.smallest, peers.free = None, job.gpus, None
+        if not peers.waiting or size_of(job) < peers.smallest:
+            self._active[peers], peers.smallest, peers.free = None, size_of(job), None
         peers.sample = peers.waiting[job.order] = job
         self.since[job.order] = (peers, self._state.now)
         return peers
@@ -135,7 +149,7 @@ class WaitCauseTracker:
     def leave(self, job: Job) -> None:
         """End the wait of a job in `since`."""
         peers, since = self.since.pop(job.order)
-        peers.waits.append([job.row, job.gpus, since, self._state.now])
+        peers.waits.append([job.row, size_of(job), since, self._state.now])
         del peers.waiting[job.order]
         if not peers.waiting:
             del self._active[peers]
@@ -151,20 +165,27 @@ class WaitCauseTracker:
     def _note(self, peers: Peers, available: Resources, gpus: int, protected: int) -> None:
         """Log the outlook. `available` is what is free or reclaimable, and `gpus` counts it."""
         resources, job = self._state.resources, peers.sample
+        if_all_open, starved = 0, None
+        may_help = gpus + resources.offline_gpus >= peers.smallest or not job.gpus
+        if may_help and (resources.offline_gpus or self._has_calendar):
+            if_all_open = _placeable(peers, available + resources.offline)
+        if self._has_calendar:
+            available = available.on(self._state.calendar.open_to(job, self._state.now))
+            gpus = available.gpus()
         # Counts below the smallest job change no cause, so they are not worth a row.
-        if gpus + protected < peers.smallest:
+        if gpus + protected < peers.smallest and job.gpus:
             placeable = enough = unprotected = 0
-        elif job.shape.pools:
+        elif job.shape.pools or job.shape.needs:
             placeable, enough, unprotected = self._in_pools(job, available, protected)
         elif gpus < peers.smallest:
             placeable, enough, unprotected = 0, 0, gpus + protected
         else:
             placeable, enough, unprotected = _placeable(peers, available), gpus, gpus + protected
-        if_all_open = 0
-        if resources.offline_gpus and gpus + resources.offline_gpus >= peers.smallest:
-            if_all_open = _placeable(peers, available + resources.offline)
+        if job.shape.needs and not placeable and gpus >= job.gpus:
+            starved = available.starved_gpus(job.shape)
+        by_gpus = 0 if starved is None else size_of(job)
         over_budget = self._has_budgets and bool(self._policy.over_budget(job))
-        outlook = (placeable, if_all_open, enough, unprotected, over_budget)
+        outlook = (placeable, if_all_open, by_gpus, starved or 0, enough, unprotected, over_budget)
         if outlook != peers.latest:
             peers.latest = outlook
             peers.outlooks.append([self._state.now, *outlook])
@@ -173,7 +194,7 @@ class WaitCauseTracker:
         """An outlook's `placeable`, `available` and `unprotected`, on the nodes a job may use."""
         gpus, now = available.gpus_in_best_pool(job.shape), self._state.now
         if gpus >= job.gpus:
-            return job.gpus * available.fits(job.shape), gpus, gpus
+            return size_of(job) * available.fits(job.shape), gpus, gpus
         if gpus + protected < job.gpus:
             return 0, 0, 0
         for attempt in self._state.running.values():
@@ -186,4 +207,4 @@ def _placeable(peers: Peers, available: Resources) -> int:
     """The GPUs of the largest such job that has a placement here."""
     if peers.any_size:
         return available.largest_job()
-    return peers.sample.gpus * available.fits(peers.sample.shape)
+    return size_of(peers.sample) * available.fits(peers.sample.shape)

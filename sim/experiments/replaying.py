@@ -4,26 +4,23 @@ from dataclasses import asdict, replace
 from time import process_time
 from typing import Any
 
-import pandas as pd
-
 from sim.analysis import gaming, metrics, run_warnings
 from sim.config.cell import Cell, Progress
 from sim.config.schema import Config
 from sim.engine.recorded import recorded_outcome
 from sim.engine.replay import replay
 from sim.engine.setup import Outcome, Setup
-from sim.model.accounts import Accounts
+from sim.experiments.scenario_tables import node_resources, scenario_tables
 from sim.model.units import counted, human_time
 from sim.model.workload import Workload
 from sim.policies import loading
 from sim.policies.base import Policy
 from sim.policies.recorded import Recorded
 from sim.resources.placement import PLACERS
-from sim.scenario import recorded
+from sim.scenario import dependencies, recorded
 from sim.scenario.build import Scenario, build
 from sim.scenario.checkpoints import recoveries
 from sim.store.run import Run
-from sim.store.tables import SCHEMAS, conform, empty
 from sim.version import __version__
 
 
@@ -72,7 +69,8 @@ def setup_of(config: Config, scenario: Scenario) -> Setup:
         abandon_after=config.assume.abandon_after,
         repairs=scenario.repairs,
         backlog_gpus=backlog and backlog * scenario.cluster.gpus,
-        limits=config.limits,
+        limits=scenario.limits.in_force(),
+        dependencies=dependencies.for_engine(scenario.jobs),
         pacing=scenario.pacer,
         epoch_s=int(scenario.source.origin.timestamp()) if scenario.source.origin else 0,
         until=config.until_s,
@@ -116,9 +114,7 @@ def measured(runs: list[Run], scenario: Scenario, cell: Cell, shaken: int | None
 def _as_run(cell: Cell, scenario: Scenario, outcome: Outcome, **info: object) -> Run:
     return Run(
         **outcome.tables,
-        gaming=empty("gaming"),
-        guests=empty("guests"),
-        accounts=_accounts_table(scenario.accounts),
+        **scenario_tables(scenario),
         info=_info(cell, scenario, outcome) | info,
         config=cell.plain_config(),
     )
@@ -129,7 +125,8 @@ def _note_policy(policy: Policy, config: Config, workload: Workload, scenario: S
     assumed = policy.assumptions()
     for text in [assumed] if isinstance(assumed, str) else assumed:
         notes.assume("policy", str(text))
-    if not policy.uses_time_limits:
+    notes.warnings += map(str, policy.unmodelled(scenario.jobs))
+    if not (policy.uses_time_limits or scenario.repairs.windows):
         notes.assumptions = [
             note for note in notes.assumptions if note["key"] != "assume.time_limit"
         ]
@@ -167,15 +164,5 @@ def _info(cell: Cell, scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
         "nodes_per_rack": cluster.nodes_per_rack,
         "node_names": names if any(names) else None,
         "node_gpus": list(cluster.node_gpus),
+        "node_resources": node_resources(cluster),
     }
-
-
-def _accounts_table(accounts: Accounts) -> pd.DataFrame:
-    rows = []
-    for since in [0, *accounts.change_times()]:
-        shares = accounts.shares(since)
-        rows += [
-            (own.path, since, own.weight_at(since), shares[own.path], own.quota, own.usage_gpu_s)
-            for own in accounts
-        ]
-    return conform("accounts", pd.DataFrame(rows, columns=list(SCHEMAS["accounts"])))

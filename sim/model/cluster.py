@@ -46,6 +46,8 @@ class Cluster:
     """As in a Node, like the next two, for nodes that are not listed."""
     memory_mb_per_node: int = 0
     shards_per_gpu: int = 0
+    exclusives: frozenset[str] = frozenset()
+    """The kinds of exclusive use that its jobs ask for. A replay tracks no others."""
 
     @classmethod
     def of(cls, nodes: Sequence[Node]) -> "Cluster":

@@ -7,6 +7,21 @@ if TYPE_CHECKING:
     from sim.resources.amounts import Resources
 
 
+class Needs(NamedTuple):
+    """What a job needs besides a count of GPUs, as far as the cluster can run out of it."""
+
+    cpus: int = 0
+    """Over all its nodes, like `memory_mb`."""
+    memory_mb: int = 0
+    shards: int = 0
+    """The parts of one GPU that it takes on each node."""
+    gpu_types: frozenset[str] = frozenset()
+    """Those that it may take on a node which has several. Empty: any."""
+    exclusive: str = ""
+    user: int = 0
+    """A number for its user, where some jobs keep other users off their nodes."""
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Shape:
     """What a job asks of the cluster: how its GPUs divide among nodes, and which nodes will do.
@@ -28,11 +43,14 @@ class Shape:
     """Whether its nodes differ in size, so that it takes whole ones of any size and a remainder."""
     shares_nodes: bool = False
     """Whether its parts are workers, of which a node may hold several. `nodes` is then the most."""
+    needs: Needs | None = None
+    """None on a cluster that runs out of nothing but GPUs."""
     only_size_matters: bool = field(init=False)
     """Whether it fits wherever a larger shape of which this is true does."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "only_size_matters", self.compact and not self.pools)
+        plain = self.compact and not self.pools and self.needs is None
+        object.__setattr__(self, "only_size_matters", plain)
 
     @classmethod
     def of(cls, gpus: int, gpus_per_node: int, nodes: int | None = None) -> "Shape":
@@ -56,6 +74,15 @@ class Shape:
     def parts(self) -> tuple[int, ...]:
         """The GPUs on each node, largest first."""
         return (self.wide,) * self.wide_nodes + (self.narrow,) * (self.nodes - self.wide_nodes)
+
+    def on_node(self, total: int, gpus: int) -> int:
+        """The part of its CPUs or memory that goes with this many of its GPUs on one node.
+
+        A split that the trace fixed divides them evenly, and any other in proportion to GPUs.
+        """
+        if self.gpus and (self.compact or self.mixes_sizes or self.shares_nodes):
+            return -(-total * gpus // self.gpus)
+        return -(-total // self.nodes)
 
 
 class Job(NamedTuple):

@@ -43,13 +43,36 @@ class Outage(NamedTuple):
     start: int
     node: int
     kind: str
-    """`failure` kills the node's jobs; `degraded` and `maintenance` drain it."""
+    """`failure` kills the node's jobs; `degraded` and `maintenance` drain it.
+
+    `closed` lets them run on, and ends `repair_s` after its start whether or not they have left.
+    """
     repair_s: int
+
+
+class Window(NamedTuple):
+    """An advance reservation or announced maintenance: other jobs must be off its nodes by then."""
+
+    name: str
+    start: int
+    end: int
+    nodes: tuple[int, ...]
+    announced: int = 0
+    """When the scheduler learns of it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Awaited:
+    """Jobs that must all have ended, or started, before those that depend on them are eligible."""
+
+    job_ids: tuple[str, ...]
+    starts: bool = False
+    delay_s: int = 0
 
 
 @dataclass(frozen=True)
 class Repairs:
-    """The outages of a replay, and how drains are handled."""
+    """The calendar of a replay: its outages, how drains are handled, and its reserved windows."""
 
     outages: Sequence[Outage] = ()
     """In order of time."""
@@ -59,16 +82,7 @@ class Repairs:
     """How long into a drain even the protected jobs are removed."""
     horizon_s: int = FOREVER
     """No random outage was drawn for later than this."""
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The most that one user or account may have running. None is no limit."""
-
-    gpus_per_user: int | None = None
-    jobs_per_user: int | None = None
-    gpus_per_account: int | None = None
-    jobs_per_account: int | None = None
+    windows: Sequence[Window] = ()
 
 
 class Pace(NamedTuple):

@@ -54,6 +54,7 @@ KINDS = ("batch", "interactive")
 EXCLUSIVES = ("node", "user")
 """A job shares its nodes with nobody, or only with the same user's jobs."""
 NO_GPU = "with no GPU"
+PARTITION_LIMIT = "whose time limit is given only as their partition's"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from sim.model.job import Attempt, Job, Placement
 from sim.model.keys import Duration
@@ -11,6 +11,9 @@ from sim.model.policy_rules import PolicyRules
 from sim.model.schema import PERIOD, policy_key
 from sim.policies.view import View
 from sim.resources.holdings import NO_REACH, Reach
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Start(NamedTuple):
@@ -135,6 +138,10 @@ class Policy(ABC):
 
     def assumptions(self) -> list[str]:
         """What `begin` had to assume, as sentences for the report."""
+        return []
+
+    def unmodelled(self, jobs: "pd.DataFrame") -> list[str]:
+        """Warnings of the settings in its files that it ignores, and that bear on these jobs."""
         return []
 
     def rules_to_explain(self) -> PolicyRules:

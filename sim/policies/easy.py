@@ -30,13 +30,17 @@ class Easy(Policy):
         while (head := self._queue.head()) and (placement := view.place(head)):
             yield Start(head, placement)
         resources = view.resources
-        if not (head and resources.free_gpus):
+        if not (head and (resources.free_gpus or head.shape.needs)):
             return
         if self._newcomers:
             self._sort_into_lanes(view)
         if lanes := self._lanes_with_room(resources.free_gpus):
             now = view.now
-            shadow, free_then = self._releases.first_fit(head, now)
+            if view.calendar.windows or view.limits.narrow_nodes:
+                changes = view.calendar.changes
+                shadow, free_then = self._releases.first_fit_around(head, now, changes, view.fits)
+            else:
+                shadow, free_then = self._releases.first_fit(head, now)
             while lanes and (start := _first_to_backfill(head, lanes, shadow, free_then, view)):
                 if now + view.expected_run_s(start.job) > shadow:
                     free_then -= resources.footprint(start.job, start.placement)
@@ -122,8 +126,14 @@ def _placement_beside(
 ) -> Placement | None:
     """A placement that the job can keep past the shadow time: the usual one, or else another."""
     resources = view.resources
-    if resources.fits(head, free_then - resources.footprint(job, usual), shadow):
+    if view.fits(head, free_then - resources.footprint(job, usual), shadow):
         return usual
     if view.cluster.nodes == 1 or not (reserved := view.place(head, free_then, shadow)):
         return None
-    return view.place(job, resources.free.common(free_then - resources.footprint(head, reserved)))
+    left = free_then - resources.footprint(head, reserved, free_then)
+    other = view.place(job, resources.free.common(left))
+    if other and resources.footprints_vary:  # it might take the very GPU that the head needs
+        return (
+            other if view.fits(head, free_then - resources.footprint(job, other), shadow) else None
+        )
+    return other

@@ -46,7 +46,9 @@ class Priority(Policy):
     def _plan(self, job: Job, view: View) -> Plan | None:
         if placement := view.place(job):
             return Plan(placement, ())
-        if view.may_look(job) and view.resources.within_reach(job.shape, self.reach(job, view)):
+        if not (view.may_look(job) and view.within_limits(job)):
+            return None
+        if view.resources.within_reach(job.shape, self.reach(job, view)):
             below = self._ranking().above(-job.priority)
             outranked = (attempt for _, held in below for attempt in held.exposed.values())
             return view.plan(job, sorted(outranked, key=_lowest_and_youngest))

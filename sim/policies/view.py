@@ -8,6 +8,7 @@ from sim.model.cluster import Cluster
 from sim.model.job import Attempt, Job, Placement
 from sim.model.rules import Recovery
 from sim.resources.amounts import NodeSet, Resources
+from sim.resources.calendar import Calendar
 from sim.resources.limits import LimitTracker
 from sim.resources.state import ClusterState
 from sim.resources.victims import Plan, plan_eviction
@@ -19,6 +20,7 @@ class ReplayState:
 
     resources: ClusterState
     limits: LimitTracker
+    calendar: Calendar
     accounts: Accounts
     epoch_s: int
     owners: Collection[tuple[str, str]] = ()
@@ -26,6 +28,8 @@ class ReplayState:
     """How each job saves its work, by row."""
     now: int = 0
     everyone_may_look: bool = False
+    reopened: int = 0
+    """How often time alone may have made room: a window has begun or ended, or a limit eased."""
     queue: dict[int, Job] = field(default_factory=dict)
     joined: dict[int, Job] = field(default_factory=dict)
     """The jobs that have joined the queue at this instant."""
@@ -37,13 +41,23 @@ class ReplayState:
 class View:
     """A live, read-only picture: it shows each decision as soon as the policy has yielded it."""
 
-    __slots__ = ("_state", "has_limits", "resources")
+    __slots__ = ("_state", "calendar", "limits", "resources")
 
     def __init__(self, state: ReplayState) -> None:
         self._state = state
         self.resources = state.resources
-        """For the built-in policies, which plan ahead with it."""
-        self.has_limits = state.limits.has_limits
+        """For the built-in policies, which plan ahead with it and the next two."""
+        self.limits = state.limits
+        self.calendar = state.calendar
+
+    @property
+    def has_limits(self) -> bool:
+        return self.limits.has_limits
+
+    @property
+    def reopened(self) -> int:
+        """Changes whenever time alone may have let a waiting job start."""
+        return self._state.reopened
 
     @property
     def now(self) -> int:
@@ -125,7 +139,25 @@ class View:
 
     def within_limits(self, job: Job, beside: Job | None = None) -> bool:
         """Whether the site's limits let the job start, if need be together with another."""
-        return not self.has_limits or self._state.limits.exceeded_by(job, beside) is None
+        limits = self.limits
+        if not limits.has_limits:
+            return True
+        if limits.holding(job, self._state.now):
+            return False
+        return beside is None or limits.allow_both(job, beside)
+
+    def open_to(self, job: Job, at: int = 0) -> NodeSet:
+        """The nodes that reservations and limits on nodes leave to the job, now or at a time."""
+        nodes, now = self.resources.all_nodes, self._state.now
+        if self.calendar.windows:
+            nodes = self.calendar.open_to(job, at or now)
+        return nodes & self.limits.nodes_for(job, now) if self.limits.narrow_nodes else nodes
+
+    def fits(self, job: Job, free: Resources, at: int = 0) -> bool:
+        """Whether the job has a placement on those of these resources that are open to it."""
+        if self.calendar.windows or self.limits.narrow_nodes:
+            free = free.on(self.open_to(job, at))
+        return self.resources.fits(job, free, at or self._state.now)
 
     def holds_out_until(self, job: Job) -> int:
         """Until this time, the job refuses to span more racks than it needs."""
@@ -137,10 +169,12 @@ class View:
         Of those with the same lane and priority, the oldest has a placement if any has.
         """
         holds_out = self.resources.max_wait_s
-        if not (self.has_limits or holds_out):
-            return job.shape
-        owner = (job.account, job.user) if self.has_limits else None
-        return (job.shape, owner, job.priority if holds_out else None)
+        if self.calendar.windows:
+            timing = (job.time_limit_s, job.reservation)
+            return (job.shape, job.limit_class, holds_out and job.priority, timing)
+        if holds_out or self.limits.has_limits:
+            return (job.shape, job.limit_class, holds_out and job.priority)
+        return job.shape
 
     # Where a job would go.
 
@@ -154,8 +188,11 @@ class View:
             if job.gpus > resources.free_gpus:
                 return None
             free = resources.free
-        if self.has_limits and self._state.limits.exceeded_by(job):
+        limits = self.limits
+        if limits.has_limits and limits.holding(job, self._state.now):
             return None
+        if limits.narrow_nodes or self.calendar.windows:
+            free = free.on(self.open_to(job, at))
         return resources.place(job, free, at or self._state.now)
 
     def plan(
@@ -183,7 +220,7 @@ class View:
             self.resources,
             job,
             (each for each in candidates if each.protected_until <= time and each.start < time),
-            self.resources.all_nodes if nodes is None else nodes,
+            self.open_to(job) if nodes is None else self.open_to(job) & nodes,
             now,
             read_ahead or isinstance(candidates, Collection),
         )

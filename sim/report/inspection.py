@@ -14,7 +14,15 @@ from sim.resources import shapes
 from sim.scenario.build import Scenario
 from sim.scenario.workloads import describe_rows
 
-_SIZES = {"1": 1, "2-4": 4, "5-8": 8, "9-32": 32, "33-128": 128, "over 128": float("inf")}
+_SIZES = {
+    "under 1": 0,
+    "1": 1,
+    "2-4": 4,
+    "5-8": 8,
+    "9-32": 32,
+    "33-128": 128,
+    "over 128": float("inf"),
+}
 _NAMED = {
     "user": "Users",
     "account": "Accounts",
@@ -68,7 +76,7 @@ def contents_of(workload: Workload, zone: str | None) -> Iterator[str]:
         f"{_spread(waits)}, from eligible to first start" if len(waits) else "not recorded",
     )
     yield from ("", f"{'GPUs per job':<14}{'Jobs':>10}{'GPU time':>10}")
-    sizes = pd.cut(jobs.gpus, [0, *_SIZES.values()], labels=list(_SIZES))
+    sizes = pd.cut(jobs.gpus, [-1, *_SIZES.values()], labels=list(_SIZES))
     for size, group in work.groupby(sizes, observed=True):
         yield f"{size:<14}{len(group):>10,}{group.sum() / total:>10.0%}"
     yield f"The largest job has {counted(int(jobs.gpus.max()), 'GPU')}."

@@ -23,6 +23,7 @@ _BECAUSE = {
     "held": "jobs were not yet eligible, or had just been interrupted",
     "policy": "there was room, but the policy's order, quotas or timing held jobs back",
     "outage": "nodes were closed for repair",
+    "cpu_memory": "there were GPUs, but their nodes had run out of CPUs or memory",
     "fragmentation": "there were enough GPUs, but scattered over nodes",
     "protection": "the jobs in the way were protected",
     "budget": "teams were over budget",

@@ -9,7 +9,7 @@ from sim.resources.packing import Packed, Packing
 
 
 class NodeSet:
-    """Some of a cluster's nodes. `a - b` is those of `a` that are not in `b`."""
+    """Some of a cluster's nodes. They combine with `&`, `|` and `-`, as sets do."""
 
     __slots__ = ("_mask",)
 
@@ -18,6 +18,12 @@ class NodeSet:
 
     def __sub__(self, other: "NodeSet") -> "NodeSet":
         return NodeSet(self._mask & ~other._mask)
+
+    def __and__(self, other: "NodeSet") -> "NodeSet":
+        return NodeSet(self._mask & other._mask)
+
+    def __or__(self, other: "NodeSet") -> "NodeSet":
+        return NodeSet(self._mask | other._mask)
 
     def __bool__(self) -> bool:
         return self._mask != 0
@@ -70,12 +76,16 @@ class Resources:
 
     def covers(self, wanted: "Resources") -> bool:
         """Whether every node has at least what is wanted there."""
-        tops = self._packing.all_nodes  # a node that has too few borrows its top bit
+        tops = self._packing.tops  # a field that has too little borrows its top bit
         return ((self._packed | tops) - wanted._packed) & tops == tops
 
     def fits(self, shape: Shape) -> bool:
         """Whether a job of this shape has a placement here."""
         return self._packing.fits(self._packed, shape)
+
+    def starved_gpus(self, shape: Shape) -> int | None:
+        """If the shape lacks only CPUs or memory here: the GPUs that it therefore cannot use."""
+        return self._packing.starved(self._packed, shape)
 
     def gpus(self) -> int:
         return self._packing.total(self._packed)
@@ -87,7 +97,7 @@ class Resources:
         """The most GPUs in any one of the pools that a job of this shape is held to."""
         packing = self._packing
         in_pools = (packing.within(self._packed, packing.pool(pool)) for pool in shape.pools)
-        return max(map(packing.total, in_pools))
+        return max(map(packing.total, in_pools)) if shape.pools else self.gpus()
 
     def largest_job(self) -> int:
         """The GPUs of the largest job that fits here as whole nodes and a remainder."""

@@ -15,6 +15,7 @@ class Reach:
     """What is held by the running jobs that some waiting job outranks.
 
     `reclaimable` counts the GPUs of the unprotected ones, and `protected` those of the others.
+    Here, a job without whole GPUs counts as one, so that a total of 0 always means no jobs.
     """
 
     __slots__ = ("_packed", "protected", "reclaimable")
@@ -33,10 +34,10 @@ class Reach:
         packed = reclaimable = protected = 0
         for attempt in attempts:
             if attempt.protected_until > now:
-                protected += attempt.job.gpus
+                protected += attempt.job.gpus or 1
             else:
                 packed += attempt.footprint._packed
-                reclaimable += attempt.job.gpus
+                reclaimable += attempt.job.gpus or 1
         return cls(packed, reclaimable, protected)
 
     def plus(self, held: "Totals", sign: int = 1) -> "Reach":
@@ -66,7 +67,7 @@ class Totals:
 
 def count_exposed(groups: Iterable[Totals], attempt: Attempt, sign: int) -> None:
     """Count an unprotected attempt into the reclaimable part of each group (1), or out (-1)."""
-    gpus, packed = sign * attempt.job.gpus, sign * attempt.footprint._packed
+    gpus, packed = sign * (attempt.job.gpus or 1), sign * attempt.footprint._packed
     for group in groups:
         group.reclaimable += gpus
         group._packed += packed
@@ -83,14 +84,14 @@ class Holding(Totals):
         """The unprotected attempts, by their jobs' order."""
 
     def add(self, attempt: Attempt) -> None:
-        self.gpus += attempt.job.gpus
+        self.gpus += attempt.job.gpus or 1
 
     def expose(self, attempt: Attempt) -> None:
         self.exposed[attempt.job.order] = attempt
         count_exposed([self], attempt, 1)
 
     def remove(self, attempt: Attempt) -> None:
-        self.gpus -= attempt.job.gpus
+        self.gpus -= attempt.job.gpus or 1
         if self.exposed.pop(attempt.job.order, None):
             count_exposed([self], attempt, -1)
 

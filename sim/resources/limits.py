@@ -1,77 +1,275 @@
-"""Limits on the GPUs and jobs that a user or account has running."""
+"""Counts running work against the limits, and says which limit holds a job."""
 
 import math
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from sim.model.accounts import Accounts, lineage
-from sim.model.job import Job
-from sim.model.rules import Limits
+from sim.model.job import Job, Placement
+from sim.model.limits import HELD, NODES, REMAINING, SPENT, THROTTLE, Limit, LimitClass, Option
+from sim.model.units import FOREVER, MINUTE
+from sim.resources.amounts import NodeSet
+from sim.resources.state import ClusterState
+
+_SLACK = 1e-6
+"""Absorbs the rounding in sums of fractions."""
 
 
-@dataclass(slots=True, eq=False)
-class _Limit:
-    """One user's or account's limit, and what is running against it."""
+class Tally:
+    """What counts against one limit on what jobs hold."""
 
-    name: str
-    max_gpus: float
-    max_jobs: float
-    gpus: int = 0
-    jobs: int = 0
+    __slots__ = ("limit", "most", "opened", "used")
+
+    def __init__(self, limit: Limit) -> None:
+        self.limit = limit
+        self.most = limit.most + _SLACK
+        self.used: float = 0
+        self.opened = 0
+        """The last time at which a job left it while it was full."""
+
+    def allows(self, amount: float, job: Job, now: int) -> bool:
+        return self.used + amount <= self.most
+
+    def add(self, amount: float, job: Job, placement: Placement, now: int) -> None:
+        self.used += amount
+
+    def remove(self, amount: float, job: Job, placement: Placement, now: int) -> None:
+        if self.used >= self.limit.most:
+            self.opened = now
+        self.used -= amount
+
+    def allows_from(self, amount: float, job: Job, now: int) -> int:
+        """When it will allow the job, if nothing runs from now on."""
+        return now
+
+
+class _NodeTally(Tally):
+    """Counts a node once, however many jobs are on it."""
+
+    __slots__ = ("jobs_on",)
+
+    def __init__(self, limit: Limit) -> None:
+        super().__init__(limit)
+        self.jobs_on: Counter[int] = Counter()
+
+    def allows(self, amount: float, job: Job, now: int) -> bool:
+        return amount <= self.most
+
+    def add(self, amount: float, job: Job, placement: Placement, now: int) -> None:
+        self.jobs_on.update(placement.nodes)
+
+    def remove(self, amount: float, job: Job, placement: Placement, now: int) -> None:
+        self.jobs_on -= Counter(placement.nodes)
+
+
+class _MinutesTally(Tally):
+    """Counts amounts times minutes: those spent, those left of time limits, or both."""
+
+    __slots__ = ("_ends", "_since", "_spent")
+
+    def __init__(self, limit: Limit) -> None:
+        super().__init__(limit)
+        self._ends: dict[int, tuple[float, int]] = {}  # by running job, its amount and its limit
+        self._spent, self._since = 0.0, 0
+
+    def allows(self, amount: float, job: Job, now: int) -> bool:
+        kind = self.limit.kind
+        spent = 0 if kind == REMAINING else self._spent_at(now)
+        if kind == SPENT:
+            return spent < self.limit.most
+        left_s = sum(own * max(0, end - now) for own, end in self._ends.values())
+        return spent + (left_s + amount * job.time_limit_s) / MINUTE <= self.most
+
+    def add(self, amount: float, job: Job, placement: Placement, now: int) -> None:
+        self._spent, self._since = self._spent_at(now), now
+        self._ends[job.order] = (amount, now + job.time_limit_s)
+        self.used += amount
+
+    def remove(self, amount: float, job: Job, placement: Placement, now: int) -> None:
+        self._spent, self._since = self._spent_at(now), now
+        del self._ends[job.order]
+        self.used = self.used - amount if self._ends else 0
+
+    def _spent_at(self, now: int) -> float:
+        limit, spent, since = self.limit, self._spent, self._since
+        while limit.next_reset and (reset := limit.next_reset(since)) <= now:
+            spent, since = 0, reset
+        if not limit.half_life_s:
+            return spent + self.used * (now - since) / MINUTE
+        left = math.exp2((since - now) / limit.half_life_s)
+        return spent * left + self.used * (1 - left) * limit.half_life_s / math.log(2) / MINUTE
+
+    def allows_from(self, amount: float, job: Job, now: int) -> int:
+        limit = self.limit
+        if self.allows(amount, job, now):
+            return now
+        time = limit.next_reset(now) if limit.next_reset else FOREVER
+        room = limit.most - (0 if limit.kind == SPENT else amount * job.time_limit_s / MINUTE)
+        if limit.half_life_s and room > 0:
+            time = min(
+                time, now + 1 + int(limit.half_life_s * math.log2(self._spent_at(now) / room))
+            )
+        return time
+
+
+_TALLIES: dict[str, type[Tally]] = {HELD: Tally, THROTTLE: Tally, NODES: _NodeTally}
+_Claims = tuple[tuple[Tally, float], ...]
+
+
+class _Option(NamedTuple):
+    """An Option, with the tallies of its limits."""
+
+    partition: str
+    nodes: NodeSet | None
+    on_amounts: _Claims
+    """The enforced claims on what jobs hold, which are most and are quick to check."""
+    others: _Claims
+    counted: _Claims
 
 
 class LimitTracker:
-    """Counts running work against the site's limits and those in the accounts file."""
+    """Every limit's tally. A job's `limit_class` is its place in `classes`."""
 
-    def __init__(self, limits: Limits, accounts: Accounts) -> None:
-        self._limits = limits
-        self._accounts = accounts
-        self._by_name: dict[str, _Limit] = {}
-        self._by_owner: dict[tuple[str, str], list[_Limit]] = {}
-        self.has_limits = limits != Limits() or any(account.limited for account in accounts)
+    def __init__(self, classes: Sequence[LimitClass], resources: ClusterState) -> None:
+        self._resources = resources
+        self._classes: Sequence[LimitClass] = ()
+        self._tallies: dict[Limit, Tally] = {}
+        self._options: list[tuple[_Option, ...]] = []
+        self._running: dict[int, tuple[_Option, Placement]] = {}
+        self.has_limits = False
+        self.are_timed = False
+        """Whether time alone can lift a hold."""
+        self.narrow_nodes = False
+        """Whether a job that they allow may be allowed on only some of its nodes."""
+        self.unthrottled: dict[str, int] = {}
+        """For each task of a throttled array that has started, when its throttle last opened."""
+        self.extend(classes)
+
+    def extend(self, classes: Sequence[LimitClass]) -> None:
+        """Go by a list of classes that begins with those that it has."""
+        self._options += [tuple(map(self._option, own)) for own in classes[len(self._options) :]]
+        self._classes = classes
+        self.has_limits = bool(classes)
+
+    def _option(self, option: Option) -> _Option:
+        counted, on_amounts, others = (list[tuple[Tally, float]]() for _ in range(3))
+        for limit, amount, enforced in option.claims:
+            if (tally := self._tallies.get(limit)) is None:
+                tally = self._tallies[limit] = _TALLIES.get(limit.kind, _MinutesTally)(limit)
+                self.are_timed |= limit.kind not in _TALLIES
+                self.narrow_nodes |= limit.kind == NODES
+            counted.append((tally, amount))
+            if enforced:
+                (on_amounts if type(tally) is Tally else others).append((tally, amount))
+        nodes = self._resources.partitions.get(option.partition) if option.partition else None
+        self.narrow_nodes |= nodes is not None
+        return _Option(option.partition, nodes, tuple(on_amounts), tuple(others), tuple(counted))
 
     def emptied(self) -> "LimitTracker":
         """The same limits, with nothing running."""
-        return LimitTracker(self._limits, self._accounts)
+        return LimitTracker(self._classes, self._resources)
 
-    def exceeded_by(self, job: Job, beside: Job | None = None) -> str | None:
-        """The limit that starting this job now would break, if any; with `beside` running too."""
-        for limit in self._limits_on(job):
-            both = [job, beside] if beside and limit in self._limits_on(beside) else [job]
-            if (
-                limit.gpus + sum(each.gpus for each in both) > limit.max_gpus
-                or limit.jobs + len(both) > limit.max_jobs
-            ):
-                return limit.name
-        return None
+    # Questions.
 
-    def count(self, job: Job, change: int) -> None:
-        """Count a start (1) or a stop (-1)."""
-        for limit in self._limits_on(job):
-            limit.gpus += change * job.gpus
-            limit.jobs += change
+    def holding(self, job: Job, now: int) -> Tally | None:
+        """The tally that keeps the job from starting, if one does in each of its partitions."""
+        found = None
+        for option in self._options[job.limit_class]:
+            if (found := _holding(option, job, now)) is None:
+                return None
+        return found
 
-    def _limits_on(self, job: Job) -> list[_Limit]:
-        owner = (job.account, job.user)
-        if owner not in self._by_owner:
-            self._by_owner[owner] = self._find(*owner)
-        return self._by_owner[owner]
+    def frees_only_by_release(self, job: Job, tally: Tally) -> bool:
+        """Whether a job that this tally holds stays held until some job leaves that tally."""
+        return type(tally) is Tally and len(self._options[job.limit_class]) == 1
 
-    def _find(self, account: str, user: str) -> list[_Limit]:
-        site = self._limits
-        found = [
-            (f"the limit per account ({account})", site.gpus_per_account, site.jobs_per_account)
-        ]
-        if user:
-            found.append((f"the limit per user ({user})", site.gpus_per_user, site.jobs_per_user))
-        for path in filter(self._accounts.__contains__, lineage(account)):
-            own = self._accounts[path]
-            found.append((f"the limit of account {path}", own.max_gpus, own.max_jobs))
-        return [
-            self._by_name.setdefault(name, _Limit(name, _or_unlimited(gpus), _or_unlimited(jobs)))
-            for name, gpus, jobs in found
-            if gpus is not None or jobs is not None
-        ]
+    def allow_both(self, job: Job, beside: Job) -> bool:
+        """Whether the limits on what jobs hold would let the job start if the other had."""
+        theirs = dict(self._options[beside.limit_class][0].counted)
+        return any(
+            all(t.used + own + theirs.get(t, 0) <= t.most for t, own in option.on_amounts)
+            for option in self._options[job.limit_class]
+        )
+
+    def nodes_for(self, job: Job, now: int, partition: str = "") -> NodeSet:
+        """The nodes on which they let the job start; with `partition`, in that one alone."""
+        found = NodeSet(0)
+        for option in self._options[job.limit_class]:
+            if option.partition in (partition or option.partition, ""):
+                found |= self._nodes_of(option, job, now)
+        return found
+
+    def _nodes_of(self, option: _Option, job: Job, now: int) -> NodeSet:
+        """A job that might take the count of nodes over a cap keeps to those already counted."""
+        if _holding(option, job, now):
+            return NodeSet(0)
+        nodes = self._resources.all_nodes if option.nodes is None else option.nodes
+        for tally, amount in option.others:
+            if isinstance(tally, _NodeTally) and len(tally.jobs_on) + amount > tally.most:
+                nodes &= self._resources.nodes(tally.jobs_on)
+        return nodes
+
+    def option_for(self, job: Job, placement: Placement, now: int) -> _Option | None:
+        """The first of the job's partitions in which they allow this placement."""
+        options = self._options[job.limit_class]
+        if not self.narrow_nodes:
+            return options[0]
+        wanted = self._resources.nodes(placement.nodes)
+        return next((own for own in options if not wanted - self._nodes_of(own, job, now)), None)
+
+    def tasks_allowed(self, job: Job) -> float:
+        """How many more tasks of the job's array its throttle lets run."""
+        claims = self._options[job.limit_class][0].on_amounts if self.has_limits else ()
+        rooms = (own.limit.most - own.used for own, _ in claims if own.limit.kind == THROTTLE)
+        return next(rooms, math.inf)
+
+    def partitions_for(self, job: Job) -> list[str]:
+        """The partitions that the job may choose from; one blank if it has no choice."""
+        options = self._options[job.limit_class] if self.narrow_nodes else ()
+        return [option.partition for option in options] or [""]
+
+    def partition_of(self, job: Job) -> str:
+        """The partition that a running job is in."""
+        running = self._running.get(job.order)
+        return (running and running[0].partition) or job.partition
+
+    def next_allowing(self, jobs: Iterable[Job], now: int) -> int:
+        """When they first allow one of these jobs, if nothing runs from now on."""
+        return min(
+            max([now, *(tally.allows_from(amount, job, now) for tally, amount in option.others)])
+            for job in jobs
+            for option in self._options[job.limit_class]
+        )
+
+    # Changes.
+
+    def start(self, job: Job, placement: Placement, now: int) -> None:
+        option = self.option_for(job, placement, now)
+        assert option is not None
+        self._running[job.order] = (option, placement)
+        if job.array:
+            self.note_throttle(job, now)
+        for tally, amount in option.counted:
+            tally.add(amount, job, placement, now)
+
+    def stop(self, job: Job, now: int) -> None:
+        if running := self._running.pop(job.order, None):  # unless it began before any limit did
+            for tally, amount in running[0].counted:
+                tally.remove(amount, job, running[1], now)
+
+    def note_throttle(self, job: Job, now: int) -> None:
+        """As in Slurm, a waiting task has been eligible since its array was last at its limit."""
+        for tally, amount in self._options[job.limit_class][0].on_amounts:
+            if tally.limit.kind == THROTTLE:
+                since = tally.opened if tally.allows(amount, job, now) else now
+                self.unthrottled.setdefault(job.job_id, since)
 
 
-def _or_unlimited(limit: int | None) -> float:
-    return math.inf if limit is None else limit
+def _holding(option: _Option, job: Job, now: int) -> Tally | None:
+    for tally, amount in option.on_amounts:
+        if tally.used + amount > tally.most:
+            return tally
+    for tally, amount in option.others:
+        if not tally.allows(amount, job, now):
+            return tally
+    return None

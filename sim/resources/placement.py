@@ -7,7 +7,8 @@ from itertools import islice
 
 from sim.model.cluster import Cluster
 from sim.model.job import Job, Placement, Shape
-from sim.resources.packing import Nodes, Packed, Packing
+from sim.resources.needs import packing_of
+from sim.resources.packing import Nodes, Packed
 from sim.resources.racks import Offer, fewest_racks
 
 
@@ -16,29 +17,48 @@ class BestFit:
 
     def __init__(self, cluster: Cluster, max_wait_s: int = 0) -> None:
         self.cluster = cluster
-        self.packing = Packing(cluster)
+        self.packing = packing_of(cluster)
         self.racks = list(map(self.packing.nodes, cluster.racks))
         self.max_wait_s = max_wait_s if len(self.racks) > 1 else 0
         self._on_one_node = cache(lambda node, gpus: Placement((node,), (gpus,)))
 
     def holds_out(self, job: Job, now: int) -> bool:
         """Whether the job still refuses to span more racks than its size needs."""
-        return now < job.submit + self.max_wait_s and job.shape.nodes > 1
+        return now < job.submit + self.max_wait_s and job.shape.nodes > 1 and job.gpus > 0
 
     def place(self, job: Job, free: Packed, now: int) -> Placement | None:
         packing, shape = self.packing, job.shape
         if shape.nodes == 1:
-            roomy = packing.at_least(free, shape.gpus)
-            if shape.pools:
-                roomy &= packing.pool(shape.pools[0])
+            roomy = (
+                packing.roomy(free, shape) if shape.needs else packing.at_least(free, shape.gpus)
+            )
+            if roomy and shape.pools:
+                roomy = next(filter(None, (roomy & packing.pool(p) for p in shape.pools)), 0)
             if not roomy:
                 return None
             return self._on_one_node(self._choose(free, roomy), shape.gpus)
+        if not shape.gpus:
+            return self._without_gpus(free, shape)
+        if shape.needs:
+            free = packing.room(free, shape)
         for there in [packing.within(free, packing.pool(pool)) for pool in shape.pools] or [free]:
             if packing.holds(there, shape):
                 found = self._across(there, shape)
                 if not (self.holds_out(job, now) and self._is_scattered(found.nodes)):
                     return found
+        return None
+
+    def _without_gpus(self, free: Packed, shape: Shape) -> Placement | None:
+        """Place a multi-node job that takes no whole GPU, node by node in the rule's order."""
+        packing = self.packing
+        roomy = packing.roomy(free, shape)
+        for nodes in [roomy & packing.pool(pool) for pool in shape.pools] or [roomy]:
+            if nodes.bit_count() >= shape.nodes:
+                chosen = []
+                for _ in range(shape.nodes):
+                    chosen.append(self._choose(free, nodes))
+                    nodes ^= packing.only(chosen[-1])
+                return Placement(tuple(chosen), shape.parts)
         return None
 
     def _is_scattered(self, nodes: tuple[int, ...]) -> bool:

@@ -19,7 +19,14 @@ class ClusterState:
         self.cluster = placer.cluster
         self.max_wait_s = placer.max_wait_s
         """How long after its submission a job refuses to span more racks than it needs."""
+        self.footprints_vary = packing.depends_on_free
+        """Whether two jobs of one shape may hold different things with the same placement."""
         self.all_nodes = NodeSet(packing.mask(packing.all_nodes))
+        listed = list(enumerate(self.cluster.listed))
+        self.partitions = {
+            name: self.nodes(number for number, node in listed if name in node.partitions)
+            for name in {name for _, node in listed for name in node.partitions}
+        }
         self.capacity = Resources(packing.capacity, packing)
         self.free = self.capacity
         """What is idle on the nodes that take work."""
@@ -39,16 +46,24 @@ class ClusterState:
     def nodes(self, numbers: Iterable[int]) -> NodeSet:
         return NodeSet(self._packing.mask(self._packing.nodes(numbers)))
 
-    def footprint(self, job: Job, placement: Placement) -> Resources:
-        """What the job holds with this placement. Jobs of one shape must hold the same there."""
-        return Resources(self._packing.pack(placement), self._packing)
+    def footprint(self, job: Job, placement: Placement, free: Resources | None = None) -> Resources:
+        """What the job would hold with this placement, out of what is free now or in `free`."""
+        packed = self._packing.footprint(placement, job.shape, (free or self.free)._packed)
+        return Resources(packed, self._packing)
+
+    def has_room(self, job: Job, placement: Placement, free: Resources) -> bool:
+        """Whether the job could take this very placement on these resources."""
+        return free.covers(self.footprint(job, placement, free)) and self._packing.admits(
+            free._packed, job.shape, placement
+        )
 
     def is_closed(self, node: int) -> bool:
         return bool(self._packing.on(self._closed, node))
 
     def is_idle(self, node: int) -> bool:
         """Whether no job holds any of the node, open or closed."""
-        return self.free.gpus_on(node) + self.offline.gpus_on(node) == self.cluster.node_gpus[node]
+        held = self._packing.capacity - self.free._packed - self.offline._packed
+        return not self._packing.within(held, self._packing.only(node))
 
     # What fits where.
 

@@ -1,7 +1,7 @@
 """The future as a backfill scheduler plans it: what comes free when, and what is reserved."""
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import reduce
 from heapq import merge
 from itertools import accumulate
@@ -31,6 +31,21 @@ class Releases:
 
     def remove(self, attempt: Attempt) -> None:
         del self._in_order[bisect_left(self._in_order, self._by_job.pop(attempt.job.order))]
+
+    def first_fit_around(
+        self, job: Job, now: int, times: Iterable[int], fits: Callable[[Job, Resources, int], bool]
+    ) -> tuple[int, Resources]:
+        """As `first_fit`, by a test whose answer may also change at some other later times."""
+        state = self._state
+        time, free = now, state.free._packed
+        others = sorted((at, 0, 0, 0) for at in (*times, job.submit + state.max_wait_s))
+        for end, _, held, _ in merge(self._in_order, others):
+            if end > time:
+                if fits(job, Resources(free, state._packing), time):
+                    break
+                time = end
+            free += held
+        return time, Resources(free, state._packing)
 
     def first_fit(self, job: Job, now: int) -> tuple[int, Resources]:
         """When the job first fits, and what is free then. An overdue job is taken to end now."""
@@ -105,13 +120,15 @@ class Timeline:
 class NodeReservations:
     """Whole nodes that are promised for spans of time, from `now` on."""
 
-    def __init__(self, now: int, nodes: NodeSet, resolution_s: int) -> None:
+    def __init__(
+        self, now: int, nodes: NodeSet, resolution_s: int, changes: Iterable[int] = ()
+    ) -> None:
         self._resolution_s = resolution_s
         # Time is cut into slices, each with its start and the nodes that are not reserved in it.
         self._starts = [now]
         self._open = [nodes._mask]
-        self.openings = [now]
-        """Now, and each time at which a reservation ends, in order."""
+        self.openings = [now, *sorted(time for time in changes if time > now)]
+        """Now, the site's own `changes`, and the end of each reservation, in order."""
 
     def open_for(self, start: int, length_s: int) -> NodeSet:
         """The nodes that nobody has reserved in this span, or from the instant that it ends."""

@@ -54,10 +54,11 @@ def plan_eviction(
     if not (placement := placer.place(job, free & mask, now)):
         return None
     if holds_out:
-        wanted = state.footprint(job, placement)
-        victims, _ = _needed(
-            victims, free, lambda left: Resources(left, packing).covers(wanted), len(victims)
-        )
+
+        def still_has_room(left: Packed) -> bool:
+            return state.has_room(job, placement, Resources(left, packing))
+
+        victims, _ = _needed(victims, free, still_has_room, len(victims))
     return Plan(placement, victims)
 
 

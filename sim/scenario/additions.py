@@ -9,15 +9,17 @@ import pandas as pd
 
 from sim.config.schema import Config
 from sim.model.accounts import Account, Accounts, lineage, parent_of
+from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of
 from sim.model.trace_options import TraceOptions
 from sim.model.units import counted
 from sim.model.workload import COLUMNS, Workload
 from sim.scenario.assumptions import fill_in
-from sim.scenario.build import Scenario
+from sim.scenario.build import Scenario, under_site_rules
 from sim.scenario.charging import charge, read_accounts
-from sim.scenario.node_groups import held_types
+from sim.scenario.node_groups import with_held_types
 from sim.scenario.notes import Notes
+from sim.scenario.requests import resolve, tracking_exclusives, with_blanks
 from sim.traces.reader import read_frame
 
 _UNLINKED = {"submit_releases": -1, "end_releases": -1, "think": 0, "in_backlog": False}
@@ -49,13 +51,21 @@ def add_jobs(scenario: Scenario, added: Workload, config: Config) -> tuple[Scena
     """Return the scenario with these jobs in it, and the first row that is new or has moved."""
     notes, old = Notes(), scenario.jobs
     file = read_accounts(replace(added, source=scenario.source), config)
-    jobs = added.jobs.assign(
-        account=charge(added, file, scenario.cluster, config, notes).paths,
-        gpu_type=held_types(added.jobs, config.cluster.listing, notes),
+    cluster, site, limits = scenario.cluster, scenario.site, scenario.limits.copy()
+    jobs = with_held_types(added.jobs, config.cluster.listing, site, notes)
+    jobs = resolve(jobs, cluster, site, notes)
+    _refuse_untracked(jobs, cluster)
+    jobs = jobs.assign(
+        account=charge(replace(added, jobs=jobs), file, cluster, config, notes).paths
     )
-    jobs = fill_in(jobs, config.assume, config.seed, notes)
-    jobs = jobs.assign(measured=jobs.submit >= scenario.warmup_s, **_UNLINKED)
-    table, first_row = pd.concat([old, jobs[old.columns].astype(old.dtypes)]), len(old)
+    jobs = under_site_rules(
+        fill_in(jobs, config.assume, config.seed, notes), limits, config, notes, old
+    )
+    if "part_s" in jobs:
+        raise InputError("submit cannot split a job that outlasts a cap on time. Submit its parts.")
+    links = _UNLINKED if "think" in old else {}
+    jobs = jobs.assign(measured=jobs.submit >= scenario.warmup_s, **links)
+    table, first_row = _joined(old, limits.classify(jobs)), len(old)
     if "think" not in old:  # links between jobs go by row, and so must keep their rows
         table = table.sort_values("submit", kind="stable")
         first_row = int(old.submit.searchsorted(jobs.submit.min(), "right"))
@@ -70,7 +80,24 @@ def add_jobs(scenario: Scenario, added: Workload, config: Config) -> tuple[Scena
         tactics = tactics.reindex([*tactics.index, *jobs.job_id], fill_value=False)
     accounts = _with_accounts_of(jobs, scenario.accounts, notes)
     table = table.reset_index(drop=True)
-    return replace(scenario, jobs=table, accounts=accounts, notes=notes, tactics=tactics), first_row
+    longer = replace(scenario, jobs=table, accounts=accounts, notes=notes, tactics=tactics)
+    return replace(longer, limits=limits), first_row
+
+
+def _refuse_untracked(jobs: pd.DataFrame, cluster: Cluster) -> None:
+    """How a replay counts what is free is fixed when it begins."""
+    if not tracking_exclusives(cluster, jobs).exclusives <= cluster.exclusives:
+        raise InputError("submit takes an exclusive job only if the trace has one of that kind.")
+    if "shards" in jobs and not any(node.shards_per_gpu for node in cluster.every_node):
+        raise InputError("submit takes a job that shares a GPU only with cluster.shards_per_gpu.")
+
+
+def _joined(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """Stack two tables, of which either may have columns that the other's jobs did not need."""
+    if "limit_class" in new and "limit_class" not in old:
+        old = old.assign(limit_class=0)
+    shared = {name: kind for name, kind in old.dtypes.items() if name in new}
+    return with_blanks(pd.concat([old, new.astype(shared)]))
 
 
 def _with_accounts_of(jobs: pd.DataFrame, accounts: Accounts, notes: Notes) -> Accounts:

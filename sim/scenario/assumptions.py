@@ -9,7 +9,6 @@ from sim.model.units import DAY, FOREVER, HOUR, MINUTE, counted, human_time
 from sim.scenario.checkpoints import with_recovery
 from sim.scenario.draws import draws
 from sim.scenario.notes import Notes
-from sim.scenario.requests import with_amounts
 
 _ROUND_LIMITS = np.array([10 * MINUTE, 30 * MINUTE, *(h * HOUR for h in (1, 2, 4, 8, 12, 24))])
 _MOST_PADDING = 5
@@ -22,7 +21,7 @@ def fill_in(jobs: pd.DataFrame, assume: Assume, seed: int, notes: Notes) -> pd.D
         preemptible=_preemptible(jobs, assume, seed, notes).astype(bool),
         kind=_kinds(jobs, assume.interactive.share, seed, notes),
     )
-    jobs = with_recovery(with_amounts(jobs), assume, seed, notes)
+    jobs = with_recovery(jobs, assume, seed, notes)
     return jobs.assign(
         **{name: jobs[name].fillna("") for name in ("user", "qos", "partition", "gpu_type")},
         busy=_busy(jobs, assume.interactive.busy, notes),

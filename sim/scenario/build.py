@@ -11,16 +11,29 @@ from sim.model.accounts import Accounts
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of
 from sim.model.rules import Repairs
-from sim.model.units import counted, human_time
+from sim.model.units import FOREVER, counted, human_time
 from sim.model.workload import Source, Workload
-from sim.scenario import feedback, gaming, load, outages
+from sim.scenario import (
+    dependencies,
+    feedback,
+    gaming,
+    load,
+    outages,
+    parts,
+    requests,
+    sharing,
+    time_limits,
+)
 from sim.scenario.assumptions import fill_in, move_to_cpu
 from sim.scenario.charging import charge, read_accounts
-from sim.scenario.node_groups import held_types, note_listing
+from sim.scenario.limits import LimitRules
+from sim.scenario.node_groups import note_listing, with_held_types
 from sim.scenario.notes import Notes
 from sim.scenario.pace import Pacer, make_pacer
 from sim.scenario.replicates import vary
+from sim.scenario.site import note_site, read_site
 from sim.scenario.workloads import describe_rows
+from sim.sites.slurm.site import SlurmSite
 
 _LEAST_MEASURED = 100
 
@@ -38,6 +51,8 @@ class Scenario:
     warmup_s: int
     notes: Notes
     repairs: Repairs
+    site: SlurmSite
+    limits: LimitRules
     guests: pd.DataFrame | None
     """Jobs that run inside a squatter's idle job, whose id is in `host`."""
     tactics: pd.DataFrame | None
@@ -45,29 +60,47 @@ class Scenario:
 
 
 def build(
-    workload: Workload, config: Config, memory_s: int, shaken: int | None, honest: bool = False
+    workload: Workload,
+    config: Config,
+    memory_s: int,
+    shaken: int | None,
+    honest: bool = False,
+    as_recorded: bool = False,
 ) -> Scenario:
     """Build the scenario of one replay.
 
     `memory_s` is the longest window of the policies compared, and `shaken` numbers a replicate.
-    With `honest`, nobody games the policy, and everything else is the same.
+    With `honest`, nobody games the policy, and everything else is the same. `as_recorded` leaves
+    every job's times as they are in the trace.
     """
     if load.is_pool(workload, config.cluster):  # in one pool, all placements are equal
         config = config.replace(assume=config.assume.replace(recorded_on=None))
     notes, assume = Notes(), config.assume
+    with collect_warnings(notes.warnings):
+        file = read_accounts(workload, config)
+        site = read_site(config, file)
+    workload = sharing.hosted(workload, config.cluster, site, notes)
     _note_source(workload, notes)
     _check_limits(workload.jobs, config, notes)
     if listing := config.cluster.listing:
         note_listing(workload.jobs, listing, notes)
-    types = held_types(workload.jobs, listing, notes)
-    workload = replace(workload, jobs=workload.jobs.assign(gpu_type=types))
-    with collect_warnings(notes.warnings):
-        file = read_accounts(workload, config)
+    workload = replace(workload, jobs=with_held_types(workload.jobs, listing, site, notes))
     quotas = sum(file.accounts.own_quotas().values()) if file else 0
     cluster = load.size_cluster(workload, config.cluster, quotas, notes)
+    cluster = sharing.with_shared_gpus(cluster, workload.jobs, notes)
+    workload = replace(workload, jobs=requests.resolve(workload.jobs, cluster, site, notes))
+    cluster = requests.tracking_exclusives(cluster, workload.jobs)
     accounts, paths, accounts_sha256 = charge(workload, file, cluster, config, notes)
-    jobs = fill_in(workload.jobs.assign(account=paths), assume, config.seed, notes)
+    limits = LimitRules(config.limits, accounts, site, cluster, workload.source)
+    jobs = workload.jobs.assign(
+        account=paths,
+        time_limit=time_limits.from_partitions(workload.jobs, workload.source, site, notes),
+    )
+    jobs = fill_in(jobs, assume, config.seed, notes)
+    note_site(site, jobs, notes)
     jobs = move_to_cpu(jobs, assume.interactive.on_cpu, config.seed, notes)
+    if not as_recorded:
+        jobs = under_site_rules(jobs, limits, config, notes)
     jobs = _at_requested_load(jobs, cluster, config, notes)
     warmup_s = _warmup(jobs, config, memory_s, notes)
     jobs["measured"] = jobs.submit >= warmup_s  # before shaking, so that all copies agree
@@ -75,12 +108,12 @@ def build(
         jobs = vary(jobs, config, shaken, notes)
     seed = [config.seed, 2, 0 if shaken is None else shaken + 1]
     with collect_warnings(notes.warnings):
-        repairs = outages.plan(config, jobs, cluster, workload.source, seed, notes)
+        repairs = outages.plan(config, jobs, cluster, workload, seed, notes)
     jobs, guests, tactics = _with_user_behaviour(
         jobs, config, assume.gaming.has_players and not honest, notes
     )
     return Scenario(
-        jobs=jobs,
+        jobs=limits.classify(jobs),
         source=workload.source,
         cluster=cluster,
         accounts=accounts,
@@ -89,9 +122,25 @@ def build(
         warmup_s=warmup_s,
         notes=notes,
         repairs=repairs,
+        site=site,
+        limits=limits,
         guests=guests,
         tactics=tactics,
     )
+
+
+def under_site_rules(
+    jobs: pd.DataFrame,
+    limits: LimitRules,
+    config: Config,
+    notes: Notes,
+    others: pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """Let the replay decide what the record had: holds, caps on time, and pauses."""
+    jobs = dependencies.follow(jobs, notes, others)
+    if limits.caps_time:
+        jobs = time_limits.capped(jobs, limits.max_times(jobs), config.assume.over_limit, notes)
+    return requests.with_pauses(jobs, notes)
 
 
 def _at_requested_load(
@@ -115,17 +164,24 @@ def _with_user_behaviour(
     """Apply feedback and gaming. Return the jobs, and a Scenario's `guests` and `tactics`."""
     assume = config.assume
     if not gamed:
-        return feedback.for_engine(feedback.link(jobs, assume, notes)), None, None
+        jobs = feedback.link(jobs, assume, notes)
+        if "part_s" in jobs:
+            jobs = _in_submit_order(parts.split(jobs, jobs.part_s, notes))
+        return feedback.for_engine(jobs), None, None
     tactics = gaming.choose_tactics(jobs, assume.gaming, config.seed, notes)
     by_id = tactics.set_axis(jobs.job_id)
     jobs = gaming.ask_for_more(jobs, tactics)
     hosts, guests = gaming.squat(jobs, tactics.squat, assume, notes)
     jobs = feedback.link(jobs.drop(guests.index), assume, notes)
-    jobs = gaming.split(jobs, tactics.split[jobs.index], assume.gaming.split_length_s, notes)
+    lengths_s = gaming.part_lengths(jobs, tactics.split[jobs.index], assume.gaming.split_length_s)
+    jobs = parts.split(jobs, lengths_s.clip(upper=jobs.get("part_s", FOREVER)), notes)
     if len(hosts):
         jobs = pd.concat([jobs, hosts.astype(jobs.dtypes)])
-    jobs = jobs.sort_values("submit", kind="stable").reset_index(drop=True)
-    return feedback.for_engine(jobs), guests, by_id
+    return feedback.for_engine(_in_submit_order(jobs)), guests, by_id
+
+
+def _in_submit_order(jobs: pd.DataFrame) -> pd.DataFrame:
+    return jobs.sort_values("submit", kind="stable").reset_index(drop=True)
 
 
 def _note_source(workload: Workload, notes: Notes) -> None:

@@ -11,9 +11,12 @@ from sim.model.units import FOREVER, counted, human_time
 from sim.scenario import checkpoints, feedback
 from sim.scenario.draws import ranks
 from sim.scenario.notes import Notes
+from sim.scenario.parts import new_ids
+from sim.scenario.requests import BLANKS
 
 TACTICS = ("inflate", "protect", "split", "squat")
-_MOST_PARTS = 10**7
+_OF_NO_HOST = BLANKS | {"awaits": None, "too_long": None, "part_s": FOREVER}
+"""An idle job asks for GPUs alone, whatever its user's first job did."""
 
 
 def choose_tactics(jobs: pd.DataFrame, gaming: Gaming, seed: int, notes: Notes) -> pd.DataFrame:
@@ -74,7 +77,7 @@ def squat(
     gpus, own = assume.gaming.squat_gpus, jobs[squatting]
     guests = own.loc[_fit_inside(own[own.kind == "interactive"], gpus)]
     hosts = own.drop_duplicates("user").set_index("user", drop=False)
-    ids = _new_ids("squat:" + hosts.user, jobs)
+    ids = new_ids("squat:" + hosts.user, jobs)
     by_user = guests.assign(
         end=guests.submit + guests.duration, used=guests.gpus * guests.duration * guests.busy
     ).groupby("user")
@@ -94,6 +97,7 @@ def squat(
         resumable=True,
         measured=False,
         **checkpoints.as_columns(checkpoints.restorable(assume)),
+        **{name: blank for name, blank in _OF_NO_HOST.items() if name in hosts},
     )
     notes.generated += len(hosts)
     notes.skip("run inside a squatter's idle job", len(guests))
@@ -116,40 +120,9 @@ def _fit_inside(jobs: pd.DataFrame, gpus: int) -> list[int]:
     return sorted(rows)
 
 
-def split(jobs: pd.DataFrame, splitting: pd.Series, length_s: int, notes: Notes) -> pd.DataFrame:
-    """Cut long jobs into chained parts, each of which takes `length_s`, restart included."""
+def part_lengths(jobs: pd.DataFrame, splitting: pd.Series, length_s: int) -> pd.Series:
+    """The length of each part of the jobs that these users cut up; FOREVER for the others."""
     cut = splitting & jobs.resumable & (jobs.kind == "batch") & (jobs.duration > length_s)
-    whole = jobs[cut]
-    later_s = length_s - whole.restart_s
-    if (later_s < 1).any():
+    if (jobs.restart_s[cut] >= length_s).any():
         raise InputError("assume.gaming.split_length must be longer than a restart.")
-    counts = 1 + -(-(whole.duration - length_s) // later_s)
-    if counts.sum() > _MOST_PARTS:
-        raise InputError(f"assume.gaming.split_length gives over {_MOST_PARTS:,} parts. Raise it.")
-    parts = whole.loc[whole.index.repeat(counts)]
-    number = parts.groupby(level=0).cumcount().to_numpy()
-    parts, first = parts.reset_index(drop=True), number == 0
-    full_s = np.where(first, length_s, length_s - parts.restart_s)
-    done_s = np.where(first, 0, length_s + (number - 1) * full_s)
-    ids = parts.job_id.where(first, _new_ids(parts.job_id + "#" + (number + 1).astype(str), jobs))
-    parts = parts.assign(
-        job_id=ids,
-        part_of=parts.job_id.mask(first),
-        duration=np.minimum(full_s, parts.duration - done_s),
-        time_limit=np.minimum(parts.time_limit, full_s),
-        eligible=parts.eligible.where(first, parts.submit),
-        submit_releases=parts.submit_releases.where(first),
-        end_releases=parts.end_releases.where(np.roll(first, -1), ids.shift(-1)),
-        think=parts.think.where(first, 0),
-        in_backlog=parts.in_backlog & first,
-    )
-    notes.generated += len(parts) - len(whole)
-    in_place = pd.concat([jobs[~cut], parts[first].set_axis(whole.index)]).sort_index()
-    return pd.concat([in_place, parts[~first]], ignore_index=True)
-
-
-def _new_ids(ids: pd.Series, jobs: pd.DataFrame) -> pd.Series:
-    """Add primes until the ids differ from every job's."""
-    while ids.isin(jobs.job_id).any():
-        ids = ids + "'"
-    return ids
+    return pd.Series(np.where(cut, length_s, FOREVER), jobs.index)

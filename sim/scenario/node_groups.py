@@ -1,5 +1,6 @@
 """Which nodes of a mixed cluster each job may use."""
 
+import re
 from collections import Counter
 
 import pandas as pd
@@ -9,13 +10,24 @@ from sim.io.table import plain
 from sim.model.errors import some_of
 from sim.model.units import counted
 from sim.scenario.notes import Notes
+from sim.sites.slurm.site import SlurmSite
+
+_MIG_SLICE = re.compile(r"\dg\.\d+gb", re.IGNORECASE)
 
 
-def held_types(jobs: pd.DataFrame, listing: Listing | None, notes: Notes) -> pd.Series:
+def with_held_types(
+    jobs: pd.DataFrame, listing: Listing | None, site: SlurmSite, notes: Notes
+) -> pd.DataFrame:
+    """Hold jobs to the cluster's types. Limits on a type go by `asked_type`, the trace's own."""
+    asked = {"asked_type": jobs.gpu_type.fillna("")} if site.qos or site.associations else {}
+    return jobs.assign(**asked, gpu_type=_held_types(jobs, listing, notes))
+
+
+def _held_types(jobs: pd.DataFrame, listing: Listing | None, notes: Notes) -> pd.Series:
     """Return each job's `gpu_type` as the cluster spells it, or blank if it may use any."""
     nodes = listing.cluster.listed if listing else ()
     asked = sorted(jobs.gpu_type.dropna().unique())
-    if listing is None or len({node.gpu_type for node in nodes}) == 1:
+    if listing is None or len({name for node in nodes for name, _ in node.type_counts}) == 1:
         if len(asked) > 1:
             notes.warnings.append(
                 f"The trace asks for several GPU types ({some_of(asked)}), but the cluster "
@@ -25,12 +37,14 @@ def held_types(jobs: pd.DataFrame, listing: Listing | None, notes: Notes) -> pd.
     if "gpu_type" not in listing.hold_to:
         notes.assume("cluster.hold_to", "Any job may run on any type of GPU.")
         return pd.Series("", jobs.index, "string")
-    gpus = {node.gpu_type: kind for node, kind in zip(nodes, listing.hardware, strict=True)}
+    kinds = zip(nodes, listing.hardware, strict=True)
+    gpus = {name: kind for node, kind in kinds for name, _ in node.type_counts}
 
     def spelled(name: str) -> str:
         same = [own for own in gpus if plain(name) in map(plain, [own, *own.split("+")])]
         model = catalog_name(name, listing.hardware[0])
-        alike = [own for own in gpus if model and catalog_name(own, gpus[own]) == model]
+        whole = (own for own in gpus if not (_MIG_SLICE.search(own) or _MIG_SLICE.search(name)))
+        alike = [own for own in whole if model and catalog_name(own, gpus[own]) == model]
         return ",".join(same or alike) or name
 
     notes.assume(
@@ -38,6 +52,9 @@ def held_types(jobs: pd.DataFrame, listing: Listing | None, notes: Notes) -> pd.
         f"Jobs that name a GPU type ({jobs.gpu_type.notna().sum():,}) run only on it. The others "
         "take any, but one job mixes types only if no single type could hold it.",
     )
+    if any(map(_MIG_SLICE.search, gpus)):
+        text = "A MIG slice counts as one GPU in the metrics, as it does in Slurm's accounting."
+        notes.assume("cluster.node_groups", text)
     names = {name: ",".join(map(spelled, name.replace("|", ",").split(","))) for name in asked}
     return jobs.gpu_type.map(names).astype("string").fillna("")
 

@@ -1,5 +1,6 @@
 """The outages of a replay: planned ones from a file, and random ones from rates."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,11 +9,12 @@ import pandas as pd
 from sim.config.assume import OutageRates
 from sim.config.schema import Config
 from sim.model.cluster import Cluster
-from sim.model.errors import InputError
-from sim.model.rules import Outage, Repairs
+from sim.model.errors import InputError, some_of
+from sim.model.rules import Outage, Repairs, Window
 from sim.model.trace_options import TraceOptions
 from sim.model.units import DAY, FOREVER, WEEK, counted, human_time
-from sim.model.workload import Source
+from sim.model.workload import Workload, optional
+from sim.scenario.calendar import RecordedCalendar
 from sim.scenario.load import gpu_seconds
 from sim.scenario.notes import Notes
 from sim.sites.maintenance import read_maintenance
@@ -26,17 +28,23 @@ def plan(
     config: Config,
     jobs: pd.DataFrame,
     cluster: Cluster,
-    source: Source,
+    workload: Workload,
     seed: list[int],
     notes: Notes,
 ) -> Repairs:
+    """`jobs` are those to replay, and `workload` has them with their recorded times."""
     rates, maintenance = config.assume.outages, config.assume.maintenance
-    outages: list[Outage] = []
+    outages, windows = _recorded(config, workload, cluster, notes)
     if maintenance:
         options = config.trace if isinstance(config.trace, TraceOptions) else TraceOptions()
-        planned = read_maintenance(maintenance, cluster, source, options)
-        outages += _from_time_zero(_distinct(planned, notes), notes)
-        text = f"{maintenance.name} plans {counted(len(outages), 'drain')}, each with a repair."
+        planned = read_maintenance(maintenance, cluster, workload.source, options)
+        outages += (planned := _from_time_zero(_distinct(planned, notes), notes))
+        text = f"{maintenance.name} plans {counted(len(planned), 'drain')}, each with a repair."
+        if config.assume.maintenance_announced:
+            windows += _announced(planned)
+            text += " No job starts on a node if its time limit reaches into one."
+        else:
+            text += " They come unannounced, unless assume.maintenance_announced=true."
         notes.assume("assume.maintenance", text)
         if config.trace.load is not None:
             notes.warnings.append("trace.load moves the arrivals, and not the planned drains.")
@@ -62,7 +70,37 @@ def plan(
         )
     if maintenance or rates.drains_per_node_day:
         _note_drains(rates, notes)
-    return Repairs(sorted(outages), rates.patience_s, rates.evict_after_s, horizon_s)
+    return Repairs(sorted(outages), rates.patience_s, rates.evict_after_s, horizon_s, windows)
+
+
+def _recorded(
+    config: Config, workload: Workload, cluster: Cluster, notes: Notes
+) -> tuple[list[Outage], list[Window]]:
+    events, reservations = config.site.events, config.site.reservations
+    named = set(optional(workload.jobs, "reservation").dropna()) - {""}
+    if not (events or reservations or named):
+        return [], []
+    calendar = RecordedCalendar(workload.jobs, cluster, workload.source, notes)
+    if events:
+        calendar.add_events(events)
+    if reservations:
+        calendar.add_reservations(reservations)
+    if unknown := sorted(named - {window.name for window in calendar.windows}):
+        count = counted(int(workload.jobs.reservation.isin(unknown).sum()), "job")
+        notes.warnings.append(
+            f"The reservations of {count} are not in site.reservations, so they queue like any "
+            f"other: {some_of(unknown, 4)}."
+        )
+    if config.trace.load is not None and (calendar.outages or calendar.windows):
+        notes.warnings.append("trace.load moves the arrivals, and not the site's calendar.")
+    return calendar.outages, calendar.windows
+
+
+def _announced(drains: list[Outage]) -> list[Window]:
+    nodes = defaultdict(list)
+    for drain in drains:
+        nodes[drain.start, drain.start + drain.repair_s].append(drain.node)
+    return [Window("maintenance", *span, tuple(own)) for span, own in nodes.items()]
 
 
 def _distinct(planned: list[Outage], notes: Notes) -> list[Outage]:

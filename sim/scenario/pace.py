@@ -11,7 +11,7 @@ from sim.config.schema import Config
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of
 from sim.model.job import Job, Placement, Shape
-from sim.model.rules import Pace
+from sim.model.rules import AS_RECORDED, Pace
 from sim.model.units import counted
 from sim.network import profiles
 from sim.network.footprint import Footprint, NodeGpus
@@ -57,6 +57,8 @@ class Pacer:
         return twin
 
     def start(self, job: Job, placement: Placement) -> Pace:
+        if not job.gpus:  # it runs no collectives
+            return AS_RECORDED
         nodes, degraded = placement.nodes, self._site.degraded_links
         kind = self._kind(nodes) if self._kind_of else 0
         if len(nodes) == 1:
@@ -180,7 +182,7 @@ def _note_profiles(
     too_big: Counter[str] = Counter()
     sizes = Counter(zip(pacer.profiles, jobs.gpus.tolist(), strict=True))
     for (profile, gpus), count in sizes.items():
-        if gpus <= cluster.gpus and all(
+        if 0 < gpus <= cluster.gpus and all(
             memory_problem(profile.on(gpus, pacer.reference(number)), kind)
             for number, kind in enumerate(pacer.kinds)
         ):

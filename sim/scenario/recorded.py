@@ -41,8 +41,11 @@ def scenario_of(given: Config, workload: Workload, memory_s: int) -> Scenario:
     check(given, workload)
     nothing = Assume.parse("assume", presets.preset("assume", "nothing"))
     interactive = nothing.interactive.replace(share=given.assume.interactive.share)
-    config = given.replace(assume=nothing.replace(interactive=interactive))
-    scenario = build(workload, config, memory_s, None)
+    config = given.replace(
+        assume=nothing.replace(interactive=interactive),
+        site=given.site.replace(events=None, reservations=None),
+    )
+    scenario = build(workload, config, memory_s, None, as_recorded=True)
     notes, started = scenario.notes, scenario.jobs.start.notna()
     notes.assumptions = [n for n in notes.assumptions if n["key"].startswith(_STILL_ASSUMED)]
     notes.assume("policy", _NOT_IN_A_TRACE)

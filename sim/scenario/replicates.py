@@ -41,6 +41,13 @@ def resample_users(jobs: pd.DataFrame, rng: np.random.Generator, notes: Notes) -
     turned = (copy.submit + copy.turn) % (steps * step_s)
     copy = resubmit(copy, turned.where(copy.submit < steps * step_s, copy.submit))
     copy = copy.assign(job_id=copy.job_id + suffix, user=copy.user + suffix)
+    if "array" in copy:
+        copy["array"] = copy["array"].mask(copy["array"] != "", copy["array"] + suffix)
+    if "awaits" in copy:
+        copy["awaits"] = [
+            tuple(own._replace(name=own.name + end) for own in conditions)
+            for conditions, end in zip(copy.awaits, suffix, strict=True)
+        ]
     copy = pd.concat([copy[list(jobs)], jobs[~named]], ignore_index=True).astype(jobs.dtypes)
     copy = resubmit(copy, copy.submit - copy.submit.min())
     text = "Each copy draws every team's users anew, and rotates their jobs by whole "
@@ -53,6 +60,9 @@ def resample_users(jobs: pd.DataFrame, rng: np.random.Generator, notes: Notes) -
 
 def shake(jobs: pd.DataFrame, most_s: int, rng: np.random.Generator) -> pd.DataFrame:
     """Move each submission at random, either way (Tsafrir, Ouaknine and Feitelson's shaking)."""
-    moved = jobs.submit + rng.integers(-most_s, most_s, len(jobs), endpoint=True)
+    by = pd.Series(rng.integers(-most_s, most_s, len(jobs), endpoint=True), jobs.index)
+    if "array" in jobs:  # its tasks are one submission
+        by = by.mask(jobs["array"] != "", by.groupby(jobs["array"]).transform("first"))
+    moved = jobs.submit + by
     jobs = resubmit(jobs, moved - moved.min())
     return jobs.sort_values("submit", kind="stable").reset_index(drop=True)

@@ -16,6 +16,7 @@ from sim.model.accounts import MAX_DEPTH, ROOT, Account, Accounts
 from sim.model.errors import some_of
 from sim.model.units import seconds_in
 from sim.sites.slurm.accounts import SlurmAccounts
+from sim.sites.slurm.association_limits import AssociationLimits
 from sim.sites.slurm.associations import read_associations
 
 _COUNTS = ("quota", "borrowing_limit", "lending_limit", "max_gpus", "max_jobs")
@@ -28,6 +29,8 @@ class AccountsFile:
     def __init__(self, path: Path, origin: datetime | None) -> None:
         self.without_weight: list[str] = []
         self.assumptions: list[str] = []
+        self.limits: AssociationLimits | None = None
+        """All those of a listing from Slurm, of which an Account can hold only two."""
         self.default_accounts: dict[str, str] = {}
         """Each user's account for jobs that name none."""
         data = read_bytes(path)
@@ -38,6 +41,7 @@ class AccountsFile:
             slurm = SlurmAccounts(path, listing)
             self.accounts, self.assumptions = slurm.accounts, slurm.assumptions
             self.default_accounts = slurm.default_accounts
+            self.limits = AssociationLimits(listing)
             return
         self._file, self._origin = YamlFile(path, text), origin
         self.accounts = Accounts(self._siblings(self._file.root, ROOT))

@@ -10,11 +10,11 @@ from sim.io.bare_times import SPREADSHEET_DAYS
 from sim.io.table import Table, read_table
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError
+from sim.model.hosts import expand_hosts
 from sim.model.rules import Outage
 from sim.model.trace_options import DATE_ORDERS, TraceOptions
 from sim.model.units import seconds_in
 from sim.model.workload import Source
-from sim.sites.slurm.conf import expand_hosts
 
 _COLUMNS = ("node", "start", "duration")
 

@@ -11,7 +11,7 @@ from sim.store.tables import SCHEMAS, arrow_schema
 
 FIRST_TABLES = ("jobs", "attempts", "waits", "causes", "supply", "reservations", "accounts")
 """The tables of a folder whose run.json does not list them."""
-_BLANKS: dict[str, object] = {"int": 0, "bool": False, "ints": [], "busy": 1.0}
+_BLANKS: dict[str, object] = {"int": 0, "bool": False, "ints": [], "busy": 1.0, "gpu_fraction": 0.0}
 """What a column that is newer than a folder holds there, by its name or else its type."""
 
 

@@ -1,9 +1,12 @@
 """The record of one replay."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pandas as pd
+
+from sim.store.tables import empty
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -21,6 +24,9 @@ class Run:
     gaming: pd.DataFrame
     guests: pd.DataFrame
     accounts: pd.DataFrame
+    requests: pd.DataFrame = field(default_factory=partial(empty, "requests"))
+    limits: pd.DataFrame = field(default_factory=partial(empty, "limits"))
+    calendar: pd.DataFrame = field(default_factory=partial(empty, "calendar"))
     info: dict[str, Any]
     config: dict[str, Any]
     metrics: dict[str, float] = field(default_factory=dict)

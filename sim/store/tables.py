@@ -7,7 +7,16 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-CAUSES = ["held", "policy", "outage", "fragmentation", "protection", "budget", "capacity"]
+CAUSES = [
+    "held",
+    "policy",
+    "outage",
+    "cpu_memory",
+    "fragmentation",
+    "protection",
+    "budget",
+    "capacity",
+]
 
 _TYPES = {  # as (pandas, Arrow)
     "int": ("int64", pa.int64()),
@@ -28,6 +37,8 @@ SCHEMAS = {
         "busy": "float",
         "part_of": "text",
         **dict.fromkeys(["preemptions", "wait", *(f"wait_{cause}" for cause in CAUSES)], "int"),
+        "hold": "int",
+        "gpu_fraction": "float",
     },
     "attempts": {
         "job_id": "text",
@@ -81,7 +92,26 @@ SCHEMAS = {
         "quota": "int or null",
         "usage_gpu_s": "float",
     },
+    "requests": {
+        **dict.fromkeys(["job_id", "qos", "partition", "gpu_type"], "text"),
+        **dict.fromkeys(["cpus", "memory_mb", "shards", "time_limit", "limit_class"], "int"),
+        **dict.fromkeys(["exclusive", "reservation", "array", "after"], "text"),
+    },
+    "limits": {
+        "limit_class": "int",
+        **dict.fromkeys(["partition", "limit", "setting", "kind"], "text"),
+        **dict.fromkeys(["most", "amount"], "float"),
+        "enforced": "bool",
+    },
+    "calendar": {
+        "name": "text",
+        **dict.fromkeys(["start", "end"], "int"),
+        "nodes": "ints",
+        "announced": "int",
+    },
 }
+SCENARIO_TABLES = ("gaming", "guests", "accounts", "requests", "limits", "calendar")
+"""Those that describe what was replayed, and that the engine does not make."""
 
 
 def conform(name: str, table: pd.DataFrame) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from sim.traces.records import NO_TIMES
 
 REPEATED = "listed more than once, and counted once"
 REQUEUED = "that ran more than once, replayed as one job with the attempts' total run time"
-SUSPENDED = "suspended for a time, replayed without the pause"
+SUSPENDED = "suspended for a time, which a replay adds to their hold on the GPUs"
 RUNNING = "still running when the trace ends, replayed with their run time so far"
 WAITING = "requeued and not started again, replayed with their run time so far"
 RESIZED = "whose attempts differ in size, replayed with the GPUs of the longest"

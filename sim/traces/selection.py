@@ -1,5 +1,6 @@
 """Selects the jobs of a trace that the user asked for, and anonymizes their names."""
 
+import re
 from datetime import UTC, datetime
 
 import pandas as pd
@@ -8,6 +9,10 @@ from sim.io import times
 from sim.io.table import TEXT
 from sim.model.errors import InputError, suggest
 from sim.model.trace_options import TraceOptions
+from sim.model.workload import optional
+
+_WORD = re.compile(r"%\d+$|[^\s,;:%]+")
+_NOT_A_NAME = re.compile(r"%\d+|after(?:any|ok|notok)?")
 
 
 def unselected(
@@ -62,7 +67,16 @@ def anonymized(jobs: pd.DataFrame) -> pd.DataFrame:
     """Number the names in order of appearance. Unlike a hash, that cannot be reversed."""
     aliases = {
         column: {name: f"{column}{n}" for n, name in enumerate(jobs[column].dropna().unique(), 1)}
-        for column in ("user", "qos", "partition")
+        for column in ("user", "qos", "reservation")
+        if column in jobs
+    }
+    partitions: dict[str, str] = {}
+    aliases["partition"] = {
+        text: ",".join(
+            partitions.setdefault(name, f"partition{len(partitions) + 1}")
+            for name in text.split(",")
+        )
+        for text in jobs.partition.dropna().unique()
     }
     parts: dict[str, str] = {}
     aliases["account"] = {  # an account that is named after a user stays so
@@ -75,4 +89,20 @@ def anonymized(jobs: pd.DataFrame) -> pd.DataFrame:
     renamed = {name: jobs[name].map(alias).astype("string") for name, alias in aliases.items()}
     if not jobs.job_id.str.fullmatch(r"[\d_+#]+").all():
         renamed["job_id"] = ("job" + (jobs.index.to_series() + 1).astype(TEXT)).astype("string")
-    return jobs.assign(**renamed)
+        renamed |= _with_new_ids(jobs, dict(zip(jobs.job_id, renamed["job_id"], strict=True)))
+    return jobs.assign(**renamed).drop(columns=["node_list", "constraint"], errors="ignore")
+
+
+def _with_new_ids(jobs: pd.DataFrame, ids: dict[str, str]) -> dict[str, pd.Series]:
+    """Rename the arrays too, and whatever `after` names. Slurm's own words in it stay."""
+    arrays = optional(jobs, "array").str.replace(r"%\d+$", "", regex=True).dropna().unique()
+    names = {name: f"array{n}" for n, name in enumerate(arrays, 1)} | ids
+
+    def renamed(word: re.Match[str]) -> str:
+        return names.get(word[0]) or (word[0] if _NOT_A_NAME.fullmatch(word[0]) else "absent")
+
+    return {
+        column: jobs[column].map(lambda text: names.get(text) or _WORD.sub(renamed, text), "ignore")
+        for column in ("array", "after")
+        if column in jobs
+    }

@@ -2,12 +2,13 @@
 
 import hashlib
 import random
-from dataclasses import fields
+from dataclasses import fields, replace
 from unittest.mock import patch
 
 import pandas as pd
 
 import sim
+from sim.analysis import metrics
 from tests.support import HOUR, outside_data
 
 POLICIES = {
@@ -89,13 +90,17 @@ def overloaded_day():
 
 
 def replay(case):
-    """Two faults of `fair_share` have been corrected since. This replays it as it was."""
+    """Two faults of `fair_share` have been corrected since, and holds no longer count as waits.
+
+    This replays and measures it as it was.
+    """
     name, setting = case.split(", ")
     policy = POLICIES.get(name, name)
     if name.startswith("fair_share"):
         policy = policy | {"borrowers": "by_branch"}
     with patch("sim.policies.fair_share.RUN_PER_RESERVATION_S", 0):
-        return sim.simulate(overloaded_day(), policy, **SETTINGS[setting])
+        run = sim.simulate(overloaded_day(), policy, **SETTINGS[setting])
+    return replace(run, metrics=metrics.compute(replace(run, jobs=run.jobs.assign(hold=0))))
 
 
 def replay_venus(policy):

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sim.model.errors import InputError
-from sim.sites.slurm.conf import SlurmConf, expand_hosts
+from sim.model.hosts import expand_hosts
+from sim.sites.slurm.conf import SlurmConf
 
 TEXT = """\
 # Café cluster

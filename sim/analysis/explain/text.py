@@ -18,6 +18,7 @@ MEANINGS = {
     "held": "Not yet eligible, rejoining the queue, or letting victims save",
     "policy": "There was room, but order, a limit, a quota or timing held it",
     "outage": "There would have been room, but for nodes that were closed",
+    "cpu_memory": "There were GPUs for it, but their nodes lacked CPUs or memory",
     "fragmentation": "Enough GPUs were free or reclaimable, but in no shape it could use",
     "protection": "There would have been enough GPUs, but for other jobs' protection",
     "budget": "Too few GPUs were free, and its account used too much to preempt",

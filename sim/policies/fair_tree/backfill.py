@@ -29,9 +29,12 @@ class Backfill:
         self._running = running
         self._view = view
         self._now = view.now
+        self._is_narrowed = bool(view.calendar.windows) or view.limits.narrow_nodes
         self._reservations = NodeReservations(
-            view.now, view.resources.all_nodes, settings.bf_resolution
+            view.now, view.resources.all_nodes, settings.bf_resolution, view.calendar.changes
         )
+        self._tasks_reserved: Counter[tuple[str, JobClass]] = Counter()
+        """By array and partition. Once one of its tasks finds no nodes, the rest are not tried."""
         self._tested: Counter[str] = Counter()
         self._reserved: Counter[str] = Counter()
         self._not_before: dict[_Needs, dict[int, int]] = {}
@@ -41,28 +44,38 @@ class Backfill:
     def starts(self) -> Iterator[tuple[Job, Plan]]:
         """Yield the jobs to start. The caller starts each before it asks for the next."""
         jobs = self._pending.in_order(self._passed_over)
-        for job in islice(jobs, self._settings.bf_max_job_test):
+        for job, lane in islice(jobs, self._settings.bf_max_job_test):
             self._tested[job.user] += 1
-            lane = self._pending.lane_of(job)
             length_s = min(self._view.expected_run_s(job), UNLIMITED_S)
             if plan := self._start_now(job, lane, length_s):
                 yield job, plan
                 self._reset_caches()
                 if plan.victims:  # nothing else in a pass makes room
                     self._not_before.clear()
-            elif not self._reserve(job, lane, length_s):
-                continue
+            else:
+                has_reserved = self._reserve(job, lane, length_s)
+                self._tasks_reserved[job.array, lane.kind] += 1 if has_reserved else FOREVER
+                if not has_reserved:
+                    continue
             if not self._any_could_start():
                 return
 
-    def _passed_over(self, job: Job, kind: JobClass) -> bool:
-        most = self._settings.bf_max_job_user
-        return 0 < most <= self._tested[job.user] or not self._view.within_limits(job)
+    def _passed_over(self, job: Job, lane: Lane) -> bool:
+        settings, view = self._settings, self._view
+        if job.array and (tasks := self._tasks_reserved[job.array, lane.kind]):
+            return tasks >= min(settings.bf_max_job_array_resv, view.limits.tasks_allowed(job))
+        most = settings.bf_max_job_user
+        return 0 < most <= self._tested[job.user] or not lane.within_limits(job, view)
 
     def _start_now(self, job: Job, lane: Lane, length_s: int) -> Plan | None:
         if lane not in self._hopeful:
             return None
-        return self._running.plan(job, lane.kind, self._reservations.open_for(self._now, length_s))
+        return self._running.plan(job, lane.kind, self._open_for(job, lane, self._now, length_s))
+
+    def _open_for(self, job: Job, lane: Lane, start: int, length_s: int) -> NodeSet:
+        """The nodes that neither this pass nor the site has reserved against the job."""
+        nodes = self._reservations.open_for(start, length_s)
+        return nodes & lane.open_to(job, self._view, start) if self._is_narrowed else nodes
 
     def _reserve(self, job: Job, lane: Lane, length_s: int) -> bool:
         """Reserve nodes for the job, if the limits and the window allow. Returns whether it did."""
@@ -82,25 +95,22 @@ class Backfill:
 
     def _earliest(self, job: Job, needs: _Needs, length_s: int) -> tuple[NodeSet, int] | None:
         """Nodes that stay unreserved for the job's time limit, and when, if within the window."""
-        view, reservations, estimates = (
-            self._view,
-            self._reservations,
-            self._estimates_for(needs[0]),
-        )
-        openings, horizon = reservations.openings, self._now + self._settings.bf_window + 1
+        resources, lane = self._view.resources, needs[0]
+        estimates = self._estimates_for(lane)
+        openings, horizon = self._reservations.openings, self._now + self._settings.bf_window + 1
         known = self._not_before.setdefault(needs, {})
         time = max([at for length, at in known.items() if length <= length_s], default=self._now)
         index, hopeless = bisect_left(openings, time + 1), True
         while time < horizon:
             until = min(openings[index], horizon) if index < len(openings) else horizon
-            nodes = reservations.open_for(time, length_s)
+            nodes = self._open_for(job, lane, time, length_s)
             if estimates.timeline.fits_before(job, until, nodes):
                 hopeless = False
                 start, free = estimates.of(job, needs, nodes)
                 start = max(start, time, self._now + 1)
-                if start < until and (placement := view.place(job, free)):
-                    taken = view.resources.nodes(placement.nodes)
-                    if start == time or not taken - reservations.open_for(start, length_s):
+                if start < until and (placement := resources.place(job, free, self._now)):
+                    taken = resources.nodes(placement.nodes)
+                    if start == time or not taken - self._open_for(job, lane, start, length_s):
                         return taken, start
                     time = start
                     continue
@@ -129,7 +139,7 @@ class Backfill:
         while self._hopeful:
             lane = next(reversed(self._hopeful))
             length_s, job = lane.by_length[0]
-            nodes = self._reservations.open_for(self._now, min(length_s, UNLIMITED_S))
+            nodes = self._open_for(job, lane, self._now, min(length_s, UNLIMITED_S))
             room = resources.free.with_reclaimed(self._running.reach(lane.kind)).on(nodes)
             if resources.fits(job, room, FOREVER):
                 return True
@@ -144,7 +154,6 @@ def lanes_with_room(pending: Pending, running: Running, view: View) -> Iterator[
         reach = running.reach(lane.kind)
         if lane.gpus <= resources.free_gpus + reach.reclaimable:
             job = lane.by_length[0][1]
-            if resources.fits(
-                job, resources.free.with_reclaimed(reach), FOREVER
-            ) and view.within_limits(job):
+            room = resources.free.with_reclaimed(reach)
+            if lane.within_limits(job, view) and resources.fits(job, room, FOREVER):
                 yield lane

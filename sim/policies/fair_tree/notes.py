@@ -12,21 +12,13 @@ from sim.policies.fair_tree.site import SlurmConfSettings
 from sim.policies.fair_tree.tree import Tree
 from sim.policies.view import View
 from sim.sites.slurm.billing import CPU, MEMORY, is_counted
-from sim.sites.slurm.qos import QosFile
 
 
-def on_files(
-    settings: Settings, site: SlurmConfSettings | None, qos: QosFile | None
-) -> Iterator[str]:
-    if site and (listed := "; ".join(site.unmodelled())):
-        yield f"These settings in slurm.conf bear on scheduling and are not modelled: {listed}."
+def on_files(settings: Settings, site: SlurmConfSettings | None) -> Iterator[str]:
     if site and (listed := "; ".join(site.out_of_range)):
         yield f"Slurm takes its defaults for these, which are out of range: {listed}."
     if settings.sched_interval == FOREVER and settings.scheduler_type != "backfill":
         yield "Both schedulers are turned off, so the main one is run when a job arrives or ends."
-    if qos and qos.unmodelled:
-        listed = "; ".join(f"{key} of {some_of(names, 4)}" for key, names in qos.unmodelled.items())
-        yield f"These QOS settings are not modelled: {listed}."
 
 
 def on_jobs(settings: Settings, classes: JobClasses, tree: Tree, view: View) -> Iterator[str]:

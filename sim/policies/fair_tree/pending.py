@@ -11,6 +11,7 @@ from sim.policies.fair_tree.classes import JobClass, JobClasses
 from sim.policies.fair_tree.priority import Multifactor, OwnTerms
 from sim.policies.fair_tree.settings import Settings
 from sim.policies.view import View
+from sim.resources.amounts import NodeSet
 
 
 class _Entry(NamedTuple):
@@ -22,27 +23,43 @@ class _Entry(NamedTuple):
 class _Stream:
     """Jobs whose priorities differ by age alone, so that their order never changes."""
 
-    __slots__ = ("entries", "kind", "name", "own", "tier")
+    __slots__ = ("choice", "entries", "kind", "name", "own", "tier")
 
     def __init__(
-        self, name: Hashable, kind: JobClass, tier: tuple[int, int], own: OwnTerms
+        self, name: Hashable, kind: JobClass, tier: tuple[int, ...], own: OwnTerms, choice: int
     ) -> None:
         self.name, self.kind, self.tier, self.own = name, kind, tier, own
+        self.choice = choice
+        """Where the partition stands among those that the jobs name."""
         self.entries: list[_Entry] = []
 
 
 class Lane:
     """Jobs that need the same GPUs, under the same limits and with the same rights."""
 
-    __slots__ = ("by_length", "gpus", "kind", "name")
+    __slots__ = ("by_length", "gpus", "kind", "name", "one_of_several")
 
-    def __init__(self, name: Hashable, gpus: int, kind: JobClass) -> None:
+    def __init__(self, name: Hashable, gpus: int, kind: JobClass, one_of_several: bool) -> None:
         self.name, self.gpus, self.kind = name, gpus, kind
+        self.one_of_several = one_of_several
+        """Whether its jobs wait in other partitions too, in a lane for each."""
         self.by_length: list[tuple[int, Job]] = []
         """Each job's expected run time, and the job; the shortest first."""
 
+    def within_limits(self, job: Job, view: View) -> bool:
+        if self.one_of_several:
+            return bool(view.limits.nodes_for(job, view.now, self.kind.partition_name))
+        return view.within_limits(job)
 
-_Ranked = tuple[tuple[int, int], int, int, int, _Entry, _Stream]
+    def open_to(self, job: Job, view: View, at: int = 0) -> NodeSet:
+        """The nodes that reservations and limits leave to the job, in the lane's partition."""
+        nodes = view.open_to(job, at)
+        if self.one_of_several:
+            return nodes & view.limits.nodes_for(job, view.now, self.kind.partition_name)
+        return nodes
+
+
+_Ranked = tuple[tuple[int, ...], int, int, int, int, _Entry, _Stream]
 
 
 class Pending:
@@ -64,31 +81,44 @@ class Pending:
         self._streams: dict[Hashable, _Stream] = {}
         self._heads: dict[_Stream, _Ranked] = {}
         self._unranked: dict[_Stream, None] = {}
-        self._homes: dict[int, tuple[_Entry, _Stream, Lane, int]] = {}
+        self._homes: dict[int, dict[JobClass, tuple[_Entry, _Stream, Lane, int]]] = {}
         self.lanes: dict[Hashable, Lane] = {}
 
     def __contains__(self, job: Job) -> bool:
         return job.order in self._homes
 
     def add(self, job: Job, submit: int) -> None:
-        view, kind = self._view, self._classes.of(job)
+        """A job that names several partitions waits in each."""
+        self._homes[job.order] = {}
+        names = self._view.limits.partitions_for(job)
+        for choice, name in enumerate(names):
+            self._add(job, submit, self._classes.of(job, name), choice, len(names) > 1)
+
+    def _add(self, job: Job, submit: int, kind: JobClass, choice: int, several: bool) -> None:
+        view = self._view
         needs = (view.lane_of(job), kind)
         own = self._priority.own_terms(job, kind)
-        name = (needs if self._by_lane else kind, self._by_owner and (job.account, job.user), own)
+        owner = self._by_owner and (job.account, job.user)
+        name = (needs if self._by_lane else kind, owner, own, job.array)
         if (stream := self._streams.get(name)) is None:
-            stream = self._streams[name] = _Stream(name, kind, self._classes.tier(kind), own)
+            stream = self._streams[name] = _Stream(
+                name, kind, self._classes.tier(kind), own, choice
+            )
         if (lane := self.lanes.get(needs)) is None:
-            lane = self.lanes[needs] = Lane(needs, job.gpus, kind)
+            lane = self.lanes[needs] = Lane(needs, job.gpus, kind, several)
         aging_since = submit if self._ages_while_held else view.now
         entry, length = _Entry(aging_since * self._ages, submit, job), view.expected_run_s(job)
         insort(stream.entries, entry)
         insort(lane.by_length, (length, job))
-        self._homes[job.order] = (entry, stream, lane, length)
+        self._homes[job.order][kind] = (entry, stream, lane, length)
         if stream.entries[0] is entry:
             self._unranked[stream] = None
 
     def remove(self, job: Job) -> None:
-        entry, stream, lane, length = self._homes.pop(job.order)
+        for home in self._homes.pop(job.order).values():
+            self._remove(job, *home)
+
+    def _remove(self, job: Job, entry: _Entry, stream: _Stream, lane: Lane, length: int) -> None:
         del stream.entries[bisect_left(stream.entries, entry)]
         del lane.by_length[bisect_left(lane.by_length, (length, job))]
         if not lane.by_length:
@@ -98,19 +128,16 @@ class Pending:
             del self._streams[stream.name], self._unranked[stream]
             self._heads.pop(stream, None)
 
-    def lane_of(self, job: Job) -> Lane:
-        return self._homes[job.order][2]
-
     def reprioritize(self) -> None:
         if self._heads:
             self._heads.clear()
             self._unranked = dict.fromkeys(self._streams.values())
 
-    def in_order(self, passed_over: Callable[[Job, JobClass], bool]) -> Iterator[Job]:
+    def in_order(self, passed_over: Callable[[Job, Lane], bool]) -> Iterator[tuple[Job, Lane]]:
         """Yield jobs in Slurm's order: preemptors first, then by tier, priority and submit time.
 
         Jobs may be removed meanwhile. Once `passed_over` is true of a job, the later jobs with
-        the same user, class and limits are skipped too.
+        the same user, class, array and limits are skipped too.
         """
         alone = len(self._streams) == 1  # then no priority is needed
         if alone:
@@ -128,8 +155,10 @@ class Pending:
             if left and any(self._classes.preempts(other, stream.kind) for other in left):
                 held_back.append(ranked)
                 continue
-            if not passed_over(entry.job, stream.kind):
-                yield entry.job
+            homes = self._homes.get(entry.job.order)  # none, if it started in another partition
+            if not (homes and passed_over(entry.job, lane := homes[stream.kind][2])):
+                if homes:
+                    yield entry.job, lane
                 if (after := bisect_right(stream.entries, entry)) < len(stream.entries):
                     heappush(heap, self._next(ranked, stream.entries[after], alone))
                     continue
@@ -142,12 +171,12 @@ class Pending:
 
     def _next(self, before: _Ranked, entry: _Entry, alone: bool) -> _Ranked:
         """Rank a stream's next job, which has the last one's priority if it is of the same age."""
-        tier, priority, _, _, earlier, stream = before
+        tier, priority, _, _, choice, earlier, stream = before
         if entry.aging_since != earlier.aging_since:
             return self._ranked(entry, stream, alone)
-        return (tier, priority, entry.submit, entry.job.order, entry, stream)
+        return (tier, priority, entry.submit, entry.job.order, choice, entry, stream)
 
     def _ranked(self, entry: _Entry, stream: _Stream, alone: bool) -> _Ranked:
         since, submit, job = entry
         priority = 0 if alone else self._priority.of(job, stream.kind, since, stream.own)
-        return (stream.tier, -priority, submit, job.order, entry, stream)
+        return (stream.tier, -priority, submit, job.order, stream.choice, entry, stream)

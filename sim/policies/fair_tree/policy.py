@@ -12,8 +12,8 @@ from sim.policies.base import Decision, Start, Wake
 from sim.policies.fair_tree import notes
 from sim.policies.fair_tree.backfill import Backfill, lanes_with_room
 from sim.policies.fair_tree.bills import Bills
-from sim.policies.fair_tree.classes import JobClass, JobClasses
-from sim.policies.fair_tree.pending import Pending
+from sim.policies.fair_tree.classes import JobClasses
+from sim.policies.fair_tree.pending import Lane, Pending
 from sim.policies.fair_tree.priority import Multifactor
 from sim.policies.fair_tree.running import Running
 from sim.policies.fair_tree.settings import FairTreeKeys, resolve
@@ -37,14 +37,14 @@ class FairTree(FairTreeKeys):
     def __post_init__(self) -> None:
         conf, qos_path = keys.path(self.slurm_conf), keys.path(self.qos_file)
         self._site = SlurmConfSettings(conf) if conf else None
-        self._qos_file = read_qos(qos_path) if qos_path else None
         values = self._site.values if self._site else {}
-        qos = self._qos_file.by_name if self._qos_file else {}
+        qos = read_qos(qos_path).by_name if qos_path else {}
         self._settings = resolve(self, {**values, "qos": qos})
         self._backfills = self._settings.scheduler_type == "backfill"
         self._backfills_alone = self._backfills and self._settings.sched_interval == FOREVER
         self._preempts: bool = self._settings.preempt_type != "none"
         self._event = self._main_due = self._backfill_due = False
+        self._reopened = 0
         self._prioritized = (0, (0, 0))
         """The tick, and the range of QOS priorities, at which the queue was last ordered."""
 
@@ -77,6 +77,9 @@ class FairTree(FairTreeKeys):
                 self._changed(event=True)
         if view.resources.free != self._free:  # as when a node comes back
             self._changed(event=True)
+        if view.reopened != self._reopened:
+            self._reopened = view.reopened
+            self._changed()
 
     def _changed(self, *, event: bool = False) -> None:
         self._main_due, self._backfill_due = True, self._backfills
@@ -95,20 +98,24 @@ class FairTree(FairTreeKeys):
 
     def _main_pass(self, view: View, depth: int | None) -> Iterator[Start]:
         """Jobs start in order. The first that does not fit blocks its partition and its nodes."""
-        blocked: set[str] = set()
-        nodes = view.resources.all_nodes
+        blocked: set[tuple[str, str]] = set()
+        resources, nodes = view.resources, view.resources.all_nodes
 
-        def passed_over(job: Job, kind: JobClass) -> bool:
-            return kind.partition_name in blocked or not view.within_limits(job)
+        def passed_over(job: Job, lane: Lane) -> bool:
+            return lane.kind.queue in blocked or not lane.within_limits(job, view)
 
         self._main_due = False
-        for tested, job in enumerate(islice(self._pending.in_order(passed_over), depth), 1):
-            kind = self._classes.of(job)
-            if plan := self._running.plan(job, kind, nodes):
+        for tested, (job, lane) in enumerate(islice(self._pending.in_order(passed_over), depth), 1):
+            kind, allowed = lane.kind, lane.open_to(job, view)
+            if plan := self._running.plan(job, kind, nodes & allowed):
                 yield self._start(job, plan)
-            elif view.resources.fits(job, view.resources.capacity, FOREVER):  # on nodes in service
-                blocked.add(kind.partition_name)
-                nodes -= self._partition_nodes.get(kind.partition_name, nodes)
+            elif resources.fits(job, resources.capacity.on(allowed), FOREVER):  # and in service
+                blocked.add(kind.queue)
+                nodes -= (
+                    allowed
+                    if kind.reservation
+                    else resources.partitions.get(kind.partition_name, nodes)
+                )
                 if not nodes:
                     return
             self._main_due |= tested == depth
@@ -122,7 +129,9 @@ class FairTree(FairTreeKeys):
         return Start(job, *plan, protect_s=exempt_s if job.preemptible else FOREVER)
 
     def may_preempt(self, job: Job, victim: Attempt, view: View) -> bool:
-        return self._classes.preempts(self._classes.of(job), self._classes.of(victim.job))
+        classes, theirs = self._classes, self._running.kinds[victim.job.order]
+        ours = (classes.of(job, name) for name in view.limits.partitions_for(job))
+        return any(classes.preempts(kind, theirs) for kind in ours)
 
     @property
     def requeue_delay_s(self) -> int:
@@ -146,15 +155,8 @@ class FairTree(FairTreeKeys):
         self._holding_out: list[tuple[int, Job]] = []
         """A heap of the times at which jobs stop holding out for the fewest racks."""
         self._prioritized = (self._usage.tick, self._classes.qos_range)
-        self._free = view.resources.free
+        self._free, self._reopened = view.resources.free, view.reopened
         self._event = self._main_due = self._backfill_due = False
-        listed = view.cluster.listed
-        self._partition_nodes = {
-            name: view.resources.nodes(
-                n for n, node in enumerate(listed) if name in node.partitions
-            )
-            for name in {name for node in listed for name in node.partitions}
-        }
 
     def on_queued(self, job: Job) -> None:
         """Slurm gives a requeued job a new submit time: that at which it was stopped."""
@@ -170,7 +172,7 @@ class FairTree(FairTreeKeys):
         job = attempt.job
         self._pending.remove(job)
         self._running.add(attempt)
-        bill = self._bills.of(attempt, self._classes.of(job))
+        bill = self._bills.of(attempt, self._running.kinds[job.order])
         self._usage.start(attempt, self._tree.users[job.account, job.user], bill)
         self._changed()
 
@@ -205,7 +207,7 @@ class FairTree(FairTreeKeys):
 
     def assumptions(self) -> list[str]:
         return [
-            *notes.on_files(self._settings, self._site, self._qos_file),
+            *notes.on_files(self._settings, self._site),
             *notes.on_jobs(self._settings, self._classes, self._tree, self._view),
             *notes.on_usage(self._settings, self._bills, self._view),
             *notes.on_priority(self._settings, self._priority),

@@ -72,22 +72,26 @@ class Running:
         self._releases = Releases(view.resources)
         self._holdings: dict[JobClass, Holding] = defaultdict(Holding)
         self._reaches: dict[JobClass, Reach] = {}
+        self.kinds: dict[int, JobClass] = {}
+        """Each job's class, by its order, in the partition that it runs in."""
 
     def add(self, attempt: Attempt) -> None:
+        job = attempt.job
+        kind = self.kinds[job.order] = self._classes.of(job, self._view.limits.partition_of(job))
         length_s = min(self._view.expected_run_s(attempt.job), UNLIMITED_S)
         self._releases.add(attempt, attempt.start + length_s)
         if self._preempts:
-            self._holdings[self._classes.of(attempt.job)].add(attempt)
+            self._holdings[kind].add(attempt)
             self._reaches.clear()
 
     def expose(self, attempt: Attempt) -> None:
-        self._holdings[self._classes.of(attempt.job)].expose(attempt)
+        self._holdings[self.kinds[attempt.job.order]].expose(attempt)
         self._reaches.clear()
 
     def remove(self, attempt: Attempt) -> None:
         self._releases.remove(attempt)
+        kind = self.kinds.pop(attempt.job.order)
         if self._preempts:
-            kind = self._classes.of(attempt.job)
             self._holdings[kind].remove(attempt)
             if not self._holdings[kind].gpus:
                 del self._holdings[kind]
@@ -126,7 +130,7 @@ class Running:
         job = victim.job
         if self._settings.youngest_first:
             return (-victim.start, -job.order)
-        rank = self._classes.victim_rank(self._classes.of(job))
+        rank = self._classes.victim_rank(self.kinds[job.order])
         return (rank, len(victim.placement.nodes), job.order)
 
     def _outranked(self, kind: JobClass) -> Iterator[Holding]:

@@ -1,12 +1,11 @@
-"""The scheduling settings in a site's slurm.conf, and those in it that are not modelled."""
+"""The scheduling settings in a site's slurm.conf."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from sim.model import keys
 from sim.model.cluster import Node
-from sim.model.errors import InputError, some_of
+from sim.model.errors import InputError
 from sim.model.units import MINUTE
 from sim.policies.fair_tree.settings import (
     KEYS,
@@ -37,34 +36,6 @@ _PARAMETERS = {  # of SchedulerParameters: the seconds in their unit, and the ra
     "bf_max_job_user": (None, 0, _ANY),
     "bf_max_job_array_resv": (None, 0, _ANY),
     "bf_job_part_count_reserve": (None, 0, 100_000),
-}
-# What bears on scheduling and is not modelled, with the values or options that are harmless.
-_UNMODELLED = {
-    "PriorityFlags": " ".join(("fair_tree", *PRIORITY_FLAGS)),
-    "PrioritySiteFactorPlugin": "site_factor/none",
-    "SchedulerParameters": " ".join(_PARAMETERS)
-    + " batch_sched_delay=0 bf_continue requeue_delay preempt_youngest_first",
-    "SelectType": "select/cons_tres select/cons_res",
-    "SelectTypeParameters": "cr_core cr_core_memory cr_cpu cr_cpu_memory cr_one_task_per_core "
-    "cr_core_default_dist_block",
-    "TopologyPlugin": "topology/none topology/default topology/flat",
-    "PreemptMode": "off requeue",
-    "PreemptParameters": "youngest_first send_user_signal",
-    "JobRequeue": "1",
-    "OverTimeLimit": "0",
-    "CompleteWait": "0",
-    "SuspendTime": "-1 infinite none",
-    "Licenses": "",
-}
-_UNMODELLED_IN_PARTITIONS = {
-    "QOS": "",
-    "OverSubscribe": "no",
-    "ExclusiveUser": "no",
-    "LLN": "no",
-    "GraceTime": "0",
-    "PreemptMode": "off requeue",
-    "OverTimeLimit": "0",
-    "State": "up",
 }
 
 
@@ -176,17 +147,6 @@ class SlurmConfSettings:
             for name, node in read_nodes(self._conf).items()
         }
 
-    def unmodelled(self) -> Iterator[str]:
-        for name, harmless in _UNMODELLED.items():
-            if rest := _beyond(self._conf.get(name.lower()), harmless):
-                yield f"{name}={rest}"
-        for name, harmless in _UNMODELLED_IN_PARTITIONS.items():
-            lines = self._partitions.items()
-            if having := [
-                one for one, line in lines if _beyond(line.values.get(name.lower(), ""), harmless)
-            ]:
-                yield f"{name} of partition {some_of(having, 4)}"
-
 
 def _partition(line: Line) -> PartitionSettings:
     def number(name: str) -> int:
@@ -205,14 +165,3 @@ def _partition(line: Line) -> PartitionSettings:
 
 def _is_yes(text: str) -> bool:
     return text.lower() in ("yes", "true", "up", "1")
-
-
-def _beyond(text: str, harmless: str) -> str:
-    """The options in the text that are not among the harmless ones."""
-    options = (option.strip() for option in text.split(","))
-    return ",".join(
-        option
-        for option in options
-        if option
-        and {option.lower(), option.lower().partition("=")[0]}.isdisjoint(harmless.split())
-    )

@@ -30,6 +30,7 @@ CAUSE_COLOURS = {
     "held": "#AAAA00",
     "policy": "#99DDFF",
     "outage": "#FFAABB",
+    "cpu_memory": "#BBCC33",
     "fragmentation": "#EE8866",
     "protection": "#77AADD",
     "budget": "#EEDD88",

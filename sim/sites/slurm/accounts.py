@@ -1,6 +1,6 @@
 """Turns Slurm's associations into a tree of accounts, and says what did not carry over."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from fractions import Fraction
 from itertools import chain
@@ -23,11 +23,9 @@ class SlurmAccounts:
 
     def __init__(self, path: Path, associations: list[AssocRecord]) -> None:
         self._below: dict[str, list[AssocRecord]] = defaultdict(list)
-        self._ignored: Counter[str] = Counter()
         self._merged = 0
         root = self._index(associations) or Line(path, 1, {})
         self._billing, billing_note = _billing_per_gpu(root)
-        self._count_ignored(root, applied=("maxjobs",))
         self._priorities = {"": _limit(root, "priority") or 0}
         """By the path of an account, what those below it inherit."""
         self.accounts = Accounts(self._top_level(path, _limit(root, "maxjobs")))
@@ -89,7 +87,6 @@ class SlurmAccounts:
             if not user.limited:
                 users.append(user)
             elif user.path in taken:
-                self._ignored["limits of a user named like an account beside them"] += 1
                 users.append(replace(user, max_gpus=None, max_jobs=None))
             else:  # only an account in the tree can hold a limit
                 trees.append([replace(user, weight=Fraction(1)) if user.uses_parent else user])
@@ -132,7 +129,6 @@ class SlurmAccounts:
             uses_parent=uses_parent,
             priority=self._priority(line, path),
         )
-        self._count_ignored(line, applied=("grptres", "grpjobs", "maxjobs") if limits else ())
         if not limits:
             return account
         gpus = options_in(line.values.get("grptres", "")).get(_GPU, "-1")
@@ -141,18 +137,6 @@ class SlurmAccounts:
 
     def _priority(self, line: Line, path: str) -> int:
         return _limit(line, "priority", self._priorities[parent_of(path)]) or 0
-
-    def _count_ignored(self, line: Line, applied: tuple[str, ...]) -> None:
-        for key, text in line.values.items():
-            binds = key.startswith(("grp", "max", "min"))
-            if not binds or text in _UNSET or key == "grptresraw":  # which is usage, not a limit
-                continue
-            if key not in applied:
-                self._ignored[line.titles[key]] += 1
-            elif key == "grptres":
-                if text.endswith("+"):
-                    line.stop(f"GrpTRES={text} is cut short. Add -P to the command.")
-                self._ignored.update(f"GrpTRES {tres}" for tres in options_in(text) if tres != _GPU)
 
     def _notes(self, billing_note: str) -> list[str]:
         notes = []
@@ -163,9 +147,6 @@ class SlurmAccounts:
         if self._merged:
             merged = counted(self._merged, "association")
             notes.append(f"{merged} for further partitions are added to the same user's first.")
-        if self._ignored:
-            listed = some_of((f"{name} ({count:,})" for name, count in self._ignored.items()), 30)
-            notes.append(f"These settings are ignored, on so many associations: {listed}.")
         return notes
 
 

@@ -2,8 +2,6 @@
 
 import glob
 import hashlib
-import itertools
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,12 +10,12 @@ from typing import NoReturn
 
 from sim.io.files import read_bytes, read_text
 from sim.model.errors import InputError, some_of
+from sim.model.hosts import expand_hosts
 from sim.model.units import DAY, HOUR, MINUTE
 from sim.sites.slurm import scontrol
 
 MAX_FILES = 1000
 MAX_INCLUDE_DEPTH = 16
-MAX_HOSTS = 10**6
 
 FILES_BESIDE = ("gres.conf", "topology.conf", "topology.yaml", "nodes.txt", "partitions.txt")
 """All that may be read from the folder of a slurm.conf, other than what it includes."""
@@ -36,10 +34,8 @@ _BLANK = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # with byte order marks
 _COMMENT = re.compile(r"(?<!\\)#.*")
 _INCLUDE = re.compile(r"include\s+([^=\s].*)", re.IGNORECASE)
 _PAIR = re.compile(r"""([\w.]+)\s*[-+*/]?=\s*(?:"([^"]*)"|([^\s"]\S*|$))(?:\s+|$)""")
-_HOST = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")
 _TIME = re.compile(r"(?:([0-9]{1,9})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})")
 _COUNT = re.compile(r"(0x[0-9a-f]{1,15}|[0-9]{1,18})(?:([kmgtp])(i?b)?)?")
-_RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 
 
 @dataclass(frozen=True)
@@ -254,32 +250,3 @@ def slurm_seconds(key: str, text: str) -> int:
     days, parts = found[1], [int(part) for part in found[2].split(":")]
     units = (HOUR, MINUTE, 1) if days or len(parts) == 3 else (MINUTE, 1)
     return int(days or 0) * DAY + sum(part * unit for part, unit in zip(parts, units, strict=False))
-
-
-def expand_hosts(text: str, where: str, most: int = MAX_HOSTS) -> list[str]:
-    """`n[01-02,7],login` gives n01, n02, n7 and login. `where` begins any error message."""
-    shown = f"{where}: the host list {text[:60]}"
-    if _HOST.sub("", text).replace(",", "").strip():
-        raise InputError(f"{shown} has a bracket without its partner.")
-    hosts: list[str] = []
-    for host in _HOST.findall(text):
-        parts = re.split(r"[\[\]]", host)
-        brackets = [[_range(item, shown) for item in part.split(",")] for part in parts[1::2]]
-        count = math.prod(sum(len(numbers) for numbers, _ in ranges) for ranges in brackets)
-        if len(hosts) + count > most:
-            raise InputError(f"{shown} names more than {most:,} hosts.")
-        choices = [[part] for part in parts]
-        choices[1::2] = [
-            [f"{number:0{width}}" for numbers, width in ranges for number in numbers]
-            for ranges in brackets
-        ]
-        hosts += map("".join, itertools.product(*choices))
-    return hosts
-
-
-def _range(text: str, shown: str) -> tuple[range, int]:
-    """Return the numbers in a range like `01-16`, and the width to which they are padded."""
-    ends = _RANGE.fullmatch(text.strip())
-    if ends is None or int(ends[2] or ends[1]) < int(ends[1]):
-        raise InputError(f"{shown} has {text[:40]!r} where a number or a range like 01-16 belongs.")
-    return range(int(ends[1]), int(ends[2] or ends[1]) + 1), len(ends[1])

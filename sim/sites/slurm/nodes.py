@@ -10,8 +10,9 @@ from typing import Any
 
 from sim.model import keys
 from sim.model.errors import InputError
+from sim.model.hosts import expand_hosts
 from sim.sites.slurm import gres, scontrol
-from sim.sites.slurm.conf import Line, SlurmConf, expand_hosts, options_in, slurm_count
+from sim.sites.slurm.conf import Line, SlurmConf, options_in, slurm_count
 from sim.sites.slurm.node_lists import NodeLists, features_of
 
 _NODE_LINE = re.compile(r"^\s*(nodename|clustername|slurmctldhost)\s*=|^include\s", re.I | re.M)

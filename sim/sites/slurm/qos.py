@@ -7,12 +7,21 @@ from typing import NamedTuple
 from sim.io.files import read_text
 from sim.model import keys
 from sim.model.errors import InputError
+from sim.sites.slurm.caps import Caps, read_caps
 from sim.sites.slurm.conf import options_in, slurm_seconds
 from sim.sites.slurm.table import SlurmTable
 
 _COMMAND = "sacctmgr -P show qos"
-_NEUTRAL = {"", "00:00:00", "cluster", "requeue", "denyonlimit"}
-_UNMODELLED = ("grp", "max", "min", "gracetime", "preemptmode", "flags", "usagethres")
+_NO_LIMITS = (
+    *("name", "id", "descr", "description", "priority", "preempt", "preemptexempttime"),
+    *("usagefactor", "flags"),
+)
+_NEUTRAL = {"gracetime": ("00:00:00", "0"), "preemptmode": ("cluster", "requeue", "off")}
+_FLAGS = (
+    *("overpartqos", "partitiontimelimit", "partitionmaxnodes", "partitionminnodes", "nodecay"),
+    *("denyonlimit", "requiresreservation", "partqos"),
+)
+"""Those that are modelled, and then those that bear only on which submissions are accepted."""
 
 
 class Qos(NamedTuple):
@@ -25,8 +34,10 @@ class Qos(NamedTuple):
 
 class QosFile(NamedTuple):
     by_name: dict[str, Qos]
+    caps: dict[str, Caps]
+    flags: dict[str, frozenset[str]]
     unmodelled: dict[str, list[str]]
-    """For each column that affects scheduling but is ignored, the QOS that have a value in it."""
+    """For each setting that is ignored, known or not, the QOS that have it."""
 
 
 def read_qos(path: Path) -> QosFile:
@@ -34,7 +45,7 @@ def read_qos(path: Path) -> QosFile:
     if table is None:
         raise InputError(f"{path} has no header with Name and Priority. Run `{_COMMAND}`.")
     by_name: dict[str, Qos] = {}
-    unmodelled = defaultdict(list)
+    caps, flags, unmodelled = {}, {}, defaultdict(list)
     for row in table.rows(_COMMAND):
         cells = {key: cell.strip() for key, cell in row.values.items()}
         name = cells["name"].lower()
@@ -49,9 +60,14 @@ def read_qos(path: Path) -> QosFile:
             slurm_seconds(f"{row.where}: PreemptExemptTime", exempt) if exempt else None,
             keys.number(f"{row.where}: UsageFactor", factor.replace(",", "."), 0, 10**9),
         )
-        for key, cell in cells.items():
-            if key.startswith(_UNMODELLED) and cell.lower() not in _NEUTRAL:
-                unmodelled[table.titles[key]].append(name)
+        neutral = [key for key, values in _NEUTRAL.items() if cells.get(key, "").lower() in values]
+        caps[name], others = read_caps(row, (*_NO_LIMITS, *neutral))
+        written = [flag.strip() for flag in cells.get("flags", "").split(",") if flag.strip()]
+        flags[name] = frozenset(map(str.lower, written))
+        if "relative" in flags[name]:  # its limits are percentages
+            caps[name] = {}
+        for setting in (*others, *(f"Flags={own}" for own in written if own.lower() not in _FLAGS)):
+            unmodelled[setting].append(name)
     if not by_name:
         raise InputError(f"{path} lists no QOS. Run `{_COMMAND}`.")
-    return QosFile(by_name, dict(unmodelled))
+    return QosFile(by_name, caps, flags, dict(unmodelled))

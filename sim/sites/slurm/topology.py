@@ -9,7 +9,8 @@ import yaml
 
 from sim.io.yaml_file import YamlFile, is_null
 from sim.model import keys
-from sim.sites.slurm.conf import SlurmConf, expand_hosts
+from sim.model.hosts import expand_hosts
+from sim.sites.slurm.conf import SlurmConf
 
 UNITS = {"tree": "switch", "block": "block", "ring": "ring", "torus3d": "torus"}
 """For each kind of topology, what its groups of nodes are called."""

@@ -23,9 +23,15 @@ _MOST_LINES = 500
 
 
 class Splitter:
-    """Splits the lines of one export into its fields `names`, and keeps the `wanted` ones."""
+    """Splits the lines of one export into its fields `names`, and keeps the `wanted` ones.
 
-    def __init__(self, names: Sequence[str], delimiter: str, wanted: list[int]) -> None:
+    An `optional` field that could be read two ways is left blank.
+    """
+
+    def __init__(
+        self, names: Sequence[str], delimiter: str, wanted: list[int], optional: Collection[str]
+    ) -> None:
+        self._optional = optional
         self._names, self._delimiter, self._wanted = names, delimiter, wanted
         self._patterns = Patterns(names, delimiter, wanted)
         self._free = [name in fields.FREE_TEXT + fields.SELDOM_FREE_TEXT for name in names]
@@ -61,7 +67,10 @@ class Splitter:
             if sum(self._free) > 1:
                 pattern = self._patterns.row(usual=usual, greedy=True)
                 greedy = pc.extract_regex(lines.filter(fits), pattern)
-                doubts = (cells != self._cells(numbers.filter(fits), greedy)).any(axis=1)
+                differ = cells != self._cells(numbers.filter(fits), greedy)
+                for name in cells.columns.intersection(list(self._optional)):
+                    cells[name] = cells[name].mask(differ.pop(name), "")
+                doubts = differ.any(axis=1)
                 ids = cells.get("JobID", pd.Series("", cells.index))
                 ids = ids[doubts & ~ids.str.match(fields.STEP)]
                 for line, job in zip(ids.index.tolist(), ids, strict=True):

@@ -9,7 +9,8 @@ from sim.model.errors import InputError
 COMMAND = (
     "SLURM_TIME_FORMAT=%s sacct --allusers --allocations --duplicates --parsable2 "
     "--starttime=now-90days --endtime=now --format=JobID,User,Account,Partition,QOS,Submit,"
-    "Eligible,Start,End,Elapsed,Suspended,Timelimit,State,NNodes,ReqTRES,AllocTRES > jobs.txt"
+    "Eligible,Start,End,Elapsed,Suspended,Timelimit,State,NNodes,NodeList,Reservation,Constraints,"
+    "ReqTRES,AllocTRES,SubmitLine > jobs.txt"
 )
 TIMES = ("Submit", "Eligible", "Start", "End")
 TRES = ("ReqTRES", "AllocTRES")
@@ -18,6 +19,8 @@ USED = (
     *("Elapsed", "ElapsedRaw", "Suspended", "Timelimit", "TimelimitRaw", "Restarts"),
     *("NNodes", "AllocNodes", "NCPUS", "AllocCPUS", *TIMES, *TRES),
 )
+OPTIONAL = ("SubmitLine", "JobName", "NodeList", "Constraints", "Reservation")
+"""Fields that are used too. A job is kept without them if they are cut short or ambiguous."""
 DISTINCTIVE = (
     *("JobIDRaw", "Elapsed", "ElapsedRaw", "TimelimitRaw", "ExitCode", "NNodes", "NodeList"),
     *("NCPUS", "AllocCPUS", *TRES),

@@ -1,5 +1,7 @@
 """Turns sacct's fields into a record of each attempt of each job."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -9,11 +11,12 @@ from sim.io.table import TEXT, Table
 from sim.model.errors import InputError, some_of
 from sim.model.trace_options import TraceOptions
 from sim.model.units import FOREVER, HOUR, MINUTE, counted
-from sim.model.workload import TIMES
+from sim.model.workload import PARTITION_LIMIT, TIMES
 from sim.traces.columns import check_units, chosen_cells, refuse_blanks, value_of
 from sim.traces.readers.sacct import fields, tres
 from sim.traces.readers.sacct.export import Export
 from sim.traces.readers.sacct.fields import UnusableExport
+from sim.traces.readers.sacct.requests import add_requests
 from sim.traces.records import Records
 
 _NO_TIME = r"(?:0|429496729[45])$|1970-01-01|1969-12-31|2106-02-0[67]"
@@ -53,6 +56,8 @@ def _attempts(table: Table, options: TraceOptions) -> Records:
     state = _field(table, "State").str.upper().str[:4]
     started = _add_runs(records, state, options)
     _add_resources(records, started, options)
+    if options.resource == "gpu":
+        add_requests(records, partial(_field, table))
     for column, cells in chosen_cells(table, options).items():
         if column in (*TIMES, "end"):
             raise InputError(f"trace.columns.{column} does not apply to sacct's own fields.")
@@ -120,6 +125,9 @@ def _add_runs(records: Records, state: pd.Series, options: TraceOptions) -> pd.S
     table, rows = records.table, records.rows
     elapsed, paused = (_length(table, options, name, 1) for name in ("Elapsed", "Suspended"))
     rows["time_limit"] = _length(table, options, "Timelimit", MINUTE).replace(0, np.nan)
+    records.note(
+        _field(table, "Timelimit", "TimelimitRaw").str.lower() == _NO_LIMIT[0], PARTITION_LIMIT
+    )
     # Up to 22.05, a job that was cancelled while pending has its end as its start.
     instant = ~(elapsed > 0) & ~(rows.end > rows.start)
     unplaced = (_field(table, "AllocTRES") == "") if table.has("AllocTRES") else state == "CANC"

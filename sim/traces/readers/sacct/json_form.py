@@ -29,6 +29,11 @@ _PATHS = {
     "State": ("state", "current"),
     "NNodes": ("allocation_nodes",),
     "Restarts": ("restart_cnt",),
+    "SubmitLine": ("submit_line",),
+    "JobName": ("name",),
+    "NodeList": ("nodes",),
+    "Constraints": ("constraints",),
+    "Reservation": ("reservation", "name"),
 }
 _UNSET = ("", "4294967294")
 

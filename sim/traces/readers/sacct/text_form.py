@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import accumulate
 
 import pandas as pd
@@ -77,7 +77,7 @@ def table(content: Content) -> Table:
 
 def _wanted(content: Content, names: Sequence[str]) -> list[int]:
     """Return the position of each field to keep. A repeated field is kept once."""
-    used = set(map(plain, (*fields.USED, *content.options.columns.values())))
+    used = set(map(plain, (*fields.USED, *fields.OPTIONAL, *content.options.columns.values())))
     first = {plain(name): n for n, name in reversed(list(enumerate(names)))}
     return sorted(n for name, n in first.items() if name in used)
 
@@ -97,7 +97,8 @@ def _table(content: Content, cells: pd.DataFrame, names: Sequence[str]) -> Expor
 
 def _delimited(content: Content, names: Sequence[str], delimiter: str, skip: int) -> Table:
     names = [fields.spelled(name) for name in names]
-    splitter = Splitter(names, delimiter, _wanted(content, names))
+    optional = set(fields.OPTIONAL) - set(map(fields.spelled, content.options.columns.values()))
+    splitter = Splitter(names, delimiter, _wanted(content, names), optional)
     export = _table(content, splitter.split(content.data, skip), names)
     export.delimiter, export.unreadable = delimiter, splitter.unreadable
     return export
@@ -144,10 +145,11 @@ def _fixed(content: Content, names: list[str], spans: list[tuple[int, int]], ski
     for numbers, lines in numbered_lines(content.data, skip):
         columns = _cut(lines, spans, wanted)
         parts.append(as_cells(numbers, {names[n]: columns[n] for n in wanted}))
-    return _mended(_table(content, pd.concat(parts), names))
+    chosen = set(map(fields.spelled, content.options.columns.values()))
+    return _mended(_table(content, pd.concat(parts), names), chosen)
 
 
-def _mended(found: Export) -> Export:
+def _mended(found: Export, chosen: Collection[str]) -> Export:
     """Repair or drop the values that sacct cut to fit their width, which end in `+`."""
     cells = found.cells
     if "Timelimit" in cells:  # limits are whole minutes
@@ -158,7 +160,9 @@ def _mended(found: Export) -> Export:
     ids = cells.get("JobID", pd.Series("", cells.index))
     matters = ~ids.str.contains(r"[.\[]")  # neither a step nor an array's pending tasks
     for name, column in cells.items():
-        if name != "State":  # whose first letters are enough
+        if name in fields.OPTIONAL and name not in chosen:
+            found.cells[name] = column.mask(column.str.endswith("+"), "")
+        elif name != "State":  # whose first letters are enough
             why = "is cut short by sacct's fixed width."
             found.drop(column, column.str.endswith("+") & matters, why)
     return found

@@ -1,0 +1,63 @@
+"""The run tables that describe what was replayed, so that a stored run explains itself."""
+
+from typing import Any
+
+import pandas as pd
+
+from sim.model.accounts import Accounts
+from sim.model.cluster import Cluster
+from sim.scenario.build import Scenario
+from sim.scenario.requests import BLANKS
+from sim.store.tables import SCHEMAS, conform, empty
+
+
+def scenario_tables(scenario: Scenario) -> dict[str, pd.DataFrame]:
+    claims = [
+        (number, option.partition, limit.name, limit.setting, limit.kind, limit.most, *rest)
+        for number, options in enumerate(scenario.limits.in_force())
+        for option in options
+        for limit, *rest in option.claims
+    ]
+    return {
+        "gaming": empty("gaming"),
+        "guests": empty("guests"),
+        "accounts": _accounts_table(scenario.accounts),
+        "requests": _requests_table(scenario),
+        "limits": _table("limits", claims),
+        "calendar": _table("calendar", list(scenario.repairs.windows)),
+    }
+
+
+def node_resources(cluster: Cluster) -> dict[str, list[Any]]:
+    """For each resource that some node declares, what each node has of it."""
+    names = ("cpus", "memory_mb", "gpu_type", "gpu_types", "shards_per_gpu")
+    found = {name: [getattr(node, name) for node in cluster.every_node] for name in names}
+    found["gpu_types"] = list(map(dict, found["gpu_types"]))
+    found["partitions"] = [sorted(node.partitions) for node in cluster.every_node]
+    return {name: values for name, values in found.items() if any(values)}
+
+
+def _table(name: str, rows: list[Any]) -> pd.DataFrame:
+    return conform(name, pd.DataFrame(rows, columns=list(SCHEMAS[name]))) if rows else empty(name)
+
+
+def _requests_table(scenario: Scenario) -> pd.DataFrame:
+    jobs = scenario.jobs
+    named = any((jobs[name] != "").any() for name in ("qos", "partition", "gpu_type"))
+    if not (named or scenario.repairs.windows or {"limit_class", *BLANKS} & set(jobs)):
+        return empty("requests")
+    blanks = {
+        name: blank for name, blank in (BLANKS | {"limit_class": 0}).items() if name not in jobs
+    }
+    return conform("requests", jobs.assign(**blanks))
+
+
+def _accounts_table(accounts: Accounts) -> pd.DataFrame:
+    rows = []
+    for since in [0, *accounts.change_times()]:
+        shares = accounts.shares(since)
+        rows += [
+            (own.path, since, own.weight_at(since), shares[own.path], own.quota, own.usage_gpu_s)
+            for own in accounts
+        ]
+    return _table("accounts", rows)
