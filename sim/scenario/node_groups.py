@@ -70,7 +70,7 @@ def note_listing(jobs: pd.DataFrame, listing: Listing, notes: Notes) -> None:
     for why, names in listing.left_out.items():
         which = f": {some_of(filter(None, names))}" * any(names)
         notes.warnings.append(
-            f"The cluster leaves out {counted(len(names), 'node')} with GPUs ({why}){which}."
+            f"The cluster leaves out {counted(len(names), 'node')} ({why}){which}."
         )
     if known := set().union(*(node.partitions for node in nodes)):
         named = jobs.partition.dropna()

@@ -119,9 +119,9 @@ PartitionName=gpu Nodes=g[1-2],new[1-2],cloud,cpu
     assert list(read_nodes(SlurmConf(path))) == ["g1", "cloud"]
     run = on(path, [job("a", 0, 100, 16), job("b", 1, 1, 8)])
     assert starts(run) == {"a": 0, "b": 100}
-    assert warned(run, "leaves out 2 nodes with GPUs (FUTURE): new1")
-    assert warned(run, "leaves out 1 node with GPUs (DOWN): g2")
-    assert warned(run, "leaves out 1 node with GPUs (in no partition): g3")
+    assert warned(run, "leaves out 2 nodes (FUTURE): new1")
+    assert warned(run, "leaves out 1 node (DOWN): g2")
+    assert warned(run, "leaves out 1 node (in no partition): g3")
 
 
 def test_a_stored_configuration_needs_no_slurm_conf(write, schedsim):
