@@ -17,7 +17,10 @@ def check_free(folder: Path) -> None:
     staging.restore(folder)
     if present := [name for name in HOLDS if os.path.lexists(folder / name)]:
         raise InputError(f"{folder} already has {some_of(present, 3)}. Name another folder.")
-    staging.check_writable(folder, _LAYOUT)
+    try:
+        staging.check_writable(folder, _LAYOUT)
+    except InputError as error:
+        raise InputError(str(error).removeprefix("out=")) from error  # collect has no such key
 
 
 def write_folder(folder: Path, files: Files) -> None:

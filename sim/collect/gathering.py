@@ -8,7 +8,7 @@ from pathlib import Path
 from time import time
 
 from sim.collect import conf_files
-from sim.collect.commands import Slurm, slurm_date
+from sim.collect.commands import CommandFailed, Slurm, slurm_date
 from sim.collect.jobs import fetch_jobs
 from sim.collect.listing import SEPARATOR, Listing
 from sim.io.files import read_text
@@ -71,6 +71,8 @@ class Gathering:
         self._slurm = slurm
         self._failures: dict[str, str] = {}
         self._settings: dict[str, str] = {}
+        self._private: list[str] = []
+        """What the site may have kept from this user."""
 
     def gather(self, since: int, before: int | None, now: int, chunk_s: int) -> None:
         """Take the jobs, and at once the queue, so that little changes between the two."""
@@ -78,6 +80,8 @@ class Gathering:
         self._present_state()
         self._configuration()
         self._database(since, now)
+        if "tree.cfg" not in self.files:  # only administrators get that, and they see everything
+            self._private = self._private_data()
 
     def warnings(self) -> list[str]:
         found = list(self._slurm.warnings)
@@ -157,11 +161,22 @@ class Gathering:
             self._slurm.run("sacctmgr", "--readonly", "dump", cluster, f"file={path}")
             return re.sub(r"(?m)^#.*\n", "", read_text(path))
 
+    def _private_data(self) -> list[str]:
+        """The controller and the database each have a PrivateData of their own."""
+        listed = [self._settings.get("privatedata", "")]
+        try:
+            config = self._slurm.run(*_SACCTMGR, "show", "config")
+        except CommandFailed as failure:
+            unknown = "It is not known whether the database hides other users' jobs from you."
+            self._slurm.warnings.append(f"{unknown} {failure}")
+        else:
+            listed += re.findall(r"(?m)^PrivateData *= *(\S+)", config)
+        return sorted(set(",".join(listed).lower().split(",")) - {"", "none", "cloud"})
+
     def _doubts_about(self, jobs: Listing) -> list[str]:
         """Warn of settings that leave the folder looking whole, though it is not."""
         doubts = []
-        private = self._settings.get("privatedata", "none")
-        if private.lower() not in ("none", "cloud", "") and "tree.cfg" not in self.files:
+        if private := ",".join(self._private):
             at = jobs.header.index("User")
             doubts.append(
                 f"This site has PrivateData={private}, so you see only your own part of these "

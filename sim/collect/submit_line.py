@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import cache
 
 _KEPT = {
     "-a": "--array",
@@ -13,6 +14,7 @@ _KEPT = {
     "-C": "--constraint",
 }
 _LONG = (*_KEPT.values(), "--exclusive", "--reservation", "--nice")
+_OPTION = re.compile("--?[A-Za-z]")
 _SHORT_FLAGS = "EHIKOQVXZhklsuv"
 _LONG_FLAGS = (
     *("bcast", "bell", "compress", "consolidate-segments", "contiguous", "disable-status"),
@@ -44,7 +46,7 @@ def reduced(line: str, rename: Callable[[str, str], str]) -> str:
 def _options(words: list[str]) -> Iterator[tuple[str, str | None]]:
     """Yield the options before the script or `--wrap`, after which they are the job's own."""
     words = words[::-1]
-    while words and re.match("--?[A-Za-z]", words[-1]):
+    while words and _OPTION.match(words[-1]):
         word = words.pop()
         if word.startswith("--"):
             option, equals, attached = word.partition("=")
@@ -63,6 +65,7 @@ def _options(words: list[str]) -> Iterator[tuple[str, str | None]]:
             yield option, words.pop()
 
 
+@cache
 def _long_name(option: str) -> str | None:
     """Name an option that is kept. Slurm takes any start of a name that fits no other."""
     fitting = [name for name in _LONG if len(option) > 4 and name.startswith(option)]

@@ -17,6 +17,7 @@ class FakeSlurm:
     def __init__(self, folder, schedsim):
         self.folder, self._schedsim, self._faults = folder, schedsim, []
         self.now = int(self.text("epoch.txt"))
+        self.put("database.txt", "SlurmDBD configuration:\nPrivateData            = none\n")
         self._save_faults()
 
     def text(self, name):

@@ -45,7 +45,8 @@ def main(args):
                 print(error, file=sys.stderr)
                 return status
     options = dict(arg.split("=", 1) for arg in args if "=" in arg)
-    with opened(next(FILES[arg] for arg in args if arg in FILES)) as file:
+    name = next(FILES[arg] for arg in args if arg in FILES)
+    with opened("database.txt" if (args[0], name) == ("sacctmgr", "config.txt") else name) as file:
         text = file.read()
     if args[0] in ("sacct", "squeue") and "\x1f" not in text:  # else it is as Slurm printed it
         rows = [line.split("|") for line in text.splitlines()]

@@ -80,6 +80,7 @@ def test_a_missing_command_costs_only_its_files(slurm, command, lost):
     assert (status, texts(SITE).keys() - texts("site").keys()) == (0, lost)
     for name in lost:
         assert f"warning: No {name}. {command} is not on the PATH. Missing: " in err
+    assert ("not known whether the database hides" in err) == (command == "sacctmgr")
 
 
 def test_an_ordinary_user_loses_only_the_dump(slurm):
@@ -90,8 +91,9 @@ def test_an_ordinary_user_loses_only_the_dump(slurm):
     )
 
 
-def test_private_data_is_a_warning_to_all_but_administrators(slurm):
-    slurm.add("config.txt", "PrivateData             = jobs,usage\n")
+@pytest.mark.parametrize("whose", ["config.txt", "database.txt"])
+def test_private_data_is_a_warning_to_all_but_administrators(slurm, whose):
+    slurm.add(whose, "PrivateData             = jobs,usage\n")
     assert slurm.collect("as_admin").err == ""
     slurm.fail("dump", "no privileges")
     assert "PrivateData=jobs,usage, so you see only your own" in slurm.collect("as_user").err
