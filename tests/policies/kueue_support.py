@@ -34,3 +34,20 @@ def as_manifests(queues, cohorts=(), prefix=""):
 
 def site_yaml(queues, cohorts=()):
     return yaml.safe_dump_all(as_manifests(queues, cohorts))
+
+
+def cluster_queue(name, *groups, **spec):
+    """Each group has, by flavor, its GPUs or its quotas of `gpu`, `cpu` and `memory`."""
+
+    def flavor(name, quotas):
+        resources = [
+            {"name": resource.replace("gpu", "nvidia.com/gpu"), "nominalQuota": amount}
+            for resource, amount in (
+                quotas if isinstance(quotas, dict) else {"gpu": quotas}
+            ).items()
+        ]
+        return {"name": name, "resources": resources}
+
+    listed = [{"flavors": [flavor(*one) for one in group.items()]} for group in groups]
+    spec = {"cohortName": "lab", "namespaceSelector": {}, "resourceGroups": listed} | spec
+    return {"apiVersion": API, "kind": "ClusterQueue", "metadata": {"name": name}, "spec": spec}

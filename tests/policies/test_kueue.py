@@ -128,6 +128,13 @@ def test_a_parked_job_is_tried_again_when_it_stops_holding_out_for_one_rack(kueu
     assert row(run, "wide").start == 620
 
 
+def test_a_job_waits_out_announced_maintenance_and_lets_a_short_one_past(kueue, write):
+    drains = write("drains.csv", "node,start,duration\n0,100,100\n")
+    jobs = [job("long", 0, 500, 8, "a", time_limit=500), job("short", 1, 9, 8, "a", time_limit=9)]
+    run = kueue(jobs, nodes=1, assume={"maintenance": drains, "maintenance_announced": True})
+    assert starts(run) == {"long": 200, "short": 1}
+
+
 # Preemption.
 
 
@@ -255,8 +262,8 @@ def test_skipping_cycles_and_ruling_out_candidates_change_no_schedule(kueue, mon
     quick = kueue(busy_day(1), NESTED, keys, nodes=4)
     assert bool(victims(quick)) == bool(keys)
 
-    def every_borrower(self, highest):
-        for side in self._claim.queue.path:
+    def every_borrower(self, highest, change):
+        for side in self._claim.request.queue.path:
             self._add_siblings(side, 0, highest)
 
     monkeypatch.setattr(scheduler.Scheduler, "_next_heads", lambda self, patient: self._heads())

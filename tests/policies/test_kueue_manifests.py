@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import sim
-from sim.model.cohorts import QueueRules, Quota
+from sim.model.cohorts import Member, QueueRules, Quota
 from sim.sites.kueue.manifests import Manifests
 from tests.direct import replay
 from tests.policies.kueue_support import as_manifests, site_yaml
@@ -70,16 +70,71 @@ TEAMS = [
 
 def test_quotas_rules_and_cohorts_are_read_and_the_rest_is_listed(write):
     site = Manifests(write("site.yaml", SITE))
-    assert site.layout.cohorts == [Quota("research", "lab"), Quota("lab")]
+    assert site.layout.cohorts == [Member("research", "lab"), Member("lab")]
+    quotas = (
+        Quota("h100", "memory", 36 * 1024),
+        Quota("h100", "nvidia.com/gpu", 8, 4, 2),
+        Quota("a100", "nvidia.com/gpu", 1000, 20),
+    )
     assert site.layout.queues == [
         (
-            Quota("vision", "research", 1008, 24, 1002, 0.5),
-            QueueRules("StrictFIFO", "Never", "Any", "LowerPriority", 100),
+            Member("vision", "research", quotas, 0.5),
+            QueueRules("StrictFIFO", "Never", "Any", "LowerPriority", 100, "TryNextFlavor"),
         ),
-        (Quota("cpu-only", "lab", borrowing_limit=0), QueueRules()),
+        (Member("cpu-only", "lab"), QueueRules()),
     ]
-    listed = [note.rpartition("(")[2] for note in site.notes]
-    assert listed == ["flavorFungibility).", "memory).", "ResourceFlavor).", "h100, a100)."]
+    assert site.notes == [
+        "In the manifests but not modelled: the lack of a namespaceSelector (Kueue then admits "
+        "nothing) in ClusterQueue cpu-only."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "listed"),
+    [
+        ("stopPolicy: None", "stopPolicy: Hold", "stopPolicy in ClusterQueue vision"),
+        ("Selector: {}", "Selector: {matchLabels: {a: b}}", "namespaceSelector.matchLabels in"),
+        ("stopPolicy: None", "novelty: {}", "novelty in ClusterQueue vision"),
+        ("{weight: 500m}", "{decay: 1}", "fairSharing.decay in ClusterQueue vision"),
+        ("lendingLimit: 2", "burst: 2", "burst in ClusterQueue vision"),
+        ("name: memory", "name: pods", "the quota of pods in ClusterQueue vision"),
+        ("{name: research}", "{name: research, deletionTimestamp: x}", "deletionTimestamp in Coh"),
+        ("Queue: vision}", "Queue: vision, fairSharing: {weight: 2}}", "LocalQueue eyes/main"),
+        ("{name: h100}", "{name: h100}\nspec: {nodeTaints: [{key: a}]}", "nodeTaints in Resource"),
+        ("kind: ResourceFlavor", "kind: Topology", "other kinds of object (Topology)"),
+        ("---", "---\nkind: Configuration\nnovelty: 1\n---", "novelty in the Configuration"),
+        ("---", "---\nkind: Configuration\nfeatureGates: {A: true}\n---", "featureGates.A in"),
+    ],
+)
+def test_a_setting_that_is_not_modelled_is_listed_even_if_unknown(write, old, new, listed):
+    assert listed in " ".join(Manifests(write("site.yaml", SITE.replace(old, new, 1))).notes)
+
+
+def test_objects_of_other_api_groups_are_listed_and_not_read(write):
+    foreign = """
+kind: ConfigMap
+data:
+  controller_manager_config.yaml: |
+    apiVersion: config.jobset.x-k8s.io/v1alpha1
+    kind: Configuration
+    fairSharing: {}
+---
+{apiVersion: other.io/v1beta1, kind: ClusterQueue, metadata: {name: vision}}
+"""
+    site = Manifests(write("site.yaml", f"{SITE}---{foreign}"))
+    assert (site.strategies, len(site.layout.queues)) == (None, 2)
+    assert "(Configuration of config.jobset.x-k8s.io, ClusterQueue of other.io)" in site.notes[-1]
+
+
+def test_a_local_queue_whose_cluster_queue_is_gone_matters_only_to_its_own_jobs(write):
+    site = Manifests(write("site.yaml", SITE.replace("Queue: vision", "Queue: vison")))
+    assert site.notes[-1] == "LocalQueues whose ClusterQueue is gone are ignored: eyes/main."
+    assert site.queue_named("main") == "cpu-only"
+    for account in ("eyes/main", "eyes"):
+        with pytest.raises(
+            sim.InputError, match=r"line 38: there is no ClusterQueue vison, .* vision"
+        ):
+            site.queue_named(account)
 
 
 def test_a_list_json_and_a_folder_say_the_same(write, tmp_path):
@@ -140,7 +195,7 @@ def test_fair_sharing_is_read_from_the_configuration(write, version, fair, strat
         ("  cohortName: research\n", "", "line 19: .* has a borrowingLimit, but no cohortName"),
         ("parentName: lab", "parentName: research", "line 25: cohorts form a cycle"),
         ("{name: cpu-only}", "{name: vision}", "line 30: ClusterQueue vision appears twice"),
-        ("Queue: vision", "Queue: vison", "line 38: there is no ClusterQueue vison"),
+        ("TryNextFlavor", "Next", "line 8: whenCanBorrow: Next is not known"),
         ("v1beta2", "v2", "line 1: ClusterQueue v2 is not supported"),
         ("kind: Cohort", "kind: cohort", "line 26: .* Did you mean Cohort"),
         ("kind: Cohort\n", "", "line 25: kind is missing"),

@@ -18,11 +18,12 @@ def rank(job: Job) -> Rank:
 class Backlog:
     """Workloads in order of rank. Under StrictFIFO the first is head until it is admitted."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, lane_of: Callable[[Job], Hashable]) -> None:
         self._view = view
+        self._lane_of = lane_of
         self._line: list[Rank] = []
         self._lanes: dict[Hashable, list[Rank]] = {}
-        """The workloads by shape and limits: if one in a lane cannot start, no later one can."""
+        """The workloads by what they need: if one in a lane cannot start, no later one can."""
 
     def __bool__(self) -> bool:
         return bool(self._line)
@@ -30,10 +31,10 @@ class Backlog:
     def add(self, job: Job) -> None:
         entry = rank(job)
         insort(self._line, entry)
-        insort(self._lanes.setdefault(self._view.lane_of(job), []), entry)
+        insort(self._lanes.setdefault(self._lane_of(job), []), entry)
 
     def remove(self, job: Job) -> None:
-        entry, name = rank(job), self._view.lane_of(job)
+        entry, name = rank(job), self._lane_of(job)
         del self._line[bisect_left(self._line, entry)]
         lane = self._lanes[name]
         del lane[bisect_left(lane, entry)]
@@ -50,7 +51,7 @@ class Backlog:
 
     def oldest_like(self, job: Job) -> Job:
         """The first waiting workload of the same lane and priority."""
-        lane = self._lanes.get(self._view.lane_of(job), [])
+        lane = self._lanes.get(self._lane_of(job), [])
         at = bisect_left(lane, (-job.priority,))
         return lane[at][3] if at < len(lane) and lane[at][3].priority == job.priority else job
 
@@ -76,8 +77,9 @@ class BestEffortBacklog(Backlog):
     that have joined that part since. Parking and unparking only move the boundary.
     """
 
-    def __init__(self, view: View) -> None:
-        super().__init__(view)
+    def __init__(self, view: View, lane_of: Callable[[Job], Hashable]) -> None:
+        super().__init__(view, lane_of)
+        self._without_gpus = 0
         self._boundary = 0
         self._untried: list[Rank] = []
         self._sticky: Job | None = None
@@ -86,6 +88,7 @@ class BestEffortBacklog(Backlog):
         if self._boundary and (entry := rank(job)) < self._line[self._boundary - 1]:
             insort(self._untried, entry)
             self._boundary += 1
+        self._without_gpus += not job.gpus
         super().add(job)
 
     def remove(self, job: Job) -> None:
@@ -95,6 +98,7 @@ class BestEffortBacklog(Backlog):
                 self._untried.remove(entry)
         if job is self._sticky:
             self._sticky = None
+        self._without_gpus -= not job.gpus
         super().remove(job)
 
     def head(self) -> Job | None:
@@ -127,7 +131,7 @@ class BestEffortBacklog(Backlog):
         for count, entry in enumerate(self._untried):
             if entry[3].gpus <= most_gpus and hopeful(entry[3]):
                 return count
-        if most_gpus < 1 or self._boundary == len(self._line):
+        if (most_gpus < 1 and not self._without_gpus) or self._boundary == len(self._line):
             return FOREVER
         start = self._line[self._boundary]
         firsts = [

@@ -5,16 +5,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from sim.model import keys
 from sim.model.cohorts import CHOICES, NEVER, NEWER_EQUAL, STRATEGY_LISTS, Layout, QueueRules
-from sim.model.errors import InputError
+from sim.model.errors import InputError, some_of
 from sim.model.job import Attempt, Job
 from sim.model.policy_rules import PolicyRules
 from sim.model.schema import FLAG, INPUT, Kind, one_of, policy_key, read_keys, site_key, whole
 from sim.policies.base import Decision, Policy
 from sim.policies.kueue import sources
 from sim.policies.kueue.candidates import Candidates
-from sim.policies.kueue.quota import Level, build_trees
+from sim.policies.kueue.demands import Demands
+from sim.policies.kueue.nodes import FlavorNodes
+from sim.policies.kueue.omissions import Omissions
+from sim.policies.kueue.quota import Level, build_trees, charge
+from sim.policies.kueue.requests import Request
 from sim.policies.kueue.scheduler import Scheduler
 from sim.policies.view import View
 from sim.resources.holdings import NO_REACH, Reach
@@ -90,48 +96,64 @@ class Kueue(Policy):
             if self._manifests
             else sources.from_accounts(view.accounts, used, gpus)
         )
-        rules = [(quota, replace(own, **self._overrides)) for quota, own in site.layout.queues]
+        rules = [(queue, replace(own, **self._overrides)) for queue, own in site.layout.queues]
         queues = build_trees(Layout(site.layout.cohorts, rules))
+        labels = self._manifests.node_labels if self._manifests else {}
+        flavors = FlavorNodes(site.layout, labels, view.cluster)
         self._view = view
         self._queue_of = {account: queues[name] for account, name in site.queue_names.items()}
-        self._scheduler = Scheduler(view, queues.values(), self._strategies)
+        self._demands = Demands(view, self._queue_of, flavors)
+        self._scheduler = Scheduler(view, queues.values(), self._demands, self._strategies)
         self._preemption = self._scheduler.preemption
+        self._held = self._preemption.held
+        self._omissions = self._manifests and Omissions(self._manifests, self._queue_of)
         self._assumed = [*site.assumed, *self._remarks(site.layout, gpus)]
+        if self._manifests:
+            self._assumed += flavors.assumptions()
 
     def on_queued(self, job: Job) -> None:
         self._scheduler.add(job, self._queue_of[job.account])
+        if self._omissions:
+            self._omissions.note(job)
         if self._view.has_limits and self._view.run_time_s(job):
             self._scheduler.retry()  # it counted against its limits until its grace period ended
 
     def on_started(self, attempt: Attempt) -> None:
-        job, queue = attempt.job, self._queue_of[attempt.job.account]
-        self._scheduler.remove(job, queue)
-        queue.charge(job.gpus)
+        job = attempt.job
+        request = self._held.get(job.order)
+        if request is None:
+            request = self._held[job.order] = self._scheduler.assigner.infer(attempt)
+        self._scheduler.remove(job, request.queue)
+        charge(request.amounts)
         if self._preempts:
-            if job.priority not in queue.admitted:
-                queue.admitted[job.priority] = Level()
-            queue.admitted[job.priority].add(attempt)
+            levels, key = request.queue.admitted, (job.priority, request.uses)
+            if key not in levels:
+                levels[key] = Level()
+            levels[key].admit(attempt, request.amounts)
             self._preemption.forget()
 
     def on_exposed(self, attempt: Attempt) -> None:
-        if not self._preempts:
+        job = attempt.job
+        if not self._preempts or (request := self._held.get(job.order)) is None:
             return
-        level = self._queue_of[attempt.job.account].admitted.get(attempt.job.priority)
-        if level and level.attempts.get(attempt.job.order) is attempt:
+        level = request.queue.admitted[job.priority, request.uses]
+        if level.attempts[job.order][0] is attempt:
             level.expose(attempt)
             self._preemption.forget()
             if attempt.protected_until > attempt.start:
                 self._scheduler.retry()
 
     def on_stopped(self, attempt: Attempt, now: int) -> None:
-        job, queue = attempt.job, self._queue_of[attempt.job.account]
-        queue.charge(-job.gpus)
+        job = attempt.job
+        request = self._held.pop(job.order)
+        charge(request.amounts, -1)
         self._scheduler.retry()
         if not self._preempts:
             return
-        queue.admitted[job.priority].remove(attempt)
-        if not queue.admitted[job.priority].attempts:
-            del queue.admitted[job.priority]
+        levels, key = request.queue.admitted, (job.priority, request.uses)
+        levels[key].remove(attempt)
+        if not levels[key].attempts:
+            del levels[key]
         self._preemption.forget()
         if eviction := self._scheduler.evicting:
             self._preemption.evicted.setdefault(eviction.job.order, set()).add(job.order)
@@ -141,26 +163,22 @@ class Kueue(Policy):
     # What the engine asks.
 
     def refuses(self, job: Job) -> str | None:
-        queue = self._queue_of[job.account]
-        if job.gpus > queue.potential:
-            return f"larger than all that ClusterQueue {queue.name} owns and may borrow"
-        return None
+        return self._demands.of(job).refusal
 
     def may_preempt(self, job: Job, victim: Attempt, view: View) -> bool:
         eviction = self._scheduler.evicting
         if eviction and eviction.job is job:  # its rights are those of the cycle's snapshot
             return victim in eviction.victims
-        return self._candidates(job).include(victim, self._queue_of[victim.job.account])
+        return self._candidates(job).include(victim, self._held[victim.job.order])
 
     def reach(self, job: Job, view: View) -> Reach:
         return self._candidates(job).reach if self._preempts else NO_REACH
 
     def over_budget(self, job: Job) -> bool:
         """Whether the job cannot reclaim from other queues because it would itself be borrowing."""
-        queue = self._queue_of[job.account]
         return (
-            queue.rules.reclaim_within_cohort != NEVER
-            and queue.usage + job.gpus > queue.nominal
+            self._queue_of[job.account].rules.reclaim_within_cohort != NEVER
+            and all(map(Request.borrowing, self._demands.of(job).requests))
             and not self._candidates(job).outside
         )
 
@@ -169,14 +187,20 @@ class Kueue(Policy):
         if not queue.preempts:
             return None
         by_age = queue.rules.within_cluster_queue == NEWER_EQUAL
-        return (queue, job.priority, self._view.lane_of(job) if by_age else job.gpus)
+        return (job.priority, self._demands.lane_of(job) if by_age else self._demands.of(job))
 
     def _candidates(self, job: Job) -> Candidates:
-        """Whom the job may evict. One behind an older job just like it gets that job's answer."""
-        queue = self._queue_of[job.account]
-        if queue.rules.within_cluster_queue == NEWER_EQUAL:
-            job = self._scheduler.backlogs[queue].oldest_like(job)
-        return self._preemption.candidates(job, queue)
+        """Whom the job may evict, in the flavors where that is most.
+
+        One behind an older job just like it gets that job's answer.
+        """
+        demand = self._demands.of(job)
+        if demand.queue.rules.within_cluster_queue == NEWER_EQUAL:
+            job = self._scheduler.backlogs[demand.queue].oldest_like(job)
+        if len(demand.requests) == 1:
+            return self._preemption.candidates(job, demand.requests[0])
+        each = (self._preemption.candidates(job, request) for request in demand.requests)
+        return max(each, key=lambda candidates: candidates.reach.gpus)
 
     # What reports need to know.
 
@@ -192,9 +216,14 @@ class Kueue(Policy):
     def assumptions(self) -> list[str]:
         return self._assumed
 
+    def unmodelled(self, jobs: pd.DataFrame) -> list[str]:
+        return self._omissions.sentences(jobs) if self._omissions else []
+
     def _remarks(self, layout: Layout, gpus: int) -> Iterator[str]:
-        quotas = [*layout.cohorts, *(quota for quota, _ in layout.queues)]
-        if (total := sum(quota.nominal for quota in quotas)) != gpus:
+        quotas = [quota for quota in layout.quotas if quota.is_gpu]
+        if len(names := dict.fromkeys(quota.resource for quota in quotas)) > 1:
+            yield f"A job's GPUs may come from the quota of any one of {some_of(names)}."
+        if (total := int(sum(quota.nominal for quota in quotas))) != gpus:
             effect = "the rest stay idle" if total < gpus else "a quota does not promise room"
             yield f"Nominal quotas add up to {total:,} GPUs and the cluster has {gpus:,}: {effect}."
         if self._manifests and self._manifests.strategies is None and self.fair_sharing is None:

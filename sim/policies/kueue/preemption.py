@@ -8,9 +8,11 @@ from sim.model.job import Job
 from sim.policies.kueue import classical, fair_sharing
 from sim.policies.kueue.candidates import Borrowers, Candidates, Claim
 from sim.policies.kueue.quota import ClusterQueue
+from sim.policies.kueue.requests import Request
 from sim.policies.kueue.trial import Victim
 from sim.policies.view import View
 from sim.resources.amounts import Resources
+from sim.resources.holdings import Reach
 
 
 class Preemption:
@@ -20,8 +22,10 @@ class Preemption:
         self.strategies = strategies
         self._view = view
         self._borrowers = Borrowers(strategies)
-        self._candidates: dict[tuple[ClusterQueue, int, int, float], Candidates] = {}
-        self._victims: dict[int, list[Victim]] = {}
+        self._candidates: dict[tuple[Request, int, float], Candidates] = {}
+        self._victims: dict[tuple[int, Request], list[Victim]] = {}
+        self.held: dict[int, Request] = {}
+        """The request with which each running job was admitted."""
         self.evicted: dict[int, set[int]] = {}
         """Whom each job has evicted since a job last ended. It does not evict them again.
 
@@ -40,40 +44,46 @@ class Preemption:
         """Drop the remembered victims, since time may change what fits and who may be evicted."""
         self._victims.clear()
 
-    def candidates(self, job: Job, queue: ClusterQueue, gpus: int | None = None) -> Candidates:
-        """Whom the job may evict; with `gpus`, as if it were of that size."""
-        created = job.submit if queue.rules.within_cluster_queue == NEWER_EQUAL else math.inf
-        claim = (queue, gpus or job.gpus, job.priority, created)
+    def candidates(self, job: Job, request: Request) -> Candidates:
+        """Whom the job may evict to make room for this request."""
+        by_age = request.queue.rules.within_cluster_queue == NEWER_EQUAL
+        claim = (request, job.priority, job.submit if by_age else math.inf)
         found = self._candidates.get(claim)
         if found is None:
             found = self._candidates[claim] = Candidates(Claim(*claim), self._borrowers)
         return found
 
-    def victims(self, job: Job, queue: ClusterQueue, free: Resources) -> list[Victim]:
+    def victims(self, job: Job, request: Request, free: Resources) -> list[Victim]:
         """The victims that make room for a job which does not fit; none if nothing suffices."""
-        found = self._victims.get(job.order)
+        found = self._victims.get((job.order, request))
         if found is None:
-            found = self._victims[job.order] = self._search(job, queue, free)
+            found = self._victims[job.order, request] = self._search(job, request, free)
         return found
 
-    def _search(self, job: Job, queue: ClusterQueue, free: Resources) -> list[Victim]:
-        view, candidates = self._view, self.candidates(job, queue)
-        reach = candidates.reach
-        if (
-            not reach.reclaimable
-            or job.gpus > min(view.free_gpus, queue.available()) + reach.reclaimable
-            or not view.resources.fits(job, free.with_reclaimed(reach), view.now)
-        ):
+    def _search(self, job: Job, request: Request, free: Resources) -> list[Victim]:
+        view, candidates = self._view, self.candidates(job, request)
+        if not self._could_suffice(job, request, free, candidates.reach):
             return []
         spared = self.evicted.get(job.order, ())
-        now = view.now
+        now, held = view.now, self.held
         ordered = sorted(
-            Victim(attempt.job.priority, -attempt.start, attempt.job.job_id, attempt, its, ancestor)
-            for attempt, its, ancestor in candidates
-            if attempt.start < now and attempt.job.order not in spared
+            Victim(one.job.priority, -one.start, one.job.job_id, one, held[one.job.order], its, top)
+            for one, its, top in candidates
+            if one.start < now and one.job.order not in spared
         )
         if not self.strategies:
-            return classical.search(job, queue, ordered, free, view)
-        found = fair_sharing.search(job, queue, ordered, free, view, self.strategies)
-        futile = found and queue in self.wary and fair_sharing.would_be_undone(job, queue, found)
-        return [] if futile else found
+            return classical.search(job, request, ordered, free, view)
+        found = fair_sharing.search(job, request, ordered, free, view, self.strategies)
+        wary = found and request.queue in self.wary
+        return [] if wary and fair_sharing.would_be_undone(job, request, found) else found
+
+    def _could_suffice(self, job: Job, request: Request, free: Resources, reach: Reach) -> bool:
+        """Whether evicting every candidate would free enough GPUs, and a placement."""
+        if not (gpus := reach.reclaimable):
+            return False
+        if request.placed and job.gpus > self._view.free_gpus + gpus:
+            return False
+        for ledger, amount in request.amounts.items():
+            if ledger.is_gpu and amount > ledger.available() + gpus:
+                return False
+        return request.has_room(job, free.with_reclaimed(reach), self._view)

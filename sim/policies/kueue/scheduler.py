@@ -1,7 +1,6 @@
 """When cycles run, and which of them can be skipped."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from heapq import heappop, heappush
 
 from sim.model.cohorts import STRICT_FIFO
@@ -9,7 +8,9 @@ from sim.model.job import Job
 from sim.model.units import FOREVER
 from sim.policies.base import Decision, Evict, Wake
 from sim.policies.kueue.backlog import Backlog, BestEffortBacklog
-from sim.policies.kueue.cycle import Cycle, Promises, fits
+from sim.policies.kueue.cycle import Cycle, Promises
+from sim.policies.kueue.demands import Demands
+from sim.policies.kueue.flavors import FlavorAssigner
 from sim.policies.kueue.preemption import Preemption
 from sim.policies.kueue.quota import ClusterQueue
 from sim.policies.view import View
@@ -23,19 +24,26 @@ class Scheduler:
     """Runs cycles. One that admits or evicts takes a second, and any other takes no time."""
 
     def __init__(
-        self, view: View, queues: Iterable[ClusterQueue], strategies: Sequence[str]
+        self,
+        view: View,
+        queues: Iterable[ClusterQueue],
+        demands: Demands,
+        strategies: Sequence[str],
     ) -> None:
         self.preemption = Preemption(view, strategies)
-        self.backlogs = {queue: _backlog_for(queue, view) for queue in queues}
+        self.assigner = FlavorAssigner(view, demands, self.preemption)
+        self.backlogs = {queue: _backlog_for(queue, view, demands) for queue in queues}
         self.evicting: Evict | None = None
         """The eviction that the engine is carrying out."""
         self._view = view
+        self._one_gpu = {queue: demands.one_gpu(queue) for queue in self.backlogs}
         self._waiting: dict[ClusterQueue, Backlog] = {}
         self._active: dict[ClusterQueue, Backlog] = {}  # those that may have a head
         self._promises: Promises = {}
         self._busy_until = 0
         self._retry = False
         self._free = view.resources.free  # as the last pass left it
+        self._reopened = view.reopened
         self._holding_out: list[int] = []  # a heap of when jobs stop holding out for a rack
 
     def add(self, job: Job, queue: ClusterQueue) -> None:
@@ -62,7 +70,7 @@ class Scheduler:
         self._unpark()
         idle = 0
         while self._busy_until <= now and (heads := self._next_heads(patient=idle < PATIENCE)):
-            cycle = Cycle(view, self.backlogs, self.preemption, self._promises)
+            cycle = Cycle(view, self.backlogs, self.assigner, self.preemption, self._promises)
             served = set()
             for decision in cycle.run(heads):
                 served.add(decision.job.order)
@@ -84,7 +92,7 @@ class Scheduler:
 
     def _note_reversals(self, served: set[int]) -> None:
         """Find the preemptors of the last cycle whose victims were served in their place."""
-        for queue, (job, _) in self._promises.items():
+        for queue, (job, _, _) in self._promises.items():
             if job.order not in served and served & self.preemption.evicted.get(job.order, set()):
                 self.preemption.wary.add(queue)
 
@@ -93,7 +101,8 @@ class Scheduler:
         while self._holding_out and self._holding_out[0] <= view.now:
             heappop(self._holding_out)
             self._retry = True
-        if self._retry or view.resources.free != self._free:
+        if self._retry or view.resources.free != self._free or view.reopened != self._reopened:
+            self._reopened = view.reopened
             self.preemption.forget()
             self._retry = False
             self._active = self._waiting.copy()
@@ -111,8 +120,7 @@ class Scheduler:
         ahead = {}
         for queue, backlog in self._active.items():
             if head := backlog.head():
-                hopeful = partial(self._hopeful, queue)
-                ahead[backlog] = backlog.failures_ahead(hopeful, self._most_gpus(head, queue))
+                ahead[backlog] = backlog.failures_ahead(self._hopeful, self._most_gpus(head, queue))
                 if patient and not ahead[backlog]:
                     return self._heads()
         skipped = min(filter(None, ahead.values()), default=FOREVER)
@@ -122,26 +130,34 @@ class Scheduler:
         heads = self._heads()
         return heads if skipped < FOREVER or not all(ahead.values()) else {}
 
-    def _hopeful(self, queue: ClusterQueue, job: Job) -> bool:
+    def _hopeful(self, job: Job) -> bool:
         """Whether the job, or a later one in its lane, could be admitted or could preempt.
 
         A job that must spare its earlier victims counts, as a later one may still evict them.
         """
-        view = self._view
-        return view.within_limits(job) and (
-            fits(job, queue, view)
-            or job.order in self.preemption.evicted
-            or (queue.preempts and bool(self.preemption.victims(job, queue, view.resources.free)))
-        )
+        if not self._view.within_limits(job):
+            return False
+        if job.order in self.preemption.evicted:
+            return True
+        found = self.assigner.assign(job)
+        return found.fits or bool(found.victims)
 
     def _most_gpus(self, head: Job, queue: ClusterQueue) -> float:
-        """A bound on the size of a hopeful workload. None may evict more than a 1-GPU head may."""
-        most = min(self._view.free_gpus, queue.available())
-        if queue.preempts:
-            most += self.preemption.candidates(head, queue, 1).reach.reclaimable
-        return most
+        """A bound on the GPUs of a hopeful workload.
+
+        Where there is only one quota, none may evict more than a head of one GPU may.
+        """
+        most: float = 0
+        for ledger in queue.ledgers.values():
+            if ledger.is_gpu:
+                most = max(most, min(self._view.free_gpus, ledger.available()))
+        if not queue.preempts:
+            return most
+        if (request := self._one_gpu[queue]) is None:
+            return FOREVER
+        return most + self.preemption.candidates(head, request).reach.reclaimable
 
 
-def _backlog_for(queue: ClusterQueue, view: View) -> Backlog:
+def _backlog_for(queue: ClusterQueue, view: View, demands: Demands) -> Backlog:
     strict = queue.rules.queueing_strategy == STRICT_FIFO
-    return Backlog(view) if strict else BestEffortBacklog(view)
+    return (Backlog if strict else BestEffortBacklog)(view, demands.lane_of)

@@ -4,9 +4,12 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from sim.model.accounts import ROOT, Account, Accounts, lineage, parent_of
-from sim.model.cohorts import Layout, QueueRules, Quota
+from sim.model.cohorts import Layout, Member, QueueRules, Quota
 from sim.model.errors import InputError, some_of
 from sim.sites.kueue.manifests import Manifests
+
+_GPUS = ("", "gpu")
+"""The one flavor and resource that accounts have quotas for."""
 
 
 class QueueSetup(NamedTuple):
@@ -38,25 +41,28 @@ def from_accounts(accounts: Accounts, used: set[str], cluster_gpus: int) -> Queu
         assumed.append("Kueue keeps the weights of time 0: weight_changes are not applied.")
 
     shared_root = len(accounts.children(ROOT)) > 1
-    layout = Layout([Quota(ROOT)] if shared_root else [], [])
+    layout = Layout([Member(ROOT)] if shared_root else [], [])
     for account in accounts:
         path, children = account.path, accounts.children(account.path)
         cohort = parent_of(path) if shared_root or "/" in path else None
         own = nominal.get(path, 0)
         if not children:
-            layout.queues.append((_quota(account, cohort, own), QueueRules()))
+            layout.queues.append((_member(account, cohort, own), QueueRules()))
         elif path not in used:
-            layout.cohorts.append(_quota(account, cohort, own))
+            layout.cohorts.append(_member(account, cohort, own))
         else:  # its own jobs need a queue, which sits among its children
             weight = float(sum(child.weight_at(0) for child in children) / len(children))
-            layout.cohorts.append(_quota(account, cohort, 0))
-            layout.queues.append((Quota(path, path, own, weight=weight), QueueRules()))
+            layout.cohorts.append(_member(account, cohort, 0))
+            queue = Member(path, path, (Quota(*_GPUS, own),), weight)
+            layout.queues.append((queue, QueueRules()))
     return QueueSetup(layout, {path: path for path in used}, assumed)
 
 
-def _quota(account: Account, cohort: str | None, nominal: int) -> Quota:
+def _member(account: Account, cohort: str | None, nominal: int) -> Member:
     limits = (account.borrowing_limit, account.lending_limit)
-    return Quota(account.path, cohort, nominal, *limits, float(account.weight_at(0)))
+    return Member(
+        account.path, cohort, (Quota(*_GPUS, nominal, *limits),), float(account.weight_at(0))
+    )
 
 
 def _by_weight(accounts: Accounts, gpus: int) -> dict[str, int]:
@@ -78,7 +84,7 @@ def from_manifests(manifests: Manifests, used: set[str]) -> QueueSetup:
         for account in sorted(used)
     }
     if lacking := [account for account, name in names.items() if not name]:
-        queues = some_of(quota.name for quota, _ in manifests.layout.queues)
+        queues = some_of(queue.name for queue, _ in manifests.layout.queues)
         raise InputError(
             f"{manifests.path} has no queue for accounts that the trace uses: {some_of(lacking)}. "
             f"Give each a LocalQueue of its name, or rename it. The ClusterQueues are {queues}."

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from sim.model.job import Attempt, Job
-from sim.policies.kueue.quota import ClusterQueue, QuotaNode
+from sim.policies.kueue.quota import ClusterQueue, QuotaNode, charge
+from sim.policies.kueue.requests import Request
 from sim.policies.view import View
 from sim.resources.amounts import Resources
 
@@ -15,6 +16,7 @@ class Victim(NamedTuple):
     since: int
     uid: str
     attempt: Attempt
+    request: Request
     queue: ClusterQueue
     ancestor: QuotaNode
     """The lowest node above both this queue and the incoming one."""
@@ -24,10 +26,10 @@ class Trial:
     """Until the end of a `with` block, usage leaves out the workloads that have been taken."""
 
     def __init__(
-        self, job: Job, queue: ClusterQueue, free: Resources, view: View, may_borrow: bool = True
+        self, job: Job, request: Request, free: Resources, view: View, may_borrow: bool = True
     ) -> None:
-        self.queue = queue
         self._job = job
+        self._request = request
         self._free = free
         self._view = view
         self._may_borrow = may_borrow
@@ -38,7 +40,7 @@ class Trial:
 
     def __exit__(self, *error: object) -> None:
         for victim in self._taken:
-            victim.queue.charge(victim.attempt.job.gpus)
+            charge(victim.request.amounts)
 
     def take(self, victim: Victim) -> bool:
         """Take the workload out. Returns whether the incoming one then fits."""
@@ -57,15 +59,15 @@ class Trial:
         return self._taken
 
     def _move(self, victim: Victim, sign: int) -> None:
-        victim.queue.charge(sign * victim.attempt.job.gpus)
+        charge(victim.request.amounts, sign)
         held = victim.attempt.footprint
         self._free = self._free - held if sign > 0 else self._free + held
 
     def _fits(self) -> bool:
         """Whether the incoming workload fits, both within its quota and on the nodes."""
-        job, queue = self._job, self.queue
+        request = self._request
         return (
-            (self._may_borrow or queue.usage + job.gpus <= queue.nominal)
-            and job.gpus <= queue.available()
-            and self._view.resources.fits(job, self._free, self._view.now)
+            (self._may_borrow or not request.borrowing())
+            and not request.lacking()
+            and request.has_room(self._job, self._free, self._view)
         )

@@ -9,15 +9,11 @@ from typing import NoReturn
 import yaml
 
 from sim.io.files import read_bytes, read_text
+from sim.io.quantities import NOT_A_QUANTITY, quantity
 from sim.io.yaml_file import YamlFile, is_null
 from sim.model.errors import InputError, suggest
 
 _SUFFIXES = {".yaml", ".yml", ".json"}
-_QUANTITY = re.compile(r"\+?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d{1,2})?([A-Za-z]*)")
-_MULTIPLES = {
-    **{name: Fraction(1000) ** power for power, name in enumerate([*"num", "", *"kMGTPE"], -3)},
-    **{f"{name}i": Fraction(1024) ** power for power, name in enumerate("KMGTPE", 1)},
-}
 
 
 class Field:
@@ -53,11 +49,13 @@ class Field:
         return self
 
     def others(self, *known: str) -> list["Field"]:
-        """Return the fields under keys that are not `known`, except empty ones."""
+        """Return the fields under keys that are not `known`, except nulls and empty lists."""
         return [
             self[key]
             for key, node in self._mapping().items()
-            if key not in known and node.value and not is_null(node)
+            if key not in known
+            and (node.value or isinstance(node, yaml.MappingNode))
+            and not is_null(node)
         ]
 
     def items(self) -> list["Field"]:
@@ -87,10 +85,10 @@ class Field:
 
     def quantity(self) -> Fraction:
         """Parse a Kubernetes quantity, such as `8`, `"1k"`, `500m` or `2e3`."""
-        match = _QUANTITY.fullmatch(self.required())
-        if not match or match[3] not in _MULTIPLES or (match[2] and match[3]):
-            self.stop(f"{self.name}: {self.text()} is not a quantity like 8, 1k or 500m.")
-        return Fraction(match[1] + (match[2] or "")) * _MULTIPLES[match[3]]
+        amount = quantity(self.required())
+        if amount is None:
+            self.stop(f"{self.name}: {self.text()} {NOT_A_QUANTITY}")
+        return amount
 
     def embedded(self) -> list["Field"]:
         """Parse this field's text as YAML, keeping the line numbers of the outer file."""
@@ -123,7 +121,7 @@ def objects_in(path: Path) -> Iterator[tuple[str, Field]]:
 def _unlisted(item: Field, implied: str, depth: int = 0) -> Iterator[tuple[str, Field]]:
     """Yield an object, or the items of a list such as `ClusterQueueList`, with their kind."""
     kind = item["kind"].text() or implied or item["kind"].required()
-    if not kind.endswith("List"):
+    if not kind.endswith("List") or (item["spec"] and not item["items"]):
         yield kind, item
     elif depth > 5:
         item.stop("lists are nested too deeply.")
