@@ -8,7 +8,7 @@ counts the jobs.
 from collections.abc import Collection
 from typing import Protocol
 
-from sim.traces.readers import acme, alibaba, helios, native, philly, sacct, swf
+from sim.traces.readers import acme, alibaba, helios, kueue, native, philly, sacct, swf
 from sim.traces.records import Content, Records
 
 
@@ -22,6 +22,7 @@ class Reader(Protocol):
 
 
 READERS: dict[str, Reader] = {
+    "kueue": kueue,
     "philly": philly,
     "swf": swf,
     "sacct": sacct,
