@@ -8,6 +8,23 @@ from sim.model.units import WEEK
 
 SLURM_MEMORY_S = WEEK / math.log(2)
 """The usage that Slurm, with its default half-life, shows for one GPU held for ever."""
+PARTS_OF_A_GPU = 504_000
+"""A share of a GPU is charged to the nearest such part, which is exact for the usual shares."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChargeRules:
+    """How charges differ from plain GPU time, with what the run's tables cannot tell of them."""
+
+    gpu_weights: dict[str, float]
+    factors: dict[str, dict[str, float]]
+    """By `qos`, `partition` or `kind`, and then by name. A QOS is in lower case."""
+    node_weights: list[float]
+    """The weight of all the GPUs of each node. Empty, like `offline`, without `gpu_weights`."""
+    offline: list[tuple[int, float]]
+    """From each time on, the weight of the GPUs that were out of service."""
+    by_turn: list[tuple[int, float]]
+    """The charge for a second of each attempt that had several GPU types or partitions open."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +41,7 @@ class BudgetRules:
     """Whether jobs that are over budget may preempt too."""
     by_accounts: bool = False
     """Whether funded jobs may preempt any account that is over budget, whatever its parents."""
+    charges: ChargeRules | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,4 +61,6 @@ class PolicyRules:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "PolicyRules":
         budgets = stored["budgets"] and BudgetRules(**stored["budgets"])
+        if budgets and budgets.charges:
+            budgets = replace(budgets, charges=ChargeRules(**stored["budgets"]["charges"]))
         return replace(cls(**stored), budgets=budgets)

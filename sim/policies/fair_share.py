@@ -1,8 +1,9 @@
 """Fair share: hierarchical budgets of GPU time over a window, with time-limited protection."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from sim.model import keys
 from sim.model.accounts import lineage
 from sim.model.errors import InputError
 from sim.model.job import Attempt, Job, Placement
@@ -13,15 +14,19 @@ from sim.model.schema import (
     FLAG,
     PERIOD,
     SHARE,
+    Kind,
+    by_name,
     one_of,
     policy_key,
     read_keys,
     real,
 )
 from sim.model.units import FOREVER, HOUR
+from sim.model.workload import KINDS
 from sim.policies.base import Decision, Policy, Reserve, Start, overrides
 from sim.policies.parts.at_risk import by_least_lost
 from sim.policies.parts.budgets import Branch, BudgetTree
+from sim.policies.parts.charges import Charges
 from sim.policies.parts.queue import QueueSet
 from sim.policies.parts.reservation import Reservation
 from sim.policies.parts.rights import Rights
@@ -37,6 +42,16 @@ RUN_PER_RESERVATION_S = HOUR
 
 Otherwise a holder and its victims could evict each other every second.
 """
+_FACTOR = real(0, 10**6)
+
+
+def _factors(key: str, value: object) -> dict[str, dict[str, float]]:
+    """Read `policy.charge`. As in Slurm, the name of a QOS has no case."""
+    factors = {}
+    for field, named in keys.section(key, value, ("qos", "partition", "kind")).items():
+        read = by_name(_FACTOR, KINDS if field == "kind" else None).read(f"{key}.{field}", named)
+        factors[field] = {name.lower() if field == "qos" else name: read[name] for name in read}
+    return factors
 
 
 @dataclass(kw_only=True, eq=False)
@@ -51,6 +66,14 @@ class FairShare(Policy):
     usage: str = policy_key("sliding", one_of(*METERS), "How old usage leaves the window.")
     protect: str = policy_key("funded", one_of("funded", "all"), "Which attempts are protected.")
     borrowed_charge: float = policy_key(1, SHARE, "How much unfunded time counts as usage.")
+    gpu_weights: Mapping[str, float] | None = policy_key(
+        None, by_name(_FACTOR).or_null({}), "What a GPU of each type costs, like {h100:2,a100:1}."
+    )
+    charge: Mapping[str, Mapping[str, float]] | None = policy_key(
+        None,
+        Kind(_factors, "by qos, partition or kind", is_open=True).or_null({}),
+        "Factors on what jobs are charged, like {qos:{debug:0},kind:{interactive:2}}.",
+    )
     preempt: bool = policy_key(True, FLAG, "false only orders the queue.")
     rebalance_surplus: bool = policy_key(False, FLAG, "Over-budget jobs may preempt too.")
     reserve: bool = policy_key(False, FLAG, "A blocked job reserves the nodes that clear soonest.")
@@ -69,6 +92,8 @@ class FairShare(Policy):
         self._window_s: int = typed["window"]
         self._cap_s: int = typed["max_protection"]
         self.margin = typed["margin"]
+        self._gpu_weights, self._factors = typed["gpu_weights"], typed["charge"]
+        self._charges: Charges | None = None
         if self.reserve and not self.preempt:
             raise InputError("policy.reserve=true needs policy.preempt=true.")
 
@@ -189,7 +214,9 @@ class FairShare(Policy):
 
     def begin(self, view: View) -> None:
         usage = Usage(self.window, self.usage, self.borrowed_charge)
-        self._tree = BudgetTree(view, usage)
+        if self._gpu_weights or any(self._factors.values()):
+            self._charges = Charges(self._gpu_weights, self._factors, view)
+        self._tree = BudgetTree(view, usage, self._charges)
         self._rights = Rights(self._tree, self.margin, self.borrowers == "preemptible")
         self._queues: QueueSet[Branch] = QueueSet(view, by_priority)
         self._newcomers: dict[int, Job] = {}  # most start at once, and so never enter a queue
@@ -308,16 +335,18 @@ class FairShare(Policy):
             margin=self.margin if by_ratio else None,
             rebalance_surplus=self.rebalance_surplus,
             by_accounts=self.borrowers == "preemptible",
+            charges=self._charges.rules() if self._charges else None,
         )
         return PolicyRules(budgets=budgets)
 
     def assumptions(self) -> list[str]:
-        if not self._inherits_usage:
-            return []
-        return [
-            "The starting usage is taken as steady use of GPUs up to the first job, which Slurm "
-            "had decayed with a half-life of 7 days."
-        ]
+        notes = list(self._charges.assumptions()) if self._charges else []
+        if self._inherits_usage:
+            notes.append(
+                "The starting usage is taken as steady use of GPUs up to the first job, which "
+                "Slurm had decayed with a half-life of 7 days."
+            )
+        return notes
 
     @property
     def preempts(self) -> bool:

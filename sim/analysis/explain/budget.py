@@ -6,18 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from sim.analysis.explain.text import gpu_hours, hours, percent
-from sim.analysis.timeline import Floats, capacity
+from sim.analysis.timeline import Floats, capacity, jobs_of
 from sim.model.accounts import lineage
-from sim.model.policy_rules import SLURM_MEMORY_S, BudgetRules
+from sim.model.policy_rules import PARTS_OF_A_GPU, SLURM_MEMORY_S, BudgetRules, ChargeRules
+from sim.model.text import listed
 from sim.model.units import FOREVER, human_time
 from sim.store.run import Run
 
 
 class Use(NamedTuple):
-    """An account's use of its budget at one moment, in GPU-seconds."""
+    """An account's use of its budget at one moment, in GPU-seconds as they were charged."""
 
     used: float
     promised: float
@@ -38,7 +41,15 @@ class Budgets:
 
     def __init__(self, run: Run, attempts: pd.DataFrame, rules: BudgetRules) -> None:
         self._run, self._attempts, self.rules = run, attempts, rules
-        self._rates = attempts.gpus.to_numpy() * np.where(attempts.funded, 1, rules.borrowed_charge)
+        self._rates = _charged(run, attempts, rules.charges)
+        self._rates *= np.where(attempts.funded, 1, rules.borrowed_charge)
+        offline = run.offline
+        self._capacity: float = capacity(run)
+        self._offline = np.column_stack([offline.time, offline.repair_gpus + offline.drain_gpus])
+        if rules.charges and rules.charges.node_weights:
+            self._capacity = math.fsum(rules.charges.node_weights)
+            self._offline = np.reshape(rules.charges.offline, (-1, 2))
+        self._mean_weight = self._capacity / capacity(run)
         self._codes, self._paths = pd.factorize(attempts.account)
 
     def at(self, time: int, turn: int = FOREVER) -> dict[str, Use]:
@@ -59,7 +70,7 @@ class Budgets:
         uses = {}
         for row in accounts[accounts.since <= time].itertuples():  # the latest comes last
             path, inherited = row.account, row.usage_gpu_s / SLURM_MEMORY_S * before_s
-            used = ran[path] + promised[path] + inherited
+            used = ran[path] + promised[path] + inherited * self._mean_weight
             uses[path] = Use(used, promised[path], row.share * whole)
         return uses
 
@@ -83,11 +94,10 @@ class Budgets:
         return totals
 
     def _cluster_gpu_s(self, time: int) -> float:
-        offline = self._run.offline
-        ends = np.append(offline.time[1:], FOREVER)[: len(offline)]
-        gpus = offline.repair_gpus + offline.drain_gpus
-        gone = gpus @ self._remembered(offline.time, ends, time)
-        return max(1, capacity(self._run) * self.rules.window_s - float(gone))
+        starts, lost = self._offline.T
+        ends = np.append(starts[1:], FOREVER)[: len(starts)]
+        gone = lost @ self._remembered(starts, ends, time)
+        return max(1, self._capacity * self.rules.window_s - float(gone))
 
     # In words.
 
@@ -112,6 +122,8 @@ class Budgets:
         text = f"A budget is the account's share of the cluster's GPU time {span}."
         if self.rules.borrowed_charge != 1:
             text += f" Borrowed time counts at {self.rules.borrowed_charge:.0%}."
+        if self.rules.charges:
+            text += _in_words(self.rules.charges)
         if (margin := self.rules.margin) is not None:
             who = "A job" if self.rules.rebalance_surplus else "A job that is funded (under 100%)"
             text += (
@@ -130,3 +142,43 @@ class Budgets:
                         " That can shield a job that is over budget (policy.borrowers=by_branch)."
                     )
         return text
+
+
+def _charged(run: Run, attempts: pd.DataFrame, charges: ChargeRules | None) -> Floats:
+    """What each attempt was charged for a second, had it been funded."""
+    jobs = jobs_of(run, attempts.job_id, "gpu_fraction", "kind")
+    gpus = attempts.gpus.to_numpy()
+    shared = np.round(jobs.gpu_fraction.to_numpy() * PARTS_OF_A_GPU) / PARTS_OF_A_GPU
+    rates: Floats = np.where(gpus > 0, gpus, shared)
+    if charges is None:
+        return rates
+    if charges.node_weights:
+        rates *= _mean_weights(attempts, np.divide(charges.node_weights, run.info["node_gpus"]))
+    requests = run.requests.set_index("job_id").reindex(attempts.job_id)
+    names = {"qos": requests.qos.str.lower(), "partition": requests.partition, "kind": jobs.kind}
+    for field, factors in charges.factors.items():
+        rates *= names[field].map(factors).to_numpy(float, na_value=1)
+    stated = attempts.turn.map(dict(charges.by_turn)).to_numpy(float, na_value=np.nan)
+    return np.asarray(np.where(np.isnan(stated), rates, stated))
+
+
+def _mean_weights(attempts: pd.DataFrame, by_node: Floats) -> Floats:
+    """The mean weight of each attempt's GPUs, from that of a GPU on each node."""
+    nodes, gpus = (
+        pa.array(attempts[name], pa.list_(pa.int64())) for name in ("nodes", "node_gpus")
+    )
+    rows = pc.list_parent_indices(nodes).to_numpy()
+    counts = np.maximum(pc.list_flatten(gpus).to_numpy(), 1)  # a share is on one GPU
+    weights = counts * by_node[pc.list_flatten(nodes).to_numpy()]
+    return np.asarray(np.bincount(rows, weights) / np.bincount(rows, counts))
+
+
+def _in_words(charges: ChargeRules) -> str:
+    weights = [f"{weight:g} on {name}" for name, weight in charges.gpu_weights.items()]
+    factors = [
+        f"{factor:g} for {field.replace('qos', 'QOS')} {name}"
+        for field, named in charges.factors.items()
+        for name, factor in named.items()
+    ]
+    text = f" In budgets and usage, a GPU-hour counts {listed(weights)}." if weights else ""
+    return text + (f" Charges are multiplied by {listed(factors)}." if factors else "")

@@ -9,7 +9,8 @@ from sim.model.accounts import ROOT, parent_of
 from sim.model.job import Attempt, Job
 from sim.model.policy_rules import SLURM_MEMORY_S
 from sim.policies.parts.at_risk import AtRisk
-from sim.policies.parts.usage import Meter, Usage
+from sim.policies.parts.charges import Charges
+from sim.policies.parts.usage import Amount, Meter, Usage, shared_part
 from sim.policies.view import View
 from sim.resources.holdings import Ranking, Totals, count_exposed
 
@@ -44,21 +45,25 @@ class Branch(Totals):
         self.at_risk = AtRisk()
         """The unprotected attempts of this user, or of the users directly in this account."""
         self.busy: dict[Branch, None] = {}
-        """The children that hold GPUs."""
+        """The children that have running jobs."""
         # The share is `share / per_share`. Dividing integers once keeps exact ties exact.
         self.share, self.per_share = 0, 1
         self.past = 0.0
-        """The GPUs that it held, on average, before time 0."""
+        """What it was charged for a second, on average, before time 0."""
 
 
 class BudgetTree:
-    """Every account and user, with what each has used and holds."""
+    """Every account and user, with what each has used and holds.
 
-    def __init__(self, view: View, usage: Usage) -> None:
+    Without `charges`, an attempt is charged its GPUs.
+    """
+
+    def __init__(self, view: View, usage: Usage, charges: Charges | None) -> None:
         self._view = view
         self._usage = usage
-        self._gpus = view.cluster.gpus
-        self._window_gpu_s: float = self._gpus * usage.window_s
+        self._charges = charges
+        self._capacity = charges.capacity if charges else view.cluster.gpus
+        self._offline: Amount = 0
         self._had_outage = False
         self.accounts = {ROOT: Branch(ROOT, None, usage)}
         for account in view.accounts:
@@ -70,11 +75,12 @@ class BudgetTree:
             )
             for account, user in view.owners
         }
+        mean_weight = float(self._capacity / view.cluster.gpus)
         for account in view.accounts:
-            self.accounts[account.path].past = account.usage_gpu_s / SLURM_MEMORY_S
+            self.accounts[account.path].past = mean_weight * account.usage_gpu_s / SLURM_MEMORY_S
             for user in account.users:
                 if leaf := self._leaves.get((account.path, user.name)):
-                    leaf.past = user.usage_gpu_s / SLURM_MEMORY_S
+                    leaf.past = mean_weight * user.usage_gpu_s / SLURM_MEMORY_S
         self._changes = view.accounts.change_times()[::-1]
         self._now = 0
         self._exposed: set[int] = set()
@@ -82,6 +88,19 @@ class BudgetTree:
         self.remembered: dict[Hashable, Any] = {}
         """For answers that hold until the time or any attempt changes."""
         self._share_out()
+        self._measure_window()
+
+    def _measure_window(self) -> None:
+        """Find the whole cluster's budget in the meters' unit: what the window really had."""
+        usage = self._usage
+        whole = usage.in_units(self._capacity) * usage.window_s
+        self._unit = usage.unit
+        self._whole_budget = max(self._unit, whole - usage.meter(_OUTAGES).read(self._now))
+
+    def _follow_unit(self) -> None:
+        """Restate the budget, as a charge may have made the meters' unit finer."""
+        self._whole_budget *= self._usage.unit // self._unit
+        self._unit = self._usage.unit
 
     def _share_out(self) -> None:
         """Give every branch its share of the cluster, by the weights in force now."""
@@ -116,20 +135,26 @@ class BudgetTree:
             self._rankings.clear()
             self.remembered.clear()
         if self._had_outage:
-            whole = self._view.cluster.gpus * self._usage.window_s
-            self._window_gpu_s = max(1, whole - self._usage.of(_OUTAGES, now))
+            self._measure_window()
         while self._changes and self._changes[-1] <= now:
             self._changes.pop()
             self._share_out()
 
     def resize(self, gpus: int, now: int) -> None:
-        """Budgets are shares of the GPU time that the window really had."""
-        self._usage.hold(_OUTAGES, self._gpus - gpus, now)
-        self._gpus, self._had_outage = gpus, True
+        """The cluster now has this many GPUs in service."""
+        lost = self._view.cluster.gpus - gpus
+        offline = self._charges.offline(lost, now) if self._charges else lost
+        self._usage.hold(_OUTAGES, offline - self._offline, now)
+        self._offline, self._had_outage = offline, True
+        self._follow_unit()
 
     def start(self, attempt: Attempt, leaf: Branch) -> None:
-        self._usage.start_on(attempt, leaf.meters)
-        gpus = attempt.job.gpus or 1
+        job, usage = attempt.job, self._usage
+        charged = self._charges.start(attempt) if self._charges else job.gpus or shared_part(job)
+        usage.start_on(attempt, leaf.meters, charged)
+        if usage.unit != self._unit:
+            self._follow_unit()
+        gpus = job.gpus or 1  # as in Totals
         for branch in leaf.path:
             if not branch.gpus:
                 branch.parent.busy[branch] = None
@@ -150,6 +175,8 @@ class BudgetTree:
         job = attempt.job
         leaf, gpus = self._leaves[job.account, job.user], job.gpus or 1
         self._usage.stop(attempt, now)
+        if self._charges:
+            self._charges.stop(attempt)
         for branch in leaf.path:
             branch.gpus -= gpus
             if not branch.gpus:
@@ -172,12 +199,10 @@ class BudgetTree:
     def ratio(self, branch: Branch) -> float:
         """Usage over budget."""
         used = branch.meter.read(self._now)
-        if self._usage.unit != 1:
-            used /= self._usage.unit
         if branch.past:
-            used += branch.past * branch.meter.memory_of_past(self._now)
+            used += branch.past * branch.meter.memory_of_past(self._now) * self._unit
         share = branch.share
-        return used * branch.per_share / (share * self._window_gpu_s) if share else math.inf
+        return used * branch.per_share / (share * self._whole_budget) if share else math.inf
 
     def in_order(self, leaves: Collection[Branch], depth: int = 0) -> Iterator[Branch]:
         """Yield the users depth first, taking the best-ranked branch first at every level."""
@@ -196,7 +221,7 @@ class BudgetTree:
         return (self.ratio(branch), held, branch.name, branch.account is not branch)
 
     def ranking(self, parent: Branch) -> Ranking[Branch]:
-        """The children that hold GPUs, by ratio."""
+        """The children that have running jobs, by ratio."""
         ranking = self._rankings.get(parent)
         if ranking is None:
             ranking = Ranking([(self.ratio(child), child) for child in parent.busy])

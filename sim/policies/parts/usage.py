@@ -11,8 +11,23 @@ from operator import itemgetter
 from typing import Any
 
 from sim.model import keys
-from sim.model.job import Attempt
+from sim.model.job import Attempt, Job
+from sim.model.policy_rules import PARTS_OF_A_GPU
 from sim.model.units import FOREVER
+
+Amount = int | Fraction
+"""GPUs, or what they are charged as."""
+
+
+def exact(value: float) -> Amount:
+    """The fraction that a decimal such as 0.1 stands for."""
+    fraction = Fraction(value).limit_denominator(10**6)
+    return fraction.numerator if fraction.denominator == 1 else fraction
+
+
+def shared_part(job: Job) -> Fraction:
+    """The GPUs of a job that has no whole ones."""
+    return Fraction(round(job.gpu_fraction * PARTS_OF_A_GPU), PARTS_OF_A_GPU)
 
 
 class Meter:
@@ -26,6 +41,10 @@ class Meter:
 
     def read(self, now: int) -> float:
         return self.offset + self.slope * now
+
+    def scale(self, factor: int) -> None:
+        self.offset *= factor
+        self.slope *= factor
 
     def memory_of_past(self, now: int) -> float:
         """The usage that remains from having held one GPU at all times before time 0."""
@@ -41,6 +60,11 @@ class _Tumbling(Meter):
         super().__init__(window_s)
         self._used: float = 0
         self._rate = self._since = 0
+
+    def scale(self, factor: int) -> None:
+        super().scale(factor)
+        self._used *= factor
+        self._rate *= factor
 
     def change(self, now: int, rate: int) -> None:
         self._used, self._since = self._used_at(now), now
@@ -91,6 +115,7 @@ class Usage:
 
     Call `start` and `stop` from the policy's `on_started` and `on_stopped`. Unlimited protection
     counts as one window. Unfunded attempts are charged `borrowed_charge` times their GPU time.
+    A job that shares a GPU is charged its part of it.
     """
 
     def __init__(
@@ -100,8 +125,7 @@ class Usage:
         meter = METERS[keys.choice("policy.usage", kind, METERS)]
         charge = keys.number("policy.borrowed_charge", borrowed_charge, 0, 1)
         # Counting in units of 1 / unit keeps the sums in integers, where they are exact.
-        exact = Fraction(charge).limit_denominator(10**6)
-        self._borrowed_rate, self.unit = exact.as_integer_ratio()
+        self._borrowed_rate, self.unit = exact(charge).as_integer_ratio()
         self._meters: dict[Hashable, Meter] = defaultdict(partial(meter, self.window_s))
         self._slides = meter is Meter
         self._expiring: deque[tuple[int, int, Sequence[Meter]]] = deque()
@@ -111,12 +135,15 @@ class Usage:
 
     def start(self, attempt: Attempt, *charged_to: Hashable) -> None:
         self.advance(attempt.start)  # or old charges would pile up while nobody reads the usage
-        self.start_on(attempt, [self._meters[key] for key in charged_to])
+        meters, job = [self._meters[key] for key in charged_to], attempt.job
+        self.start_on(attempt, meters, job.gpus or shared_part(job))
 
-    def start_on(self, attempt: Attempt, meters: Sequence[Meter]) -> None:
-        """As `start`, for a caller that keeps the meters of its keys."""
+    def start_on(self, attempt: Attempt, meters: Sequence[Meter], gpus: Amount) -> None:
+        """As `start`, for a caller that keeps the meters of its keys and says what to charge."""
         job, now, until = attempt.job, attempt.start, attempt.protected_until
-        rate = job.gpus * (self.unit if attempt.funded else self._borrowed_rate)
+        rate = gpus * (self.unit if attempt.funded else self._borrowed_rate)
+        if type(rate) is not int:
+            rate = self._whole(rate)
         if until <= now:
             offset = slope = 0
         elif until < FOREVER:
@@ -131,13 +158,31 @@ class Usage:
         meters, rate, offset, slope = self._running.pop(attempt.job.order)
         self._change(meters, now, -rate, -offset, -slope)
 
+    def in_units(self, gpus: Amount) -> int:
+        """The amount as meters count it. Asking may change `unit`."""
+        return self._whole(gpus * self.unit)
+
+    def _whole(self, units: Amount) -> int:
+        """Make the unit fine enough for this many of the present ones. Returns their new number."""
+        if (factor := units.denominator) > 1:
+            self.unit *= factor
+            self._borrowed_rate *= factor
+            for meter in self._meters.values():
+                meter.scale(factor)
+            self._expiring = deque((at, rate * factor, on) for at, rate, on in self._expiring)
+            self._running = {
+                order: (meters, rate * factor, offset * factor, slope * factor)
+                for order, (meters, rate, offset, slope) in self._running.items()
+            }
+        return units.numerator
+
     def meter(self, key: Hashable) -> Meter:
         """The key's meter. After `advance`, the usage is its reading divided by `unit`."""
         return self._meters[key]
 
-    def hold(self, key: Hashable, change_gpus: int, now: int) -> None:
+    def hold(self, key: Hashable, change_gpus: Amount, now: int) -> None:
         """Charge a key for more or fewer GPUs from now on, with no attempt behind them."""
-        self._change([self._meters[key]], now, change_gpus * self.unit, 0, 0)
+        self._change([self._meters[key]], now, self.in_units(change_gpus), 0, 0)
 
     def of(self, key: Hashable, now: int) -> float:
         """The usage of a key. `now` must never go back."""
