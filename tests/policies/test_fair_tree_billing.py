@@ -114,6 +114,14 @@ def test_gpus_stand_in_for_cpus_that_the_trace_lacks(slurm):
     assert "by GPU in place of CPU for 5 jobs" in assumed(run)
 
 
+@pytest.mark.parametrize(("weights", "first"), [("gres/gpu=1", "a"), ("gres/shard=1", "b")])
+def test_shards_are_billed_only_by_their_own_weight(slurm, weights, first):
+    jobs = [job("part", 0, 100, 0, "a", gpu_fraction=0.5, cpus=1), *rivals(300)]
+    run = slurm(jobs, tres_billing_weights=weights)
+    assert order(run, "a", "b")[0] == first
+    assert ("shared GPUs are free for 1 job" in assumed(run)) == (first == "a")
+
+
 SSHARE = """Account|User|RawShares|RawUsage|TRESRunMins
 root|||{0}|billing=40,gres/gpu=10
  a||1|{0}|

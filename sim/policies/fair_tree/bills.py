@@ -7,7 +7,7 @@ from sim.model.job import Attempt, Job
 from sim.policies.fair_tree.classes import JobClass
 from sim.policies.fair_tree.settings import Settings
 from sim.policies.fair_tree.tres import Tres
-from sim.sites.slurm.billing import CPU, MEMORY, Billing
+from sim.sites.slurm.billing import CPU, GPU, MEMORY, SHARD, Billing
 
 
 class Bills:
@@ -26,6 +26,8 @@ class Bills:
         """By TRES, the jobs that are billed for it and do not state it. GPUs stand in for CPUs."""
         self.by_gpu = 0
         """The jobs for which nothing gives weights."""
+        self.free_shards = 0
+        """The jobs that share a GPU, where only whole ones have a weight."""
 
     def of(self, attempt: Attempt, kind: JobClass) -> float:
         job, (ours, sites) = attempt.job, self._billings(kind)
@@ -46,6 +48,8 @@ class Bills:
         """Take note of a job that has arrived."""
         if billing := self._billings(kind)[0]:
             self.lacking.update(_lacking(billing, job))
+            if job.gpu_fraction and billing.weighs(GPU) and not billing.weighs(SHARD):
+                self.free_shards += 1
         else:
             self.by_gpu += 1
 

@@ -47,6 +47,8 @@ def on_usage(settings: Settings, bills: Bills, view: View) -> Iterator[str]:
         yield f"Usage is billed by GPU in place of CPU for {counted(count, 'job')} without CPUs."
     if count := bills.lacking[MEMORY]:
         yield f"Memory is billed, but the trace gives none for {counted(count, 'job')}."
+    if count := bills.free_shards:
+        yield f"gres/shard has no weight, so shared GPUs are free for {counted(count, 'job')}."
     weights = [partition.tres_billing_weights for partition in settings.partitions.values()]
     if others := _not_counted(settings.tres_billing_weights, *weights):
         yield f"Jobs are not billed for these, of which the trace says nothing: {others}."
