@@ -117,8 +117,11 @@ class Borrowers:
         return [queue for child in children for queue in self._under(child, contended)]
 
     def _held(self, node: QuotaNode, contended: int, highest: float) -> Totals:
-        queues = self._under(node, contended)
-        return Totals([level for queue in queues for level in queue.levels(contended, highest)])
+        if isinstance(node, ClusterQueue):
+            return Totals(node.levels(contended, highest))
+        return Totals(
+            self._held(queue, contended, highest) for queue in self._under(node, contended)
+        )
 
     def _score(self, node: QuotaNode) -> float:
         """The node's share; a little more where an eviction may not lower it, so that ties pass."""

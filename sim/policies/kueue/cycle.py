@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from functools import reduce
-from operator import sub
 from typing import NamedTuple
 
 from sim.model.cohorts import ANY
@@ -119,17 +118,18 @@ class Cycle:
 
     def _admit(self, head: Assignment) -> Iterator[Start]:
         job, request = head.job, head.request
-        if not request.lacking() and (placement := self._place(head, self._free())):
+        if not request.lacking() and (placement := self._place(head, self._view.resources.free)):
             self._preemption.held[job.order] = request
             yield Start(job, placement, funded=not request.borrowing())
 
     def _preempt(self, head: Assignment) -> Iterator[Evict]:
         job, request, victims, view = head.job, head.request, head.victims or [], self._view
         if any(victim.attempt.job.order in self._evicted for victim in victims):
-            room = not request.lacking() and request.has_room(job, self._free(), view)
-            victims = [] if room else self._preemption.victims(job, request, self._free())
+            left = self._unbooked(view.resources.free)
+            room = not request.lacking() and request.has_room(job, left, view)
+            victims = [] if room else self._preemption.victims(job, request, left)
         with supposing((victim.request for victim in victims), -1):
-            free = sum((victim.attempt.footprint for victim in victims), self._free())
+            free = sum((victim.attempt.footprint for victim in victims), view.resources.free)
             placement = None if request.lacking() else self._place(head, free)
         if placement is None:
             return
@@ -138,7 +138,7 @@ class Cycle:
             self._backlogs[request.queue].stick(job)
         for victim in victims:
             self._evicted[victim.attempt.job.order] = victim.request
-        footprint = view.resources.footprint(job, placement, free)
+        footprint = view.resources.footprint(job, placement, self._unbooked(free))
         self._book(request.amounts)
         self._booked_on_nodes.append(footprint)
         self.promises[request.queue] = Promise(job, request, footprint)
@@ -149,14 +149,20 @@ class Cycle:
         self._booked.append(amounts)
         self._preemption.forget()
 
-    def _free(self) -> Resources:
-        return reduce(sub, self._booked_on_nodes, self._view.resources.free)
+    def _unbooked(self, free: Resources) -> Resources:
+        return reduce(_without, self._booked_on_nodes, free)
 
     def _place(self, head: Assignment, free: Resources) -> Placement | None:
         """Place the head, avoiding nodes that a preemptor has cleared and still has quota for."""
+        free = self._unbooked(free)
         if self._promised:
             with supposing([head.request], 1):
                 for _, request, footprint in self._promised.values():
                     if not request.lacking():
-                        free -= free.common(footprint)
+                        free = _without(free, footprint)
         return self._view.place(head.job, head.request.usable(free))
+
+
+def _without(free: Resources, footprint: Resources) -> Resources:
+    """Take out as much of a footprint as is still free. Another job may have some of its GPUs."""
+    return free - (footprint if free.covers(footprint) else free.common(footprint))

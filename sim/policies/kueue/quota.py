@@ -122,6 +122,8 @@ class QuotaNode:
 
     def share(self, change: Amounts | None = None, sign: int = 1) -> float:
         """What it borrows of its dominant resource over its weight, after this change in usage."""
+        if not (change or self.borrows):
+            return 0
         most: float = 0
         for worth, ledgers in self._by_resource:
             borrowed: float = 0
