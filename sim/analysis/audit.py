@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from sim.analysis.site_audit import site_faults
 from sim.model.errors import some_of
 from sim.store.run import Run
 from sim.store.tables import CAUSES
@@ -37,8 +38,16 @@ def broken_rules(run: Run) -> list[str]:
             broken["nodes were over-allocated"][node] = None
     for outage in run.outages.dropna().itertuples() if len(run.outages) else ():
         for attempt, _ in by_node[outage.node]:
-            if attempt.start < outage.end and attempt.end > outage.emptied:
+            began = attempt.start - attempt.handover_s
+            stayed = (
+                outage.emptied < outage.end
+                and attempt.start < outage.end
+                and attempt.end > outage.emptied
+            )
+            if stayed or outage.start <= began < outage.end:
                 broken["ran on a node under repair"][attempt.job_id] = None
+    for rule, where in site_faults(run):
+        broken[rule][where] = None
     return [f"{rule}: {some_of(names, 5)}" for rule, names in broken.items()]
 
 

@@ -49,7 +49,7 @@ def describe_replay(verb: str, own: Sections) -> Iterator[str]:
     }
     sections = {**own, "General": {name: key for name, key in leaves.items() if "." not in name}}
     shared = _policy_keys("fifo")
-    for group in (*presets.GROUPS, "limits"):
+    for group in (*presets.GROUPS, "limits", "site"):
         names = presets.names(group)
         choices = f" Presets: {group}={', '.join(names)}." * (len(names) > 1)
         title = f"{group.capitalize()}. {all_keys()[group].help}{choices}"

@@ -1,72 +1,17 @@
 """Cuts a job's SubmitLine down to the options that bear on its schedule, renamed."""
 
-import re
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Callable
 
-_KEPT = {
-    "-a": "--array",
-    "-d": "--dependency",
-    "-p": "--partition",
-    "-J": "--job-name",
-    "-w": "--nodelist",
-    "-x": "--exclude",
-    "-C": "--constraint",
-}
-_LONG = (*_KEPT.values(), "--exclusive", "--reservation", "--nice")
-_OPTION = re.compile("--?[A-Za-z]")
-_SHORT_FLAGS = "EHIKOQVXZhklsuv"
-_LONG_FLAGS = (
-    *("bcast", "bell", "compress", "consolidate-segments", "contiguous", "disable-status"),
-    *("exact", "exclusive", "external-launcher", "get-user-env", "hold", "ignore-pbs", "immediate"),
-    *("kill-command", "kill-on-bad-exit", "label", "multi-prog", "nice", "no-allocate", "no-bell"),
-    *("no-kill", "no-requeue", "no-shell", "oom-kill-step", "overcommit", "overlap"),
-    *("oversubscribe", "parsable", "preserve-env", "propagate", "pty", "quiet"),
-    *("quit-on-interrupt", "reboot", "requeue", "resv-ports", "send-libs", "spread-job"),
-    *("spread-segments", "stepmgr", "test-only", "unbuffered", "use-min-nodes", "verbose", "wait"),
-    "x11",
-)
-"""Options that never take the next word as their value."""
+from sim.model.submit_line import options_in
 
 
 def reduced(line: str, rename: Callable[[str, str], str]) -> str:
     """`rename` takes an option's long name, without dashes, and its value."""
-    command, *words = line.split() or [""]
-    command = command.rpartition("/")[2]
+    command = "".join(line.split()[:1]).rpartition("/")[2]
     if command not in ("sbatch", "srun", "salloc"):
         return ""
-    kept = [command]
-    for option, value in _options(words):
-        if name := _long_name(option):
-            typed = option if option.startswith("--") else name
-            kept.append(typed if value is None else f"{typed}={rename(name[2:], value)}")
-    return " ".join(kept)
-
-
-def _options(words: list[str]) -> Iterator[tuple[str, str | None]]:
-    """Yield the options before the script or `--wrap`, after which they are the job's own."""
-    words = words[::-1]
-    while words and _OPTION.match(words[-1]):
-        word = words.pop()
-        if word.startswith("--"):
-            option, equals, attached = word.partition("=")
-            is_flag = (_long_name(option) or option)[2:] in _LONG_FLAGS
-        else:
-            letters = word[1:].lstrip(_SHORT_FLAGS)
-            option, equals, attached = f"-{letters[:1]}", "", letters[1:]
-            is_flag = option in ("-", "-W")
-        if option == "--wrap":
-            return
-        if attached or equals:
-            yield option, attached
-        elif is_flag:
-            yield option, None
-        elif words and not words[-1].startswith("-"):
-            yield option, words.pop()
-
-
-@cache
-def _long_name(option: str) -> str | None:
-    """Name an option that is kept. Slurm takes any start of a name that fits no other."""
-    fitting = [name for name in _LONG if len(option) > 4 and name.startswith(option)]
-    return _KEPT.get(option) or (fitting[0] if len(fitting) == 1 else None)
+    options = (
+        name if value is None else f"{name}={rename(name[2:], value)}"
+        for name, value in options_in(line)
+    )
+    return " ".join([command, *options])

@@ -110,6 +110,9 @@ def _recorded_on(name: str, value: object) -> object:
 class Assume(Group):
     checkpoint_interval_s: int = key("30m", DURATION, "Work between checkpoints. 0s: none is lost.")
     restart_cost_s: int = key("2m", DURATION, "Time on the GPUs before a resumed job works again.")
+    turnaround: str | int = key(
+        "0s", _duration_or("recorded"), "Time to launch and clean up, in every attempt."
+    )
     checkpoint_save_s: int = key("0s", DURATION, "The pause that each checkpoint adds.")
     storage_gbytes_per_s: float | None = key(
         10, real(0.001, 10**6).or_null(), "How fast a job that names a model saves and restores."

@@ -38,6 +38,10 @@ def keys_of(trace: str | Path, given: dict[str, Any]) -> dict[str, Any]:
     """Return the keys that the folder stands for. `given` are the user's, which will win."""
     folder = Path(trace).expanduser()
     found: dict[str, Any] = {"trace.file": str(jobs_in(folder)), "policy": "fair_tree"}
+    if "assume" not in given:
+        found["assume.turnaround"] = "recorded"
+    if not any(key.startswith("placement.") for key in given):
+        found["placement"] = "slurm"
     for key, names in _FILES.items():
         paths = (folder / name for name in names)
         if path := next((path for path in paths if path.is_file() and path.stat().st_size), None):

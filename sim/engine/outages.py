@@ -37,7 +37,7 @@ class Outages:
         self._life = life
         self._draining: list[Closure] = []
         self._repairing: list[Closure] = []
-        self._closed_set = state.resources.nodes(())
+        self._closed_set = self._announced_set = state.resources.nodes(())
         self.closed: set[int] = set()
         self.closures: list[Closure] = []
         self.offline: Values[tuple[int, int, int]] = Values()
@@ -111,7 +111,10 @@ class Outages:
         resources = self._state.resources
         if nodes_changed:
             self._closed_set = resources.nodes(self.closed)
-        if resources.set_closed(self._closed_set):
+            closures = (*self._draining, *self._repairing)
+            sudden = _nodes(closure for closure in closures if not closure.outage.announced)
+            self._announced_set = resources.nodes(self.closed - sudden)
+        if resources.set_closed(self._closed_set, self._announced_set):
             self._life.listener.on_capacity(resources.cluster.gpus - resources.offline_gpus, now)
         under_repair = sum(resources.cluster.node_gpus[node] for node in _nodes(self._repairing))
         saving = (leaver.attempt.footprint.on(self._closed_set) for leaver in self._life.leaving)

@@ -54,6 +54,7 @@ class Replay:
         limits = LimitTracker(setup.limits, resources)
         calendar = Calendar(setup.repairs.windows, resources)
         state = ReplayState(resources, limits, calendar, setup.accounts, setup.epoch_s)
+        state.turnaround_s = setup.turnaround_s
         self._state, self.view = state, View(state)
         self._clock = clock = Clock()
         self._work = Work(state, setup.pacing)
@@ -194,7 +195,9 @@ class Replay:
             tracker.leave(state.queue[order])
         jobs = self._with_eligibility(self._arrivals.replayed(end), end)
         rejected = dict(sorted(self._rejected.items()))
-        tables = job_tables(jobs, self._work.log, self._life, tracker, rejected, end)
+        tables = job_tables(
+            jobs, self._work.log, self._life, tracker, rejected, state.limits.chosen, end
+        )
         patience_s = self.setup.repairs.patience_s
         tables |= cluster_tables(self._passes.reservations, self._outages, patience_s, end)
         return Outcome(tables, end, dict(Counter(rejected.values())))

@@ -34,6 +34,7 @@ class Setup:
     dependencies: Mapping[str, Sequence[Awaited]] = field(default_factory=dict)
     """By job id."""
     pacing: Pacing | None = None
+    turnaround_s: int = 0
     epoch_s: int = 0
     until: int | None = None
     exact_causes: bool = False

@@ -24,12 +24,16 @@ def job_tables(
     life: Lifecycle,
     tracker: WaitCauseTracker,
     rejected: Mapping[int, str],
+    partitions: Mapping[tuple[int, int], str],
     end: int,
 ) -> dict[str, pd.DataFrame]:
     seconds, waits, causes = attribute(tracker.groups, jobs.eligible.to_numpy())
+    ran, chosen = attempts.table(jobs.job_id), None
+    if partitions:
+        chosen = list(map(partitions.get, zip(ran.row, ran.start - ran.handover_s, strict=True)))
     tables = {
         "jobs": _jobs(jobs, attempts, life, rejected, seconds, end),
-        "attempts": attempts.table(jobs.job_id),
+        "attempts": ran.assign(partition=pd.Series(chosen, ran.index, "string")),
         "waits": waits.assign(job_id=jobs.job_id.array.take(waits.row.to_numpy())),
         "causes": causes,
         "supply": pd.DataFrame(tracker.supply.columns()._asdict()),
@@ -97,7 +101,7 @@ def cluster_tables(
     """`reservations` has each with the time at which it was made."""
     closures = []
     for closure in outages.closures:
-        start, node, kind, _ = closure.outage
+        start, node, kind = closure.outage[:3]
         drained_s = (end if closure.emptied is None else closure.emptied) - start
         needs_person = drained_s > patience_s and kind != "closed"
         closures.append((node, kind, start, closure.emptied, closure.end, needs_person))

@@ -36,7 +36,7 @@ class Work:
             if length and pace.slowdown != 1:
                 length = max(1, round(length * pace.slowdown))
         recovery = state.recoveries[row]
-        restart_s = recovery.restart_s if row in state.ran_s else 0
+        restart_s = state.turnaround_s + (recovery.restart_s if row in state.ran_s else 0)
         save_s = recovery.save_s and recovery.with_saves(length) - length
         end = start + restart_s + length + save_s
         self._turns[row] = len(log.paces)

@@ -72,6 +72,7 @@ def setup_of(config: Config, scenario: Scenario) -> Setup:
         limits=scenario.limits.in_force(),
         dependencies=dependencies.for_engine(scenario.jobs),
         pacing=scenario.pacer,
+        turnaround_s=scenario.turnaround_s,
         epoch_s=int(scenario.source.origin.timestamp()) if scenario.source.origin else 0,
         until=config.until_s,
         exact_causes=config.exact_causes,
@@ -107,14 +108,15 @@ def measured(runs: list[Run], scenario: Scenario, cell: Cell, shaken: int | None
         run = replace(run, guests=gaming.serve_guests(run, scenario.guests))
         run = replace(run, gaming=gaming.against_honest(run, runs[1], scenario.tactics))
     run = replace(run, metrics=metrics.compute(run))
-    warnings = [*run_warnings.find(run), *scenario.notes.warnings, *cell.warnings]
+    found = [*run_warnings.find(run), *scenario.notes.warnings, *cell.warnings]
+    warnings = list(dict.fromkeys(found))  # a file that two keys name is read twice
     return replace(run, info=run.info | {"shaken": shaken, "warnings": warnings})
 
 
 def _as_run(cell: Cell, scenario: Scenario, outcome: Outcome, **info: object) -> Run:
     return Run(
         **outcome.tables,
-        **scenario_tables(scenario),
+        **scenario_tables(scenario, outcome.end),
         info=_info(cell, scenario, outcome) | info,
         config=cell.plain_config(),
     )

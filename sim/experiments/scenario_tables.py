@@ -1,5 +1,7 @@
 """The run tables that describe what was replayed, so that a stored run explains itself."""
 
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -7,13 +9,15 @@ import pandas as pd
 from sim.model.accounts import Accounts
 from sim.model.cluster import Cluster
 from sim.scenario.build import Scenario
+from sim.scenario.dependencies import as_text
 from sim.scenario.requests import BLANKS
 from sim.store.tables import SCHEMAS, conform, empty
 
 
-def scenario_tables(scenario: Scenario) -> dict[str, pd.DataFrame]:
+def scenario_tables(scenario: Scenario, end: int) -> dict[str, pd.DataFrame]:
+    resets = cache(lambda next_reset: tuple(_until(end, next_reset)))
     claims = [
-        (number, option.partition, limit.name, limit.setting, limit.kind, limit.most, *rest)
+        (number, option.partition, *limit[:-1], resets(limit.next_reset), *rest)
         for number, options in enumerate(scenario.limits.in_force())
         for option in options
         for limit, *rest in option.claims
@@ -26,6 +30,12 @@ def scenario_tables(scenario: Scenario) -> dict[str, pd.DataFrame]:
         "limits": _table("limits", claims),
         "calendar": _table("calendar", list(scenario.repairs.windows)),
     }
+
+
+def _until(end: int, next_reset: Callable[[int], int] | None) -> Iterator[int]:
+    time = 0
+    while next_reset and (time := next_reset(time)) <= end:
+        yield time
 
 
 def node_resources(cluster: Cluster) -> dict[str, list[Any]]:
@@ -49,6 +59,8 @@ def _requests_table(scenario: Scenario) -> pd.DataFrame:
     blanks = {
         name: blank for name, blank in (BLANKS | {"limit_class": 0}).items() if name not in jobs
     }
+    if "awaits" in jobs:
+        blanks["after"] = jobs.awaits.map(as_text).where(jobs.part_of.isna(), "")
     return conform("requests", jobs.assign(**blanks))
 
 

@@ -48,6 +48,8 @@ class Outage(NamedTuple):
     `closed` lets them run on, and ends `repair_s` after its start whether or not they have left.
     """
     repair_s: int
+    announced: bool = False
+    """Whether a Window tells the scheduler when the node will be back."""
 
 
 class Window(NamedTuple):

@@ -26,6 +26,8 @@ class ReplayState:
     owners: Collection[tuple[str, str]] = ()
     recoveries: Sequence[Recovery] = ()
     """How each job saves its work, by row."""
+    turnaround_s: int = 0
+    """How long every attempt holds its resources besides its work and any restart."""
     now: int = 0
     everyone_may_look: bool = False
     reopened: int = 0
@@ -134,7 +136,7 @@ class View:
         """Its GPUs, when it began to work, its time from save to save, and the most it can lose."""
         state, job = self._state, attempt.job
         interval_s, save_s, restart_s, _, saves_in_grace = state.recoveries[job.row]
-        since = attempt.start + restart_s if job.row in state.ran_s else attempt.start
+        since = attempt.start + state.turnaround_s + (restart_s if job.row in state.ran_s else 0)
         return job.gpus, since, interval_s + save_s or 1, 0 if saves_in_grace else interval_s
 
     def within_limits(self, job: Job, beside: Job | None = None) -> bool:

@@ -143,6 +143,8 @@ class LimitTracker:
         """Whether a job that they allow may be allowed on only some of its nodes."""
         self.unthrottled: dict[str, int] = {}
         """For each task of a throttled array that has started, when its throttle last opened."""
+        self.chosen: dict[tuple[int, int], str] = {}
+        """By row and time, the partition of each start that had a choice."""
         self.extend(classes)
 
     def extend(self, classes: Sequence[LimitClass]) -> None:
@@ -247,6 +249,8 @@ class LimitTracker:
         option = self.option_for(job, placement, now)
         assert option is not None
         self._running[job.order] = (option, placement)
+        if option.partition:
+            self.chosen[job.row, now] = option.partition
         if job.array:
             self.note_throttle(job, now)
         for tally, amount in option.counted:

@@ -159,8 +159,9 @@ class NeedsPacking(Packing):
     def roomy(self, free: Packed, shape: Shape) -> Nodes:
         if not self.depends_on_free:
             return self._having(free, shape, shape.wide)
-        usable = self._usable(free, shape.needs or _NO_NEEDS)
-        return self._having(usable, shape, shape.wide)
+        needs = shape.needs or _NO_NEEDS
+        nodes = self._having(self._usable(free, needs), shape, shape.wide)
+        return nodes & self._with_shards(free, needs) if needs.shards else nodes
 
     def room(self, free: Packed, shape: Shape) -> Packed:
         if self.depends_on_free:
@@ -197,6 +198,11 @@ class NeedsPacking(Packing):
             wanted += min(amount, 1 << self._fields[name].bits) << self._fields[name].shift
         return wanted * self._ones
 
+    def tasks(self, free: Packed, shape: Shape, nodes: Nodes) -> dict[int, int]:
+        each = shape.on_node((shape.needs or _NO_NEEDS).cpus, shape.wide)
+        cpus, mask = free >> self._fields["cpus"].shift, (1 << self._fields["cpus"].bits) - 1
+        return {n: (cpus >> n * self._stride & mask) // each for n in self.members(nodes)}
+
     def starved(self, free: Packed, shape: Shape) -> int | None:
         ample = free
         for name in _NEVER_RUNS_OUT.keys() & self._fields.keys():
@@ -218,9 +224,7 @@ class NeedsPacking(Packing):
         """Count only the whole GPUs of the right types, and blank the nodes that it can't share."""
         if self._has_owners:
             free = self.within(free, self._open_to(free, needs))
-        if needs.shards:
-            return self.within(free, self._with_shards(free, needs))
-        if not self._apart:
+        if needs.shards or not self._apart:
             return free
         are_whole = (free | self.tops) - self.capacity
         free &= ~self.each(self._top - 1, self._apart)

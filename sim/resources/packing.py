@@ -167,6 +167,10 @@ class Packing:
         """The GPUs on each node that a job of this shape could use, given its other needs."""
         return free
 
+    def tasks(self, free: Packed, shape: Shape, nodes: Nodes) -> dict[int, int]:
+        """For each of these nodes, in order: how many of the shape's parts it has the CPUs for."""
+        return dict.fromkeys(self.members(nodes), 1)
+
     def admits(self, free: Packed, shape: Shape, placement: Placement) -> bool:
         """Whether the jobs that are there, and this one, may share these nodes."""
         return True

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cache
 from itertools import islice
+from operator import itemgetter
 
 from sim.model.cluster import Cluster
 from sim.model.job import Job, Placement, Shape
@@ -176,4 +177,51 @@ class Pack(BestFit):
         return sorted(super()._offers(free, shape), key=lambda offer: offer.wide)
 
 
-PLACERS = {"best_fit": BestFit, "first_fit": FirstFit, "spread": Spread, "pack": Pack}
+class SlurmFit(BestFit):
+    """Slurm's cons_tres: a best fit by CPUs, first to a run of consecutive nodes and then in it.
+
+    It counts a node by how many such tasks it has CPUs for, with one task on each node. A job
+    without CPUs, with unequal parts, or over several racks is placed as by BestFit.
+    """
+
+    def place(self, job: Job, free: Packed, now: int) -> Placement | None:
+        packing, shape = self.packing, job.shape
+        is_even = not (shape.narrow or shape.mixes_sizes or shape.shares_nodes)
+        has_cpus = job.cpus and shape.needs and shape.needs.cpus
+        if not (has_cpus and is_even and (shape.nodes == 1 or len(self.racks) == 1)):
+            return super().place(job, free, now)
+        roomy = packing.roomy(free, shape)
+        for nodes in [roomy & packing.pool(pool) for pool in shape.pools] or [roomy]:
+            if (count := nodes.bit_count()) == 1 == shape.nodes:
+                return self._on_one_node(packing.first(nodes), shape.gpus)
+            if count >= shape.nodes:
+                chosen = _by_runs(packing.tasks(free, shape, nodes), shape.nodes)
+                if shape.nodes == 1:
+                    return self._on_one_node(chosen[0], shape.gpus)
+                return Placement(tuple(chosen), shape.parts)
+        return None
+
+
+def _by_runs(tasks: dict[int, int], count: int) -> list[int]:
+    """Take the smallest run of nodes that is long enough, or else the largest and go on."""
+    runs: list[list[int]] = []
+    for node in tasks:
+        if node - 1 not in tasks:
+            runs.append([])
+        runs[-1].append(node)
+    sized = [(sum(map(tasks.__getitem__, run)), run) for run in runs]
+    chosen: list[int] = []
+    while not (enough := [own for own in sized if len(own[1]) >= count - len(chosen)]):
+        sized.remove(largest := max(sized, key=itemgetter(0)))
+        chosen += largest[1]
+    run, left = min(enough)[1], count - len(chosen)
+    return chosen + (run[:left] if left > 1 else [min(run, key=tasks.__getitem__)])
+
+
+PLACERS = {
+    "best_fit": BestFit,
+    "first_fit": FirstFit,
+    "spread": Spread,
+    "pack": Pack,
+    "slurm": SlurmFit,
+}

@@ -109,7 +109,8 @@ class Shapes:
             raise InputError(f"Nodes can be exclusive to one of at most {MAX_USERS:,} users.")
         types = _names(asked.gpu_type) if self._mixed else frozenset()
         shards = -(-asked.shards // shape.nodes)
-        return Needs(asked.cpus, asked.memory_mb, shards, types, asked.exclusive, user)
+        cpus = asked.cpus or bool(self._most_cpus)  # which `on_node` rounds up to one on each
+        return Needs(int(cpus), asked.memory_mb, shards, types, asked.exclusive, user)
 
     def _without_needs(self, asked: _Request) -> Shape:
         """Several types or partitions are separated by commas. An unknown partition binds none."""

@@ -34,6 +34,8 @@ class ClusterState:
         self.offline = Resources(0, packing)
         """What is idle on the nodes that are down or draining."""
         self.offline_gpus = 0
+        self.returning = self.offline
+        """The part of that which the calendar promises back, so that backfill may plan with it."""
 
     def emptied(self) -> "ClusterState":
         """The same cluster, with nothing running and every node open."""
@@ -99,13 +101,15 @@ class ClusterState:
         self.free = Resources(self.free._packed + attempt.footprint._packed, self._packing)
         self.free_gpus += attempt.job.gpus
 
-    def set_closed(self, nodes: NodeSet) -> bool:
+    def set_closed(self, nodes: NodeSet, announced: NodeSet) -> bool:
         """Take what is idle on these nodes offline, and put that of all others back in service.
 
-        Returns whether that changed anything.
+        It is left to the calendar to keep jobs off the `announced` ones. Returns whether anything
+        went offline or came back.
         """
-        self._closed = nodes._mask
+        self._closed = (nodes - announced)._mask
         idle = self.free + self.offline
+        self.returning = idle.on(announced)
         if (offline := idle.on(nodes)) == self.offline:
             return False
         idle_gpus = self.free_gpus + self.offline_gpus

@@ -8,6 +8,7 @@ from itertools import accumulate
 from operator import and_
 
 from sim.model.job import Attempt, Job
+from sim.model.units import FOREVER
 from sim.resources.amounts import NodeSet, Resources
 from sim.resources.packing import Packed
 from sim.resources.state import ClusterState
@@ -37,7 +38,7 @@ class Releases:
     ) -> tuple[int, Resources]:
         """As `first_fit`, by a test whose answer may also change at some other later times."""
         state = self._state
-        time, free = now, state.free._packed
+        time, free = now, (state.free + state.returning)._packed
         others = sorted((at, 0, 0, 0) for at in (*times, job.submit + state.max_wait_s))
         for end, _, held, _ in merge(self._in_order, others):
             if end > time:
@@ -66,7 +67,7 @@ class Releases:
         """Starts from `free`, which already includes the jobs whose orders are in `evicted`."""
         ends = [release[0] for release in self._in_order]
         held = [0 if order in evicted else packed for _, order, packed, _ in self._in_order]
-        return Timeline(self._state, now, ends, held, free._packed)
+        return Timeline(self._state, now, ends, held, (free + self._state.returning)._packed)
 
 
 class Timeline:
@@ -97,24 +98,24 @@ class Timeline:
             needed = list(map(fits, self._free)).index(True)
         return needed
 
-    def first_end_on(self, nodes: NodeSet) -> int:
-        """The time at which something first comes free on these nodes."""
-        return self.ends[next(at for at, held in enumerate(self._held) if held & nodes._mask)]
+    def next_on(self, nodes: NodeSet, place: int) -> int | None:
+        """The first place in `ends`, from this one on, whose job frees something on these nodes."""
+        return next(
+            (at for at in range(place, len(self.ends)) if self._held[at] & nodes._mask), None
+        )
 
-    def last_end_on(self, nodes: NodeSet, by: int) -> int:
-        """The last time, no later than `by`, at which something comes free on these nodes."""
-        index = bisect_right(self.ends, by) - 1
-        while not self._held[index] & nodes._mask:
-            index -= 1
-        return self.ends[index]
+    def previous_on(self, nodes: NodeSet, place: int) -> int:
+        """The last such place up to this one. There must be one."""
+        while not self._held[place] & nodes._mask:
+            place -= 1
+        return place
 
     def free_now(self, nodes: NodeSet) -> Resources:
         return Resources(self._free[0] & nodes._mask, self._state._packing)
 
-    def free_at(self, time: int, nodes: NodeSet) -> Resources:
-        """What is free on these nodes once the jobs that end by this time are gone."""
-        free = self._free[bisect_right(self.ends, time)]
-        return Resources(free & nodes._mask, self._state._packing)
+    def free_after(self, place: int, nodes: NodeSet) -> Resources:
+        """What is free on these nodes once the jobs up to this place in `ends` are gone."""
+        return Resources(self._free[place + 1] & nodes._mask, self._state._packing)
 
 
 class NodeReservations:
@@ -127,14 +128,25 @@ class NodeReservations:
         # Time is cut into slices, each with its start and the nodes that are not reserved in it.
         self._starts = [now]
         self._open = [nodes._mask]
-        self.openings = [now, *sorted(time for time in changes if time > now)]
-        """Now, the site's own `changes`, and the end of each reservation, in order."""
+        self._changes = set(changes)  # in the site's own calendar
+        self._openings = sorted(self._changes)  # and the end of each reservation
 
     def open_for(self, start: int, length_s: int) -> NodeSet:
         """The nodes that nobody has reserved in this span, or from the instant that it ends."""
         first = bisect_right(self._starts, start) - 1
         last = bisect_right(self._starts, start + length_s, first + 1)
         return NodeSet(reduce(and_, self._open[first:last]))
+
+    def next_opening(self, after: int, among: NodeSet | None) -> int:
+        """The next time at which a reservation ends; with `among`, one that frees some of those."""
+        openings = self._openings
+        for index in range(bisect_right(openings, after), len(openings)):
+            if among is None or (time := openings[index]) in self._changes:
+                return openings[index]
+            at = bisect_left(self._starts, time)
+            if self._open[at] & ~self._open[at - 1] & among._mask:
+                return time
+        return FOREVER
 
     def add(self, nodes: NodeSet, start: int, length_s: int) -> None:
         """Reserve the nodes, for a span that is rounded outwards to the resolution."""
@@ -144,8 +156,8 @@ class NodeReservations:
         last = self._cut(end)
         others = ~nodes._mask
         self._open[first:last] = [unreserved & others for unreserved in self._open[first:last]]
-        if end not in self.openings:
-            insort(self.openings, end)
+        if end not in self._openings:
+            insort(self._openings, end)
 
     def _cut(self, time: int) -> int:
         """The index of the slice that starts at this time, which is made if need be."""

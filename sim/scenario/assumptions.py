@@ -6,6 +6,7 @@ import pandas as pd
 from sim.config.assume import Assume
 from sim.model.errors import InputError
 from sim.model.units import DAY, FOREVER, HOUR, MINUTE, counted, human_time
+from sim.model.workload import recorded_attempts
 from sim.scenario.checkpoints import with_recovery
 from sim.scenario.draws import draws
 from sim.scenario.notes import Notes
@@ -13,6 +14,7 @@ from sim.scenario.notes import Notes
 _ROUND_LIMITS = np.array([10 * MINUTE, 30 * MINUTE, *(h * HOUR for h in (1, 2, 4, 8, 12, 24))])
 _MOST_PADDING = 5
 _LARGEST_INTERACTIVE = 8
+_LEAST_LAGGING = 0.05
 
 
 def fill_in(jobs: pd.DataFrame, assume: Assume, seed: int, notes: Notes) -> pd.DataFrame:
@@ -59,6 +61,28 @@ def _busy(jobs: pd.DataFrame, busy: float, notes: Notes) -> pd.Series:
         text = f"Interactive jobs use their GPUs {busy:.0%} of the time. The rest is idle holding."
         notes.assume("assume.interactive.busy", text)
     return pd.Series(np.where(interactive, busy, 1.0), jobs.index)
+
+
+def turnaround_s(jobs: pd.DataFrame, assume: Assume, notes: Notes) -> int:
+    """`recorded` is a second if the trace shows that lag between an end and the next start.
+
+    Slurm records an end before it has cleaned up, and rounds it down. Longer lags are those of
+    its timers, which are the policy's business.
+    """
+    seconds = assume.turnaround
+    if isinstance(seconds, str):
+        ran = jobs.dropna(subset="start")
+        ends, waited = (
+            recorded_attempts(ran).end,
+            ran.start[ran.start > ran.eligible.fillna(ran.submit) + 1],
+        )
+        at_once = waited.isin(ends)
+        lagging = int(((waited - 1).isin(ends) & ~at_once).sum())
+        seconds = int(lagging > _LEAST_LAGGING * (lagging + at_once.sum()))
+    if seconds:
+        text = f"Each attempt takes {human_time(seconds)} more, to launch and clean up."
+        notes.assume("assume.turnaround", text)
+    return seconds
 
 
 def move_to_cpu(jobs: pd.DataFrame, share: float, seed: int, notes: Notes) -> pd.DataFrame:

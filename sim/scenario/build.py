@@ -24,7 +24,7 @@ from sim.scenario import (
     sharing,
     time_limits,
 )
-from sim.scenario.assumptions import fill_in, move_to_cpu
+from sim.scenario.assumptions import fill_in, move_to_cpu, turnaround_s
 from sim.scenario.charging import charge, read_accounts
 from sim.scenario.limits import LimitRules
 from sim.scenario.node_groups import note_listing, with_held_types
@@ -49,6 +49,7 @@ class Scenario:
     accounts_sha256: str | None
     pacer: Pacer | None
     warmup_s: int
+    turnaround_s: int
     notes: Notes
     repairs: Repairs
     site: SlurmSite
@@ -120,6 +121,7 @@ def build(
         accounts_sha256=accounts_sha256,
         pacer=make_pacer(jobs, cluster, config, notes),
         warmup_s=warmup_s,
+        turnaround_s=turnaround_s(workload.jobs, assume, notes),
         notes=notes,
         repairs=repairs,
         site=site,

@@ -108,7 +108,7 @@ class RecordedCalendar:
         announced = self._announced(found.name, start, nodes)
         self.windows.append(Window(found.name, start, end, nodes, announced))
         if "maint" in found.flags and not is_used:
-            self.outages += [Outage(start, node, "closed", end - start) for node in nodes]
+            self.outages += [Outage(start, node, "closed", end - start, True) for node in nodes]
         if flags := sorted(flag.upper() for flag in found.flags - _HARMLESS_FLAGS):
             inside = int((optional(self._jobs, "reservation") == found.name).sum())
             text = (

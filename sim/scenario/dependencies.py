@@ -42,6 +42,14 @@ def conditions_in(text: str, known: set[str]) -> Iterator[Condition]:
                 yield Condition(name, kind[0] == "after")
 
 
+def as_text(conditions: object) -> str:
+    """Write a job's `awaits` as `after` would have it."""
+    return " ".join(
+        f"after:{name}{f'+{delay_s // MINUTE}' * bool(delay_s)}" if starts else name
+        for name, starts, delay_s in (conditions if isinstance(conditions, tuple) else ())
+    )
+
+
 def follow(jobs: pd.DataFrame, notes: Notes, others: pd.DataFrame | None = None) -> pd.DataFrame:
     """Add `awaits`, and drop each recorded `eligible` that a throttle or a dependency explains.
 

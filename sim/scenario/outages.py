@@ -38,7 +38,8 @@ def plan(
     if maintenance:
         options = config.trace if isinstance(config.trace, TraceOptions) else TraceOptions()
         planned = read_maintenance(maintenance, cluster, workload.source, options)
-        outages += (planned := _from_time_zero(_distinct(planned, notes), notes))
+        planned = _from_time_zero(_distinct(planned, notes), notes)
+        outages += [own._replace(announced=config.assume.maintenance_announced) for own in planned]
         text = f"{maintenance.name} plans {counted(len(planned), 'drain')}, each with a repair."
         if config.assume.maintenance_announced:
             windows += _announced(planned)

@@ -99,11 +99,8 @@ def _with_defaults(
     nodes = jobs.nodes.fillna(np.ceil(jobs.gpus / cluster.gpus_per_node).clip(lower=1))
     found = {"exclusive": by_job([own.exclusive or None for own in rules]).astype("string")}
     per_gpu = by_job([own.cpus_per_gpu for own in rules]).astype(int) * jobs.gpus
-    if any(node.cpus for node in cluster.every_node):
-        core = min(node.threads_per_core for node in site.nodes.values()) if site.nodes else 1
-        core = 1 if "cr_cpu" in site.setting("SelectTypeParameters").lower() else core
-        found["cpus"] = np.ceil(np.maximum(per_gpu, nodes) / nodes / core) * core * nodes
-    cpus = optional(jobs, "cpus").fillna(found.get("cpus", nodes))
+    found["cpus"] = per_gpu.astype("Int64").where(per_gpu > 0)
+    cpus = optional(jobs, "cpus").fillna(found["cpus"]).fillna(nodes)
     if any(own.default_memory for own in rules):
         per = by_job([own.default_memory and own.default_memory[0] for own in rules])
         each = by_job([own.default_memory and own.default_memory[1] for own in rules])
@@ -114,21 +111,41 @@ def _with_defaults(
         if count := int((given.isna() & default.notna()).sum()):
             jobs = jobs.assign(**{name: given.fillna(default)})
             notes.assume("site.slurm_conf", _DEFAULTED[name].format(counted(count, "job")))
-    return jobs
+    return _in_whole_cores(jobs, nodes, site, notes)
+
+
+def _in_whole_cores(
+    jobs: pd.DataFrame, nodes: pd.Series, site: SlurmSite, notes: Notes
+) -> pd.DataFrame:
+    """Slurm gives a job all the threads of each core, unless it hands out CPUs (CR_CPU)."""
+    threads = min((node.threads_per_core for node in site.nodes.values() if node.gpus), default=1)
+    if (
+        threads == 1
+        or "cpus" not in jobs
+        or "cr_cpu" in site.setting("SelectTypeParameters").lower()
+    ):
+        return jobs
+    cpus = (-(-jobs.cpus // threads) * threads).clip(lower=nodes * threads).where(jobs.cpus.notna())
+    if count := int((cpus != jobs.cpus).sum()):
+        notes.assume(
+            "site.slurm_conf", f"The CPUs of {counted(count, 'job')} are rounded up to whole cores."
+        )
+    return jobs.assign(cpus=cpus)
 
 
 _DEFAULTED = {
     "exclusive": "Their partitions give {} their nodes, or their user's, to themselves.",
-    "cpus": "The trace gives no CPUs for {}. They get DefCpuPerGPU, or else a core on each node.",
+    "cpus": "The trace gives no CPUs for {}. They get DefCpuPerGPU.",
     "memory_mb": "The trace gives no memory for {}. They get slurm.conf's default.",
 }
 
 
 def _note_unknown_amounts(jobs: pd.DataFrame, cluster: Cluster, notes: Notes) -> None:
     for name, words in (("cpus", "CPUs"), ("memory_mb", "memory")):
+        taken = "one on each node" if name == "cpus" else "none"
         count = int(jobs[name].isna().sum()) if name in jobs else len(jobs)
         if count and any(getattr(node, name) for node in cluster.every_node):
-            text = f"The trace gives no {words} for {counted(count, 'job')}, so they take none."
+            text = f"The trace gives no {words} for {counted(count, 'job')}, so they take {taken}."
             notes.assume("trace.columns", text)
 
 

@@ -53,6 +53,7 @@ SCHEMAS = {
         "communication": "float",
         "unlimited": "bool",
         **dict.fromkeys(["turn", "handover_s", "grace_s"], "int"),
+        "partition": "text",
     },
     "waits": {"job_id": "text", **dict.fromkeys(["start", "end", "job_class"], "int")},
     "causes": {
@@ -99,8 +100,12 @@ SCHEMAS = {
     },
     "limits": {
         "limit_class": "int",
-        **dict.fromkeys(["partition", "limit", "setting", "kind"], "text"),
-        **dict.fromkeys(["most", "amount"], "float"),
+        **dict.fromkeys(["partition", "limit", "setting"], "text"),
+        "most": "float",
+        "kind": "text",
+        "half_life_s": "int",
+        "resets": "ints",
+        "amount": "float",
         "enforced": "bool",
     },
     "calendar": {

@@ -128,7 +128,7 @@ def test_files_can_be_compared(schedsim, write):
         ("rnu", "Did you mean run?"),
         ("run gone.csv", "gone.csv: No such file"),
         ("run empty.csv", "empty.csv is empty"),
-        ("run .", ".: Is a directory"),
+        ("run .", ". is a folder, but has no jobs.txt"),
         ("run empty.csv other.csv", "Give one trace"),
         ("run --policy", "Settings are written key=value"),
         ("run policy=fairshare", "Did you mean fair_share?"),

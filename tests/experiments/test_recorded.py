@@ -78,7 +78,8 @@ def test_as_a_baseline_it_is_never_shaken(schedsim, write):
     status, out, err = schedsim("compare", trace, *keys)
     results = pd.read_parquet("o/results.parquet")
     assert status == 0
-    assert results.query("cell == 'recorded'").wait_mean_s.tolist() == [51.25, 51.25]
+    assert results.query("cell == 'recorded'").wait_mean_s.tolist() == [46.25, 46.25]
+    assert results.query("cell == 'recorded'").hold_mean_s.tolist() == [5, 5]
     assert results.query("cell == 'recorded'").lost_cost.isna().all()
     assert "fifo − recorded" in out
     assert "its own error" in err

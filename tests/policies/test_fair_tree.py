@@ -10,7 +10,7 @@ from sim.policies import FairTree
 from sim.policies.fair_tree.backfill import Backfill
 from tests.direct import replay
 from tests.strategies import traces
-from tests.support import DAY, HOUR, MIN, attempts_of, causes, job, many, starts, victims
+from tests.support import DAY, HOUR, MIN, attempts_of, causes, job, many, starts, victims, warned
 
 QOS = {"high": {"priority": 100, "preempt": ["low"]}, "low": {}, "other": {"priority": 50}}
 PREEMPT = {"preempt_type": "qos", "qos": QOS}
@@ -238,13 +238,10 @@ def test_slurm_conf_gives_the_settings_and_a_key_wins(slurm, write):
 
 
 def test_what_slurm_conf_sets_and_is_not_modelled_is_listed(slurm, write):
-    said = assumed(slurm(BEHIND_A_HEAD, slurm_conf=write("slurm.conf", CONF)))
-    listed = (
-        "PriorityFlags=INCR_ONLY; SchedulerParameters=bf_min_age_reserve=60; "
-        "OverSubscribe of partition gpu."
-    )
-    assert listed in said
-    assert "Usage is billed by GPU" in said
+    run = slurm(BEHIND_A_HEAD, slurm_conf=write("slurm.conf", CONF))
+    for setting in ("PriorityFlags=INCR_ONLY", "SchedulerParameters=bf_min_age_reserve=60"):
+        assert warned(run, f"{setting} (4 jobs)")
+    assert "Usage is billed by GPU" in assumed(run)
 
 
 def test_qos_come_from_sacctmgr(slurm, write):
@@ -252,7 +249,6 @@ def test_qos_come_from_sacctmgr(slurm, write):
     jobs = [job("low", 0, HOUR, 8, "a", qos="low"), job("high", 9, 10, 8, "b", qos="high")]
     run = slurm([*jobs, job("odd", 9, 1, 1, "b", qos="odd")], qos_file=table, preempt_type="qos")
     assert victims(run) == ["low"]
-    assert "MaxWall of high" in assumed(run)
     assert "preempt nobody: odd" in assumed(run)
 
 

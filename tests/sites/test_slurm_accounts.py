@@ -73,10 +73,11 @@ def test_a_dump_gives_shares_parents_and_limits(read):
     assert (lang.max_gpus, file.accounts["robo"].weight) == (12, 10)
     shares = file.accounts.shares()
     assert shares["lang/open"] / shares["lang"] == Fraction(6, 8)
-    assert file.assumptions == [
-        "These settings are ignored, on so many associations: "
-        "GrpTRES cpu (1), GrpTRES gres/gpu:a100 (1), MaxWallDurationPerJob (1)."
-    ]
+    written = {
+        cap.written.partition("=")[0] for caps in file.limits.every() for cap in caps.values()
+    }
+    assert {"GrpTRES", "MaxWall"} <= written
+    assert (file.assumptions, file.limits.unmodelled) == ([], {})
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,8 @@ def test_a_user_with_an_association_for_each_partition_is_one_user(read):
     file = read(DUMP + "User - 'ada':Partition='big':Fairshare=5:GrpJobs=1\n")
     assert [(entry.weight, entry.max_jobs) for entry in file.accounts["robo"].users] == [(5, None)]
     assert "1 association for" in file.assumptions[0]
-    assert "GrpJobs (1)" in file.assumptions[1]
+    in_big, elsewhere = (next(file.limits.chain("robo", "ada", name))[1] for name in ("big", "x"))
+    assert (in_big["GrpTRES", "jobs"].most, elsewhere) == (1, {})
 
 
 @pytest.mark.parametrize("policy", presets.names("policy"))

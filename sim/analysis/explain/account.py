@@ -6,6 +6,7 @@ import pandas as pd
 from sim.analysis.explain import text
 from sim.analysis.explain.history import History, among, gpus_under, under
 from sim.analysis.explain.text import Page, gpu_hours, hours, lost_work, percent, tally, times
+from sim.analysis.run_data import without_holds
 from sim.analysis.timeline import last_arrival
 from sim.model.accounts import lineage, parent_of
 from sim.model.text import listed
@@ -17,7 +18,7 @@ _MOMENTS = 8
 
 
 def tell_account(page: Page, history: History, path: str) -> None:
-    jobs = history.run.jobs
+    jobs = without_holds(history.run.jobs)
     jobs = jobs[under(jobs.account, path) & (jobs.submit <= history.end)]
     attempts = history.attempts[under(history.attempts.account, path)]
     attempts = attempts.assign(gpu_s=attempts.gpus * (attempts.end - attempts.start))
@@ -68,7 +69,7 @@ def _waits(page: Page, history: History, jobs: pd.DataFrame) -> None:
     if waited.empty:
         page.paragraph("None of them waited.")
         return
-    everyone = history.run.jobs
+    everyone = without_holds(history.run.jobs)
     everyone = everyone.wait[(everyone.state != "rejected") & (everyone.submit <= history.end)]
     page.paragraph(
         f"{len(waited):,} of them waited. The mean wait was {human_time(jobs.wait.mean())} and the "

@@ -55,6 +55,10 @@ class History:
     def job(self, job_id: str) -> Row:
         return next(self.run.jobs[self.run.jobs.job_id == job_id].itertuples())
 
+    def request(self, job_id: str) -> Row:
+        """What the job asked for besides GPUs; None if no job asked for anything."""
+        return next(self.run.requests[self.run.requests.job_id == job_id].itertuples(), None)
+
     def attempts_of(self, job_id: str) -> pd.DataFrame:
         return self.attempts[self.attempts.job_id == job_id]
 

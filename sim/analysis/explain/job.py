@@ -7,6 +7,7 @@ import pandas as pd
 
 from sim.analysis.explain.attempt import kept_and_lost, tell_attempt
 from sim.analysis.explain.history import History, Row
+from sim.analysis.explain.site import needs
 from sim.analysis.explain.text import Page, cause_table, gpu_hours, tally, times
 from sim.analysis.explain.wait import tell_wait
 from sim.model.text import listed
@@ -19,7 +20,9 @@ _INTERRUPTIONS = {"preempted": "preempted", "drained": "drained", "failed": "hit
 
 def tell_job(page: Page, history: History, job_id: str) -> None:
     job, attempts = history.job(job_id), history.attempts_of(job_id)
-    page.paragraph(_asked(job), _fate(history, job, attempts), _interruptions(history, attempts))
+    page.paragraph(
+        _asked(history, job), _fate(history, job, attempts), _interruptions(history, attempts)
+    )
     page.paragraph(*_context(history, job))
     if job.state == "rejected" or job.submit > history.end:
         return
@@ -47,11 +50,11 @@ def tell_guest(page: Page, history: History, job_id: str) -> None:
     )
 
 
-def _asked(job: Row) -> str:
+def _asked(history: History, job: Row) -> str:
     user = f"user {job.user}, " if job.user else ""
     return (
         f"Job {job.job_id} ({user}account {job.account}, {job.kind}, priority {job.priority}) "
-        f"needed {counted(job.gpus, 'GPU')} for {human_time(job.duration)}."
+        f"needed {needs(history, job)} for {human_time(job.duration)}."
     )
 
 
@@ -98,9 +101,11 @@ def _context(history: History, job: Row) -> list[str]:
     parts = run.jobs[(run.jobs.job_id == whole) | (run.jobs.part_of == whole).fillna(False)]
     if len(parts) > 1:
         ids, done = parts.job_id.tolist(), parts.state == "finished"
+        games = run.gaming.tactics[run.gaming.job_id == whole].str.contains("split").any()
+        why = "renew its protection" if games else "keep within a cap on time"
         sentences += [
             f"This is part {ids.index(job.job_id) + 1:,} of {len(ids):,}: its user split job "
-            f"{whole} to renew its protection. The parts are {listed(ids)}. Together they waited "
+            f"{whole} to {why}. The parts are {listed(ids)}. Together they waited "
             f"{human_time(parts.wait.sum())}, and",
             f"the last finished at {history.when(parts.end.max())}."
             if done.all()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from sim.analysis.explain import site
 from sim.analysis.explain.budget import Use
 from sim.analysis.explain.history import History, Row, gpus_under
 from sim.analysis.explain.text import Columns, Page, top
@@ -79,7 +80,9 @@ def tell_wait(
         order = ", then ".join(f"{spell.cause} {human_time(spell.seconds)}" for spell in spells)
         page.say(f"By cause: {order}.")
     if start < job.eligible:
-        page.say(f"The trace makes it eligible only at {history.when(job.eligible)}.")
+        page.say(site.hold(history, job))
+    for sentence in site.limits_and_reservations(history, job, max(start, job.eligible), end):
+        page.say(sentence)
     if attempt and attempt.handover_s:
         page.say(f"For the last {human_time(attempt.handover_s)}, jobs were saving on its GPUs.")
     _reservations(page, history, job, start, end)
@@ -129,13 +132,17 @@ def _snapshot(
         f"Draining or under repair: {history.nodes(closed)}." if len(closed) else "",
         f"{counted(spell.stranded_gpus, 'GPU')} were free or reclaimable, but gave no placement "
         f"for {job.gpus:,}." * (spell.cause == "fragmentation"),
+        f"{counted(spell.stranded_gpus, 'GPU')} were on nodes that lacked the CPUs or memory for "
+        "it." * (spell.cause == "cpu_memory" and spell.stranded_gpus > 0),
         _ahead(history, job, time),
     )
     page.say(
         history.budgets.sentence(job.account, uses)
         if history.budgets
         else _holding(history, job, holders),
-        _limits(history, job, holders) if spell.cause == "policy" else "",
+        _limits(history, job, holders)
+        if spell.cause == "policy" and history.run.limits.empty
+        else "",
     )
     if in_full and len(holders):
         _groups(page, history, holders, uses)
@@ -169,10 +176,15 @@ def _holding(history: History, job: Row, holders: pd.DataFrame) -> str:
 
 
 def _limits(history: History, job: Row, holders: pd.DataFrame) -> str:
-    """Name the `limits` keys that starting the job would have broken."""
+    """Name the `limits` keys that starting the job would have broken.
+
+    This serves the stored runs that have no table of limits.
+    """
     broken = []
-    for key, most in history.run.config["limits"].items():
-        what, _, whose = key.partition("_per_")
+    for what, whose in (
+        (what, whose) for whose in ("user", "account") for what in ("gpus", "jobs")
+    ):
+        most = history.run.config["limits"][key := f"{what}_per_{whose}"]
         own = holders[holders[whose] == getattr(job, whose)]
         wanted = own.gpus.sum() + job.gpus if what == "gpus" else len(own) + 1
         if most is not None and getattr(job, whose) and wanted > int(most):

@@ -1,6 +1,5 @@
 """One pass of Slurm's backfill, in which every job that cannot start reserves whole nodes."""
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -94,27 +93,34 @@ class Backfill:
         return found is not None
 
     def _earliest(self, job: Job, needs: _Needs, length_s: int) -> tuple[NodeSet, int] | None:
-        """Nodes that stay unreserved for the job's time limit, and when, if within the window."""
+        """Nodes that stay unreserved for the job's time limit, and when, if within the window.
+
+        As in Slurm, it tries from now and then from each time at which nodes of its partition come
+        out of a reservation. The site's own reservations are judged as of the time tried, so a
+        job may reserve nodes for a start at which maintenance will not let it have them.
+        """
         resources, lane = self._view.resources, needs[0]
         estimates = self._estimates_for(lane)
-        openings, horizon = self._reservations.openings, self._now + self._settings.bf_window + 1
+        partition = resources.partitions.get(lane.kind.partition_name)
+        reservations, horizon = self._reservations, self._now + self._settings.bf_window + 1
         known = self._not_before.setdefault(needs, {})
         time = max([at for length, at in known.items() if length <= length_s], default=self._now)
-        index, hopeless = bisect_left(openings, time + 1), True
+        hopeless = True
         while time < horizon:
-            until = min(openings[index], horizon) if index < len(openings) else horizon
+            until = min(reservations.next_opening(time, partition), horizon)
             nodes = self._open_for(job, lane, time, length_s)
+            nodes = nodes if partition is None else nodes & partition
             if estimates.timeline.fits_before(job, until, nodes):
                 hopeless = False
                 start, free = estimates.of(job, needs, nodes)
                 start = max(start, time, self._now + 1)
                 if start < until and (placement := resources.place(job, free, self._now)):
                     taken = resources.nodes(placement.nodes)
-                    if start == time or not taken - self._open_for(job, lane, start, length_s):
+                    if start == time or not taken - reservations.open_for(start, length_s):
                         return taken, start
                     time = start
                     continue
-            time, index = until, index + 1
+            time = until
             if hopeless:
                 known[length_s] = time
         return None

@@ -1,5 +1,6 @@
 """The running jobs: when Slurm expects their GPUs back, and which of them a job may evict."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
@@ -31,6 +32,7 @@ class StartEstimates:
         self._now = view.now
         self._epoch_s = view.epoch_s
         self._linear_s: int = settings.bf_window_linear
+        self._runs_on = bool(view.resources.partitions)
         self._known: dict[tuple[Hashable, NodeSet], tuple[int, Resources]] = {}
 
     def of(self, job: Job, needs: Hashable, nodes: NodeSet) -> tuple[int, Resources]:
@@ -46,19 +48,32 @@ class StartEstimates:
         timeline = self.timeline
         if not (needed := timeline.ends_needed(job, nodes)):
             return self._now, timeline.free_now(nodes)
-        batch_end = self._batch_end(timeline.first_end_on(nodes), timeline.ends[needed - 1])
-        end = timeline.last_end_on(nodes, by=batch_end)
-        return max(end, self._now + 1), timeline.free_at(end, nodes)
+        last = self._batch_with(needed - 1, nodes)
+        return max(timeline.ends[last], self._now + 1), timeline.free_after(last, nodes)
 
-    def _batch_end(self, first_end: int, end: int) -> int:
-        """The end of the batch that `end` falls in. Batches are aligned on the wall clock."""
+    def _batch_with(self, job: int, nodes: NodeSet) -> int:
+        """The last on these nodes of the batch that a job is in, by their places in the timeline.
+
+        Batches are aligned on the wall clock. Slurm tests for a batch's end only after a job on
+        these nodes, so one whose last job is elsewhere runs on to the next that is here. That is
+        modelled where the cluster has partitions.
+        """
+        timeline, ends = self.timeline, self.timeline.ends
+        first_end = ends[timeline.next_on(nodes, 0) or 0]
         base, margin = first_end + _BATCH_S - (self._epoch_s + first_end) % _BATCH_S, _BATCH_S
-        if self._linear_s:
-            beyond = max(0, end - base - margin)
-            return base + margin + beyond + -beyond % self._linear_s
-        while base + margin < end:
-            margin *= 2
-        return base + margin
+        while True:
+            last = bisect_right(ends, base + margin) - 1
+            if self._runs_on:
+                last = timeline.next_on(nodes, last) or last
+            if last >= job:
+                return timeline.previous_on(nodes, last)
+            margin += self._linear_s or margin
+            if self._linear_s:
+                margin += (
+                    max(0, -((base + margin - ends[last + 1]) // self._linear_s)) * self._linear_s
+                )
+            while base + margin < ends[last + 1]:
+                margin *= 2
 
 
 class Running:

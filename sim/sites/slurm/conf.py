@@ -81,10 +81,9 @@ class SlurmConf:
         self.is_from_scontrol = False
         self.warnings: list[str] = []
         """What was missing or ambiguous, and did not stop the reading."""
-        self._digest = hashlib.sha256()
+        self.sha256 = ""
         self._files = 0
         self._read(path, ())
-        self.sha256 = self._digest.hexdigest()
 
     def get(self, key: str, default: str = "") -> str:
         """Return a cluster-wide setting."""
@@ -111,7 +110,7 @@ class SlurmConf:
 
     def _read(self, path: Path, above: tuple[Path, ...]) -> None:
         data = read_bytes(path)
-        self._digest.update(data)
+        self.sha256 = hashlib.sha256(self.sha256.encode() + data).hexdigest()
         self._files += 1
         if above and not data.strip(_BLANK):
             return

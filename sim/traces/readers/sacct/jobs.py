@@ -39,6 +39,9 @@ def read(table: Table, options: TraceOptions) -> Records:
         raise UnusableExport(f"{table.name} has no jobs{', only steps' if steps.any() else ''}.")
     records = export.parsed(lambda: _attempts(export, options))
     _state_assumptions(records, int(steps.sum()))
+    export.cells = export.cells.drop(
+        columns=list(fields.OPTIONAL), errors="ignore"
+    )  # from examples
     return records
 
 

@@ -1,4 +1,7 @@
-"""Adds what a job asked of the scheduler: its array, dependencies, partitions and nodes."""
+"""Adds what a job asked of the scheduler: its array, dependencies, partitions and nodes.
+
+Most of that is only in SubmitLine, which has what was typed and nothing from #SBATCH lines.
+"""
 
 import re
 from collections.abc import Callable
@@ -6,21 +9,25 @@ from collections.abc import Callable
 import pandas as pd
 
 from sim.io import cells as parse
+from sim.io.table import TEXT
 from sim.model.constraints import nodes_matching
 from sim.model.errors import InputError
 from sim.model.hosts import expand_hosts
-from sim.traces.readers.sacct.submit_line import options_of
+from sim.model.submit_line import OPTIONS, options_in
 from sim.traces.records import Records
 
 _THROTTLE = r"(?s)^.*(%\d{1,9})\]?$"
 _CONDITION = re.compile(r"(after(?:any|ok|notok|corr|burstbuffer)?)((?::\d+(?:_\d+)?(?:\+\d+)?)+)")
+_WORTH_READING = (
+    r" (?:-[A-Za-z]*[adwxC]|--(?:arr|dep|exc|res|nic|nod|con)|(?:-\w*p|--par[\w]*)[= ]?\S*,)"
+)
 _MOST_HOSTS = 2000
 
 
 def add_requests(records: Records, field: Callable[[str], pd.Series]) -> None:
     """`field` gives the cells of one of sacct's fields, or blanks."""
     rows = records.rows
-    asked = options_of(field("SubmitLine")).reindex(rows.index)
+    asked = _options(field("SubmitLine")).reindex(rows.index)
     rows["array"] = _arrays(rows.job_id, asked["array"])
     rows["partition"] = _partitions(rows.partition, asked.partition)
     rows["exclusive"] = asked.exclusive.where(
@@ -34,6 +41,16 @@ def add_requests(records: Records, field: Callable[[str], pd.Series]) -> None:
     if asked.dependency.notna().any():
         names = parse.names(field("JobName")).fillna(asked["job-name"])
         _add_dependencies(records, asked.dependency.dropna(), names)
+
+
+def _options(lines: pd.Series) -> pd.DataFrame:
+    """Return a column for each option, by its long name. One without a value is `yes`."""
+    if not lines.str.contains("singleton", regex=False).any():  # which needs every job's name
+        lines = lines[lines.str.contains(_WORTH_READING)]
+    codes, distinct = lines.factorize()
+    stated = [{name: value or "yes" for name, value in options_in(line)} for line in distinct]
+    found = pd.DataFrame(stated, columns=OPTIONS, dtype=TEXT).rename(columns=lambda name: name[2:])
+    return found.take(codes).set_axis(lines.index)
 
 
 def _arrays(ids: pd.Series, ranges: pd.Series) -> pd.Series:
