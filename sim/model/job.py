@@ -117,6 +117,8 @@ class Job(NamedTuple):
     """The job array that it is a task of."""
     reservation: str = ""
     """The advance reservation that it runs in."""
+    asked_type: str = ""
+    """The trace's GPU type, for quotas. `gpu_type` is blank where the nodes do not differ."""
     limit_class: int = 0
     """Jobs of one class are subject to the same limits."""
 

@@ -52,7 +52,7 @@ def add_jobs(scenario: Scenario, added: Workload, config: Config) -> tuple[Scena
     notes, old = Notes(), scenario.jobs
     file = read_accounts(replace(added, source=scenario.source), config)
     cluster, site, limits = scenario.cluster, scenario.site, scenario.limits.copy()
-    jobs = with_held_types(added.jobs, config.cluster.listing, site, notes)
+    jobs = with_held_types(added.jobs, config.cluster.listing, notes)
     jobs = resolve(jobs, cluster, site, notes)
     _refuse_untracked(jobs, cluster)
     jobs = jobs.assign(

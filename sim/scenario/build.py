@@ -85,7 +85,7 @@ def build(
     _check_limits(workload.jobs, config, notes)
     if listing := config.cluster.listing:
         note_listing(workload.jobs, listing, notes)
-    workload = replace(workload, jobs=with_held_types(workload.jobs, listing, site, notes))
+    workload = replace(workload, jobs=with_held_types(workload.jobs, listing, notes))
     quotas = sum(file.accounts.own_quotas().values()) if file else 0
     cluster = load.size_cluster(workload, config.cluster, quotas, notes)
     cluster = sharing.with_shared_gpus(cluster, workload.jobs, notes)

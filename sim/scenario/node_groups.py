@@ -10,16 +10,14 @@ from sim.io.table import plain
 from sim.model.errors import some_of
 from sim.model.units import counted
 from sim.scenario.notes import Notes
-from sim.sites.slurm.site import SlurmSite
 
 _MIG_SLICE = re.compile(r"\dg\.\d+gb", re.IGNORECASE)
 
 
-def with_held_types(
-    jobs: pd.DataFrame, listing: Listing | None, site: SlurmSite, notes: Notes
-) -> pd.DataFrame:
-    """Hold jobs to the cluster's types. Limits on a type go by `asked_type`, the trace's own."""
-    asked = {"asked_type": jobs.gpu_type.fillna("")} if site.qos or site.associations else {}
+def with_held_types(jobs: pd.DataFrame, listing: Listing | None, notes: Notes) -> pd.DataFrame:
+    """Hold jobs to the cluster's types. Limits and quotas go by `asked_type`, the trace's own."""
+    is_held = jobs.gpu_type.notna().any() and (listing is None or "gpu_type" in listing.hold_to)
+    asked = {"asked_type": jobs.gpu_type.fillna("")} if is_held else {}
     return jobs.assign(**asked, gpu_type=_held_types(jobs, listing, notes))
 
 

@@ -17,7 +17,7 @@ from sim.sites.slurm.site import SlurmSite
 
 BLANKS = {
     **dict.fromkeys(["cpus", "memory_mb", "shards", "nice", "throttle"], 0),
-    **dict.fromkeys(["exclusive", "constraint", "reservation", "array", "after"], ""),
+    **dict.fromkeys(["exclusive", "constraint", "reservation", "array", "after", "asked_type"], ""),
     "gpu_fraction": 0.0,
 }
 """The columns that a scenario has only if some job needs them, with what the others have there."""

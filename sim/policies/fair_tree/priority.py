@@ -102,7 +102,7 @@ class Multifactor:
             return
         if self._settings.priority_weight_job_size and not (job.cpus and self._tres.total[CPU]):
             self.lacking["size"] += 1
-        if self._weighs_types and job.gpus and not job.gpu_type:
+        if self._weighs_types and job.gpus and not (job.gpu_type or job.asked_type):
             self.lacking["type"] += 1
         for tres, amount in ((CPU, job.cpus), (MEMORY, job.memory_mb)):
             has_total = self._tres.total[tres] or not self._scales_tres

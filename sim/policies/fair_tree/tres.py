@@ -33,7 +33,7 @@ class Tres:
     def asked(self, job: Job) -> dict[str, float]:
         """A request counts under a type of GPU only if it names one."""
         nodes = -(-job.gpus // self._node_gpus) if job.shape.shares_nodes else job.shape.nodes
-        return _of_job(job, max(1, nodes), job.gpu_type, self._shards_per_gpu)
+        return _of_job(job, max(1, nodes), job.gpu_type or job.asked_type, self._shards_per_gpu)
 
     def held(self, job: Job, placement: Placement) -> dict[str, float]:
         """What the job has on these nodes. Its GPUs count under their own types."""

@@ -51,7 +51,8 @@ class Demands:
         self._requests: dict[Hashable, Request] = {}
 
     def of(self, job: Job) -> Demand:
-        key = (job.account, job.shape, job.cpus, job.memory_mb, job.gpu_type, job.gpu_fraction)
+        gpu_type = job.gpu_type or job.asked_type
+        key = (job.account, job.shape, job.cpus, job.memory_mb, gpu_type, job.gpu_fraction)
         demand = self._known.get(key)
         if demand is None:
             demand = self._known[key] = self._find(job, self._queue_of[job.account])
@@ -70,8 +71,8 @@ class Demands:
     def _find(self, job: Job, queue: ClusterQueue) -> Demand:
         first, *others = _offers(job, queue)
         usable = {flavor for flavor, _ in first}
-        if job.gpu_type:
-            usable = self._flavors.open_to(job.gpu_type, usable)
+        if gpu_type := job.gpu_type or job.asked_type:
+            usable = self._flavors.open_to(gpu_type, usable)
         first = [offer for offer in first if offer[0] in usable] or first
         groups = [
             tuple(self._request(queue, part, self._nodes.get(flavor)) for flavor, part in first),
@@ -80,7 +81,7 @@ class Demands:
         possible = [tuple(filter(Request.is_possible, options)) for options in groups]
         refusal = None
         if not usable:
-            refusal = f"needs GPU type {job.gpu_type}, which ClusterQueue {queue.name} lacks"
+            refusal = f"needs GPU type {gpu_type}, which ClusterQueue {queue.name} lacks"
         elif not all(possible):
             refusal = _too_large(queue, groups[possible.index(())])
         elif roomy := tuple(one for one in possible[0] if self._could_place(job, one)):
