@@ -176,7 +176,7 @@ class WaitCauseTracker:
         if gpus + protected < peers.smallest and job.gpus:
             placeable = enough = unprotected = 0
         elif job.shape.pools or job.shape.needs:
-            placeable, enough, unprotected = self._in_pools(job, available, protected)
+            placeable, enough, unprotected = self._in_pools(job, available, gpus, protected)
         elif gpus < peers.smallest:
             placeable, enough, unprotected = 0, 0, gpus + protected
         else:
@@ -190,13 +190,19 @@ class WaitCauseTracker:
             peers.latest = outlook
             peers.outlooks.append([self._state.now, *outlook])
 
-    def _in_pools(self, job: Job, available: Resources, protected: int) -> tuple[int, int, int]:
+    def _in_pools(
+        self, job: Job, available: Resources, gpus: int, protected: int
+    ) -> tuple[int, int, int]:
         """An outlook's `placeable`, `available` and `unprotected`, on the nodes a job may use."""
-        gpus, now = available.gpus_in_best_pool(job.shape), self._state.now
+        now = self._state.now
+        if job.shape.pools:
+            gpus = available.gpus_in_best_pool(job.shape)
         if gpus >= job.gpus:
             return size_of(job) * available.fits(job.shape), gpus, gpus
         if gpus + protected < job.gpus:
             return 0, 0, 0
+        if not job.shape.pools:
+            return 0, 0, gpus + protected
         for attempt in self._state.running.values():
             if attempt.protected_until > now and self._policy.may_preempt(job, attempt, self._view):
                 available += attempt.footprint

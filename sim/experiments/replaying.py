@@ -144,6 +144,7 @@ def _note_policy(policy: Policy, config: Config, workload: Workload, scenario: S
 
 def _info(cell: Cell, scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
     source, cluster = scenario.source, scenario.cluster
+    submits_later = cell.config.assume.closed_loop or "part_s" in scenario.jobs
     names = [node.name for node in cluster.listed]
     return {
         "version": __version__,
@@ -159,7 +160,7 @@ def _info(cell: Cell, scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
         "digests": {"trace": source.sha256, "accounts": scenario.accounts_sha256},
         "jobs_generated": scenario.notes.generated,
         "warmup_s": scenario.warmup_s,
-        "span_end_s": int(scenario.jobs.submit.max()) if cell.config.assume.closed_loop else None,
+        "span_end_s": int(scenario.jobs.submit.max()) if submits_later else None,
         "end_s": outcome.end,
         "rejected": outcome.rejected,
         "assumptions": scenario.notes.assumptions,

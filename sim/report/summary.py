@@ -44,7 +44,8 @@ def subject(study: Study) -> str:
     """What was replayed on what."""
     first, runs = study.first, study.runs
     trace, warmup_s = first.info["trace"], first.info["warmup_s"]
-    what = counted(len(first.jobs), "job")
+    capped_parts = 0 if len(first.gaming) else int(first.jobs.part_of.notna().sum())
+    what = counted(len(first.jobs) - capped_parts, "job")
     measured = (
         f"The {first.metrics['jobs_measured']:,} submitted after a warm-up of "
         f"{human_time(warmup_s)} are measured."

@@ -97,7 +97,7 @@ class Resources:
         """The most GPUs in any one of the pools that a job of this shape is held to."""
         packing = self._packing
         in_pools = (packing.within(self._packed, packing.pool(pool)) for pool in shape.pools)
-        return max(map(packing.total, in_pools)) if shape.pools else self.gpus()
+        return max(map(packing.total, in_pools))
 
     def largest_job(self) -> int:
         """The GPUs of the largest job that fits here as whole nodes and a remainder."""

@@ -18,7 +18,7 @@ _SLACK = 1e-6
 class Tally:
     """What counts against one limit on what jobs hold."""
 
-    __slots__ = ("limit", "most", "opened", "used")
+    __slots__ = ("limit", "most", "opened", "to_wake", "used")
 
     def __init__(self, limit: Limit) -> None:
         self.limit = limit
@@ -26,6 +26,8 @@ class Tally:
         self.used: float = 0
         self.opened = 0
         """The last time at which a job left it while it was full."""
+        self.to_wake: list[tuple[list[int], int]] = []
+        """Lists, each with the limit class to add to it when a job next leaves."""
 
     def allows(self, amount: float, job: Job, now: int) -> bool:
         return self.used + amount <= self.most
@@ -37,6 +39,9 @@ class Tally:
         if self.used >= self.limit.most:
             self.opened = now
         self.used -= amount
+        while self.to_wake:
+            woken, limit_class = self.to_wake.pop()
+            woken.append(limit_class)
 
     def allows_from(self, amount: float, job: Job, now: int) -> int:
         """When it will allow the job, if nothing runs from now on."""
@@ -177,13 +182,22 @@ class LimitTracker:
         """The tally that keeps the job from starting, if one does in each of its partitions."""
         found = None
         for option in self._options[job.limit_class]:
-            if (found := _holding(option, job, now)) is None:
-                return None
+            for found, amount in option.on_amounts:
+                if found.used + amount > found.most:
+                    break
+            else:
+                if not option.others or (found := _holding(option, job, now)) is None:
+                    return None
         return found
 
-    def frees_only_by_release(self, job: Job, tally: Tally) -> bool:
-        """Whether a job that this tally holds stays held until some job leaves that tally."""
-        return type(tally) is Tally and len(self._options[job.limit_class]) == 1
+    def wake_on_release(self, job: Job, tally: Tally, woken: list[int]) -> bool:
+        """Add the job's class to `woken` when another job leaves the tally that holds it.
+
+        Returns False, and does nothing, if something else might let the job start sooner.
+        """
+        if is_only_way := type(tally) is Tally and len(self._options[job.limit_class]) == 1:
+            tally.to_wake.append((woken, job.limit_class))
+        return is_only_way
 
     def allow_both(self, job: Job, beside: Job) -> bool:
         """Whether the limits on what jobs hold would let the job start if the other had."""

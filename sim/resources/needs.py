@@ -89,6 +89,12 @@ class NeedsPacking(Packing):
         self._apart = self.nodes(n for n, node in enumerate(self._nodes) if _tells_gpus_apart(node))
         self._has_owners = "claims" in amounts
         self.depends_on_free = bool(self._apart) or self._has_owners
+        self._first_node = (1 << self._stride) - 1
+        self._ample = sum(
+            self._ones * ((1 << field.bits) - 1 << field.shift)
+            for name, field in self._fields.items()
+            if name in _NEVER_RUNS_OUT
+        )
         self._wanted = lru_cache(_SHAPES_REMEMBERED)(self._wanted_everywhere)
         self._of_types = lru_cache(None)(self._gpus_of_types)
 
@@ -97,9 +103,7 @@ class NeedsPacking(Packing):
     def footprint(self, placement: Placement, shape: Shape, free: Packed) -> Packed:
         packed = 0
         for node, gpus in zip(*placement, strict=True):
-            held = gpus
-            for name, amount in self._part(shape, gpus).items():
-                held += min(amount, 1 << self._fields[name].bits) << self._fields[name].shift
+            held = self._wanted(shape, gpus) & self._first_node
             if _tells_gpus_apart(self._nodes[node]):
                 held += self._chosen_gpus(node, gpus, shape.needs or _NO_NEEDS, free)
             packed += held << node * self._stride
@@ -204,15 +208,12 @@ class NeedsPacking(Packing):
         return {n: (cpus >> n * self._stride & mask) // each for n in self.members(nodes)}
 
     def starved(self, free: Packed, shape: Shape) -> int | None:
-        ample = free
-        for name in _NEVER_RUNS_OUT.keys() & self._fields.keys():
-            field = self._fields[name]
-            ample |= self._ones * ((1 << field.bits) - 1 << field.shift)
-        if ample == free or not self.fits(ample, shape):
+        if not (self._ample and self.fits(free | self._ample, shape)):
             return None
         smallest = self._part_sizes(shape)[-1]
         stranded = self.at_least(free, max(smallest, 1)) & ~self._having(free, shape, smallest)
-        stranded |= self.at_least(free, shape.wide) & ~self._having(free, shape, shape.wide)
+        if smallest != shape.wide:
+            stranded |= self.at_least(free, shape.wide) & ~self._having(free, shape, shape.wide)
         if shape.pools:
             stranded &= self.pool(frozenset().union(*shape.pools))
         wants_gpus = shape.gpus or (shape.needs or _NO_NEEDS).shards

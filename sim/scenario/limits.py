@@ -17,6 +17,7 @@ from sim.model.limits import Claim, Limit, LimitClass, Option
 from sim.model.resets import RESET_PERIODS, next_reset
 from sim.model.units import FOREVER, MINUTE
 from sim.model.workload import Source
+from sim.resources.shapes import Shapes
 from sim.sites.slurm import billing
 from sim.sites.slurm.caps import JOBS
 from sim.sites.slurm.qos import Qos
@@ -87,6 +88,8 @@ class LimitRules:
         firsts = groups.head(1).to_dict("records")
         verdicts = pd.DataFrame([self._verdict(Asker(**values)) for values in firsts]).take(codes)
         found = {"limit_class": verdicts.limit_class.to_numpy()}
+        if any(tres == billing.NODE for _, tres in self._site.every_cap()):
+            found["nodes"] = columns["nodes"].array  # it must keep to the count that was checked
         if "partition" in columns:
             found["partition"] = verdicts.partition.astype("string").array
         refused = verdicts.refused.astype("string").set_axis(jobs.index)
@@ -121,15 +124,17 @@ class LimitRules:
         }
         columns = {name: jobs[name] for name, matters in wanted.items() if matters and name in jobs}
         if bills or sized or billing.NODE in counted or "MaxTRESPerNode" in kinds:
-            columns["nodes"] = jobs.nodes.fillna(
-                (-(-jobs.gpus // self._cluster.gpus_per_node)).clip(1)
-            )
+            columns["nodes"] = jobs.nodes.fillna(self._fewest_nodes(jobs))
         if has_throttles:
             columns |= {
                 "throttled": jobs["array"].where(jobs.throttle > 0, ""),
                 "throttle": jobs.throttle,
             }
         return columns
+
+    def _fewest_nodes(self, jobs: pd.DataFrame) -> pd.Series:
+        shapes = Shapes(self._cluster).of(jobs.assign(gpus_per_worker=0))
+        return pd.Series([shape.nodes for shape in shapes], jobs.index)
 
     def _verdict(self, job: Asker) -> _Verdict:
         if job not in self._verdicts:

@@ -119,35 +119,67 @@ class QueueSet(Generic[Group]):
 
 
 class SubmitOrder:
-    """Jobs in submit order, for policies in which the first job blocks the rest."""
+    """Jobs in submit order, for policies in which the first job blocks the rest.
+
+    A limit holds all the jobs of a limit class together. The class is then set aside, until a job
+    that counts against that limit ends.
+    """
 
     def __init__(self, view: View) -> None:
         self._view = view
+        self._limits = view.limits
         self._jobs: dict[int, Job] = {}
-        # Heaps of the jobs' orders: one in all or, under limits, one for each lane. A job that
-        # has been removed stays in its heap until it comes to the front.
-        self._all: list[int] = []
-        self._lanes: dict[Hashable, list[int]] = defaultdict(list)
+        # Heaps of the jobs' orders, in which a removed job stays until it comes to the front.
+        self._heads: list[int] = []
+        """The jobs without limits, and the first of each class that is not set aside."""
+        self._classes: dict[int, list[int]] = defaultdict(list)
+        self._aside: set[int] = set()
+        self._woken: list[int] = []
 
     def add(self, job: Job) -> None:
-        order, view = job.order, self._view
-        self._jobs[order] = job
-        heappush(self._lanes[view.lane_of(job)] if view.has_limits else self._all, order)
-
-    def head(self) -> Job | None:
-        """The first job that no limit holds back."""
-        if self._all:
-            return self._jobs[self._all[0]]
-        return self._first_within_limits() if self._lanes else None
-
-    def _first_within_limits(self) -> Job | None:
-        heads = (self._jobs[lane[0]] for lane in self._lanes.values())
-        return min(filter(self._view.within_limits, heads), default=None)
+        self._jobs[job.order] = job
+        if job.limit_class and self._limits.has_limits:
+            heappush(own := self._classes[job.limit_class], job.order)
+            if own[0] != job.order or job.limit_class in self._aside:
+                return
+        heappush(self._heads, job.order)
 
     def remove(self, job: Job) -> None:
         del self._jobs[job.order]
-        lane = self._all or self._lanes[self._view.lane_of(job)]
-        while lane and lane[0] not in self._jobs:
-            heappop(lane)
-        if not lane and lane is not self._all:
-            del self._lanes[self._view.lane_of(job)]
+        if job.limit_class and (own := self._classes[job.limit_class]) and own[0] == job.order:
+            while own and own[0] not in self._jobs:
+                heappop(own)
+            if own:
+                heappush(self._heads, own[0])
+
+    def head(self) -> Job | None:
+        """The first job that no limit holds back."""
+        if self._limits.has_limits:
+            return self._first_within_limits()
+        heads = self._heads
+        while heads:
+            if job := self._jobs.get(heads[0]):
+                return job
+            heappop(heads)
+        return None
+
+    def _first_within_limits(self) -> Job | None:
+        heads, limits, found, passed = self._heads, self._limits, None, []
+        while self._woken:
+            self._aside.remove(number := self._woken.pop())
+            if own := self._classes[number]:
+                heappush(heads, own[0])
+        while heads:
+            job = self._jobs.get(heads[0])
+            if job and job.limit_class not in self._aside:
+                if not (tally := limits.holding(job, self._view.now)):
+                    found = job
+                    break
+                if limits.wake_on_release(job, tally, self._woken):
+                    self._aside.add(job.limit_class)
+                else:
+                    passed.append(job.order)
+            heappop(heads)
+        for order in passed:
+            heappush(heads, order)
+        return found
