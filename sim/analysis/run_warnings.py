@@ -8,6 +8,7 @@ import pandas as pd
 
 from sim.analysis import timeline
 from sim.model.errors import some_of
+from sim.model.limits import COMMITTED, SPENT
 from sim.model.units import DAY, counted, human_time
 from sim.store.run import Run
 
@@ -33,8 +34,20 @@ def find(run: Run) -> Iterator[str]:
             f"The replay stopped after {human_time(run.info['end_s'])} with "
             f"{counted(unfinished, 'job')} unfinished. Their waits count only until then."
         )
+        yield from _minutes_used_up(run)
     yield from _saturation(run)
     yield from _short_window(run)
+
+
+def _minutes_used_up(run: Run) -> Iterator[str]:
+    """Name the unfinished jobs' limits on minutes that neither decay nor are reset."""
+    caps = run.limits[run.limits.kind.isin([SPENT, COMMITTED]) & run.limits.enforced]
+    waiting = run.requests[
+        run.requests.job_id.isin(run.jobs.job_id[run.jobs.state == "unfinished"])
+    ]
+    caps = caps[caps.limit_class.isin(waiting.limit_class) & (caps.half_life_s == 0)]
+    if len(settings := caps.setting[caps.resets.map(len) == 0].unique()):
+        yield f"These limits hold jobs for good once they are used up: {some_of(settings, 4)}."
 
 
 def _evictions(run: Run) -> Iterator[str]:

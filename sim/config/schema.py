@@ -1,7 +1,7 @@
 """`Config`: every key of a replay, checked and typed."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -54,13 +54,16 @@ class PlacementKeys(Group):
         return self
 
 
+_CAP = Kind(partial(keys.duration, positive=True, unlimited=True), "1s or more, or unlimited")
+
+
 class LimitKeys(Group):
     gpus_per_user: int | None = key(None, whole(1), "GPUs that a user may hold at once.")
     jobs_per_user: int | None = key(None, whole(1), "Jobs that a user may run at once.")
     gpus_per_account: int | None = key(None, whole(1), "GPUs that an account may hold at once.")
     jobs_per_account: int | None = key(None, whole(1), "Jobs that an account may run at once.")
     max_time_s: int = key(
-        None, PERIOD.or_null(FOREVER), "The longest time limit. See assume.over_limit."
+        "unlimited", _CAP.or_null(FOREVER), "The longest time limit. See assume.over_limit."
     )
 
     @property

@@ -3,6 +3,7 @@
 import json
 from statistics import mean, median
 
+import numpy as np
 import pytest
 
 import sim
@@ -71,6 +72,29 @@ def test_replay(benchmark, tell, case):
     name, policy, keys, aim = CASES[case]
     jobs = sim.load_trace(outside_data(name))
     tell(f"{case}, floors", in_floors(benchmark, lambda: cost_s(jobs, policy, **keys), jobs), aim)
+
+
+@pytest.mark.parametrize("policy", ["fifo", "easy", "priority", "fair_share", "fair_tree", "kueue"])
+def test_cpus_memory_and_limits(benchmark, tell, policy):
+    """Venus has CPUs. Its memory is invented, by user, so that some nodes run out of it."""
+    jobs = sim.load_trace(outside_data(VENUS))
+    per_gpu = np.array([8, 16, 32, 46, 64])[jobs.user.factorize()[0] % 5]
+    nodes = np.ceil(jobs.gpus / 8)
+    asking = jobs.assign(
+        cpus=np.minimum(jobs.cpus, 48 * nodes),
+        memory_gb=np.minimum(per_gpu * jobs.gpus, 376 * nodes),
+    )
+    site = {
+        "cluster": {"nodes": 135, "cpus_per_node": 48, "memory_gb": 376},
+        "limits": {"gpus_per_user": 256, "jobs_per_user": 32},
+    }
+    ratios = []
+
+    def pair():
+        ratios.append(cost_s(asking, policy, **site) / cost_s(jobs, policy, cluster={"nodes": 135}))
+
+    benchmark.pedantic(pair, rounds=7)
+    tell(f"venus {policy}, time with CPUs, memory and limits", median(ratios), 2)
 
 
 def test_a_whole_process(benchmark, tell, tmp_path, bytecode):

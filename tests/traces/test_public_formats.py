@@ -88,6 +88,12 @@ def test_alibaba_counts_gpus_by_worker(load):
     assert count(workload.source.noted, "part of a GPU") == 1
 
 
+def test_alibaba_gives_a_lone_worker_its_part_of_a_gpu(load):
+    workload = load(ALIBABA.replace("0.25,3", "0.25,1"))
+    assert listed(workload, "gpus", "gpu_fraction") == [[32, None], [0, 0.25]]
+    assert not workload.source.noted
+
+
 @pytest.mark.parametrize("date", ["2017-10-17", "17.10.2017"])
 def test_philly_joins_attempts(load, date):
     workload = load(PHILLY.replace("2017-10-17", date))

@@ -30,7 +30,7 @@ CAUSE_COLOURS = {
     "held": "#AAAA00",
     "policy": "#99DDFF",
     "outage": "#FFAABB",
-    "cpu_memory": "#BBCC33",
+    "cpu_memory": "#CC99DD",
     "fragmentation": "#EE8866",
     "protection": "#77AADD",
     "budget": "#EEDD88",

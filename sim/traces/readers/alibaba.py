@@ -29,10 +29,14 @@ def read(content: Content) -> Records:
     rows, cells = records.rows, table.column("gpu_request")
     assert cells is not None
     each = parse.numbers(cells, content.options.decimal or parse.find_decimal(table, [cells]))
+    shares = (rows.gpus == 1) & (each > 0) & (each < 1)
     rows["gpus_per_worker"] = np.ceil(each).where(rows.gpus > 1)
     rows["gpus"] *= np.ceil(each)
     table.refuse(cells, ~((each >= 0) & (rows.gpus <= MAX_GPUS)), "is not a number of GPUs.")
-    records.note(each % 1 > 0, "asking for part of a GPU, given a whole one for each worker")
+    if shares.any():
+        rows["gpu_fraction"], rows["gpus"] = each.where(shares), rows.gpus.mask(shares, 0)
+    rounded = (each % 1 > 0) & ~shares
+    records.note(rounded, "asking for part of a GPU, given a whole one for each worker")
     records.assume(
         "trace", "gpu_request is taken as the GPUs of each worker. Workers may share a node."
     )

@@ -1,0 +1,52 @@
+"""A site's folder in place of a trace and its keys."""
+
+import shutil
+
+import pytest
+
+import sim
+from tests.support import ROOT, starts
+
+pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
+
+
+@pytest.fixture
+def site(tmp_path):
+    return shutil.copytree(ROOT / "traces" / "example_site", tmp_path / "site")
+
+
+def test_a_comparison_needs_no_other_key(schedsim, site):
+    status, out, err = schedsim("compare", site, "policy=fair_tree,fair_share", "replicates=1")
+    assert status == 0, err
+    assert "fair_tree" in out
+    assert "fair_share" in out
+
+
+@pytest.mark.parametrize("command", ["inspect", "validate"])
+def test_other_commands_take_it(schedsim, site, command):
+    status, out, err = schedsim(command, site)
+    assert status == 0, err
+    assert "jobs" in out
+
+
+def test_scontrols_output_stands_in_for_slurm_conf(site):
+    expected = starts(sim.simulate(site, warmup=0))
+    (site / "slurm.conf").unlink()
+    assert starts(sim.simulate(site, warmup=0)) == expected
+
+
+def test_the_stored_command_repeats_the_run(schedsim, site):
+    assert schedsim("run", site, "report=false", "out=first").status == 0
+    first = sim.load_run("first")
+    assert schedsim(*first.info["command"], "out=again").status == 0
+    assert starts(sim.load_run("again")) == starts(first)
+
+
+def test_a_key_wins_over_the_folder(site):
+    run = sim.simulate(site, "fifo", warmup=0, cluster={"nodes": 20})
+    assert len(run.info["node_gpus"]) == 20
+
+
+def test_a_folder_without_jobs_says_what_it_lacks(tmp_path):
+    with pytest.raises(sim.InputError, match=r"has no jobs\.txt"):
+        sim.simulate(tmp_path)
