@@ -60,7 +60,7 @@ class Agreement:
             "wait_p90_s": both.quantile(0.9),
         }.items():
             rows.append((name, real, ours, share(ours - real, real), _grade_wait(real, ours)))
-        real, ours = (data.run.metrics["utilization"] for data in self.runs.values())
+        real, ours = map(_share_held, self.runs.values())
         grade = _grade(abs(ours - real), CLOSE_UTILIZATION, ROUGH_UTILIZATION)
         rows.append(("utilization", real, ours, ours - real, grade))
         for grouping in GROUPINGS:
@@ -106,6 +106,11 @@ class Agreement:
                 idle_s += (steps.area(own.start) - steps.area(own.eligible)).sum()
             shares[side] = share(idle_s, (jobs.start - jobs.eligible).sum())
         return shares
+
+
+def _share_held(data: RunData) -> float:
+    """Utilization of the whole cluster, as the record does not say what was out of service."""
+    return share(data.held.average(data.span), data.capacity)
 
 
 def _net_waits(data: RunData, column: str) -> pd.DataFrame:

@@ -113,7 +113,8 @@ def worst_episodes(data: RunData, span: tuple[float, float], most: int) -> list[
 def _waiting_job(run: Run, moment: int, stranded_gpus: int) -> tuple[pd.Series, pd.Series]:
     """The longest-waiting job that could not use those GPUs, and the ids of its class's jobs."""
     causes, waits = under_way(run.causes, moment), under_way(run.waits, moment)
-    classes = causes.job_class[causes.stranded_gpus == stranded_gpus]
+    scattered = causes[causes.cause == "fragmentation"]
+    classes = scattered.job_class[scattered.stranded_gpus == stranded_gpus]
     wait = waits.loc[waits.start[waits.job_class.isin(classes)].idxmin()]
     job = run.jobs[run.jobs.job_id == wait.job_id].iloc[0]
     return job, run.waits.job_id[run.waits.job_class == wait.job_class]
@@ -135,7 +136,7 @@ def _in_the_way(data: RunData, job: pd.Series, peers: pd.Series, moment: int) ->
             return running.iloc[:0].assign(held=0)
         usable[node] = False
         short += [node] * bool(free[node] < part)
-    held = placed[placed.node.isin(short)].groupby("attempt").gpus.sum()
+    held = placed[placed.node.isin(short) & (placed.gpus > 0)].groupby("attempt").gpus.sum()
     blockers = running.iloc[held.index].assign(held=held.to_numpy())
     return blockers.sort_values(["held", "end"], ascending=[True, False], kind="stable")
 

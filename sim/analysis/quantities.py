@@ -82,10 +82,15 @@ def jobs_per_day(data: RunData) -> float:
 
 
 def offered_load(data: RunData) -> float:
-    jobs, last = data.run.jobs, timeline.last_arrival(data.run)
+    """The later parts of a split job count as arriving with its first."""
+    jobs = data.run.jobs
     gpus, duration, submit = floats(jobs, "gpus", "duration", "submit")
-    arrived = np.asarray(jobs.state != "rejected", bool) & (submit <= last)
-    return share((gpus * duration)[arrived].sum(), data.capacity * last)
+    if jobs.part_of.notna().any():
+        firsts = timeline.jobs_of(data.run, jobs.part_of.fillna(jobs.job_id), "submit")
+        submit = firsts.submit.to_numpy(float)
+    counted = np.asarray(jobs.state != "rejected", bool)
+    last = min(submit[counted].max(initial=0), data.run.info["end_s"])
+    return share((gpus * duration)[counted & (submit <= last)].sum(), data.capacity * last)
 
 
 def backlog_growth(data: RunData) -> float:

@@ -17,6 +17,8 @@ from sim.model.workload import Workload
 from sim.policies.base import overrides
 from sim.report import inspection
 from sim.scenario.build import build
+from sim.scenario.sharing import with_cpu_jobs
+from sim.scenario.site import read_site
 from sim.scenario.workloads import load_workload
 from sim.traces.reader import survey, why_empty
 from sim.traces.writing import form_of, write_trace
@@ -43,15 +45,16 @@ def _lines(cell: Cell) -> Iterator[str]:
         form_of(out)
         refuse_inputs([out])
     if isinstance(trace, FileKeys) and files:
-        workload = survey(files, trace)
+        read = survey(files, trace)
     else:
-        workload = load_workload(trace, cell.config.seed)
+        read = load_workload(trace, cell.config.seed)
+    workload = with_cpu_jobs(read, cell.config.cluster, read_site(cell.config, None))
     yield from inspection.counts_of(workload)
-    if workload.jobs.empty:
-        yield from ("", f"It {why_empty(workload)}")
+    if read.jobs.empty:
+        yield from ("", f"It {why_empty(read)}")
     else:
         yield from inspection.contents_of(workload, workload.source.timezone)
-        yield from _replay(cell, workload)
+        yield from _replay(cell, read)
     if out:
         write_trace(workload, out)
         yield from ("", f"Wrote {counted(len(workload.jobs), 'job')} to {out}.")

@@ -24,15 +24,20 @@ _PERCENT = 100
 
 def hosted(workload: Workload, keys: ClusterKeys, site: SlurmSite, notes: Notes) -> Workload:
     """Add the CPU-only jobs that ran on GPU nodes, and drop the shards that no node has."""
-    usual = Node(1, cpus=keys.cpus_per_node or 0, shards_per_gpu=keys.shards_per_gpu or 0)
-    nodes = keys.listing.cluster.listed if keys.listing else (usual,)
-    if workload.cpu_jobs is not None and any(node.cpus for node in nodes):
-        has_others = bool(keys.listing and keys.listing.without_gpus)
-        kept = _on_gpu_nodes(workload.cpu_jobs, nodes, site, has_others)
-        workload = _with_cpu_jobs(workload, workload.cpu_jobs, kept, notes)
-    if "shards" in workload.jobs and not any(node.shards_per_gpu for node in nodes):
+    count, workload = len(workload.jobs), with_cpu_jobs(workload, keys, site)
+    if added := len(workload.jobs) - count:
+        text = (
+            f"The CPU-only jobs on GPU nodes ({added:,}) are replayed, and count among the waits."
+        )
+        notes.assume("cluster.cpus_per_node", text)
+    if "shards" in workload.jobs and not any(node.shards_per_gpu for node in _nodes(keys)):
         workload = _without_shards(workload, notes)
     return replace(workload, cpu_jobs=None)
+
+
+def _nodes(keys: ClusterKeys) -> tuple[Node, ...]:
+    usual = Node(1, cpus=keys.cpus_per_node or 0, shards_per_gpu=keys.shards_per_gpu or 0)
+    return keys.listing.cluster.listed if keys.listing else (usual,)
 
 
 def _on_gpu_nodes(
@@ -58,19 +63,18 @@ def _on_gpu_nodes(
     return pd.Series(list(map(is_hosted, *columns)), jobs.index, bool)
 
 
-def _with_cpu_jobs(
-    workload: Workload, cpu_jobs: pd.DataFrame, kept: pd.Series, notes: Notes
-) -> Workload:
+def with_cpu_jobs(workload: Workload, keys: ClusterKeys, site: SlurmSite) -> Workload:
+    """Add the CPU-only jobs that ran on GPU nodes, if the nodes declare their CPUs."""
+    cpu_jobs, nodes = workload.cpu_jobs, _nodes(keys)
+    if cpu_jobs is None or not any(node.cpus for node in nodes):
+        return workload
+    kept = _on_gpu_nodes(cpu_jobs, nodes, site, bool(keys.listing and keys.listing.without_gpus))
     if not kept.any():
         return workload
     places = np.setdiff1d(np.arange(len(workload.jobs) + len(cpu_jobs)), cpu_jobs.index)
     jobs = pd.concat([workload.jobs.set_axis(places), cpu_jobs[kept]]).sort_index()
     skipped = dict(workload.source.skipped)
     skipped[NO_GPU] -= int(kept.sum())
-    notes.assume(
-        "cluster.cpus_per_node",
-        f"The CPU-only jobs on GPU nodes ({kept.sum():,}) are replayed, and count among the waits.",
-    )
     return _from_first(workload, jobs, skipped)
 
 

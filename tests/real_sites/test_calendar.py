@@ -1,5 +1,6 @@
 """Drains, downtime, reservations and announced maintenance."""
 
+import pandas as pd
 import pytest
 
 import sim
@@ -87,3 +88,21 @@ def test_maintenance_can_be_announced(write, announced, spans):
 def test_a_turnaround_keeps_a_jobs_gpus_after_its_end():
     run = replay([job("a", 0, 100, 8), job("b", 0, 100, 8)], assume={"turnaround": "30s"})
     assert starts(run) == {"a": 0, "b": 130}
+
+
+def test_validate_sets_both_sides_against_the_whole_cluster(write):
+    """The record cannot say that the node was closed for half of the time."""
+    jobs = [job("a", T0, 100, 8, start=T0), job("b", T0 + 400, 10, 8, start=T0 + 400)]
+    files = {"cluster.file": write("slurm.conf", CONF), "site.events": write("e", event("DOWN"))}
+    checks = sim.validate(pd.DataFrame(jobs), "fifo", warmup=0, replicates=1, **files)
+    found = checks.set_index("check").loc["utilization"]
+    assert found.recorded == found.simulated == 0.25
+
+
+@pytest.mark.parametrize(("partition", "is_named"), [("p", True), ("q", False)])
+def test_explain_names_only_reservations_on_the_jobs_own_nodes(write, partition, is_named):
+    conf = "NodeName=n[1-2] Gres=gpu:8\nPartitionName=p Nodes=n1\nPartitionName=q Nodes=n2\n"
+    jobs = [job(name, T0, 90, 8, partition=partition) for name in "ab"]
+    cluster = {"file": write("slurm.conf", conf), "nodes": None, "gpus_per_node": None}
+    run = replay(jobs, cluster=cluster, site={"reservations": write("r.txt", reservation())})
+    assert ("keep clear" in " ".join(sim.explain(run, "b").split())) == is_named

@@ -50,3 +50,11 @@ def test_a_key_wins_over_the_folder(site):
 def test_a_folder_without_jobs_says_what_it_lacks(tmp_path):
     with pytest.raises(sim.InputError, match=r"has no jobs\.txt"):
         sim.simulate(tmp_path)
+
+
+def test_inspect_counts_and_writes_the_cpu_only_jobs_that_a_replay_has(schedsim, write):
+    trace = write("jobs.csv", "job_id,submit,duration,gpus,cpus\na,0,100,0,8\nb,1,10,1,1\n")
+    out = schedsim("inspect", trace, "cluster.cpus_per_node=8", "out=kept.csv").out
+    assert "2 read, 2 kept, 0 skipped" in out
+    run = sim.simulate("kept.csv", "fifo", cluster={"nodes": 1, "cpus_per_node": 8})
+    assert starts(run) == {"a": 0, "b": 100}

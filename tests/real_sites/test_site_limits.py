@@ -147,6 +147,10 @@ def test_a_job_over_the_cap_is_split_and_others_get_in_between():
     assert warned(run, "resubmitted in parts")
 
 
+def test_splitting_leaves_the_offered_load_as_it_was():
+    assert capped("split").metrics["offered_load"] == replay(LONG).metrics["offered_load"] == 61
+
+
 def test_killing_at_the_cap_says_how_much_work_is_lost():
     run = capped("kill")
     assert list(run.jobs.end) == [24 * HOUR, 25 * HOUR]

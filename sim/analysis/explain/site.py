@@ -57,7 +57,11 @@ def limits_and_reservations(history: History, job: Row, start: int, end: int) ->
     ]
     windows = history.run.calendar
     reached = windows[(windows.end > start) & (windows.start < end + asked.time_limit)]
-    for window in reached[reached.announced < end].head(_MOST_NAMED).itertuples():
+    reached = reached[reached.announced < end]
+    if asked.partition and (of_node := history.run.info["node_resources"].get("partitions")):
+        own = {n for n, names in enumerate(of_node) if set(names) & set(asked.partition.split(","))}
+        reached = reached.loc[[not own.isdisjoint(nodes) for nodes in reached.nodes]]
+    for window in reached.head(_MOST_NAMED).itertuples():
         times = f"from {history.when(window.start)} to {history.when(window.end)}"
         span = f"{history.nodes(window.nodes)} {times}"
         sentences.append(

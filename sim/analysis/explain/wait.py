@@ -132,7 +132,7 @@ def _snapshot(
         f"Draining or under repair: {history.nodes(closed)}." if len(closed) else "",
         f"{counted(spell.stranded_gpus, 'GPU')} were free or reclaimable, but gave no placement "
         f"for {job.gpus:,}." * (spell.cause == "fragmentation"),
-        f"{counted(spell.stranded_gpus, 'GPU')} were on nodes that lacked the CPUs or memory for "
+        f"Nodes with {counted(spell.stranded_gpus, 'GPU')} to spare lacked the CPUs or memory for "
         "it." * (spell.cause == "cpu_memory" and spell.stranded_gpus > 0),
         _ahead(history, job, time),
     )
