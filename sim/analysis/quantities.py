@@ -82,10 +82,10 @@ def jobs_per_day(data: RunData) -> float:
 
 
 def offered_load(data: RunData) -> float:
-    """The later parts of a split job count as arriving with its first."""
+    """The parts of a job that a cap on time splits count as arriving with its first."""
     jobs = data.run.jobs
     gpus, duration, submit = floats(jobs, "gpus", "duration", "submit")
-    if jobs.part_of.notna().any():
+    if jobs.part_of.notna().any() and data.run.gaming.empty:
         firsts = timeline.jobs_of(data.run, jobs.part_of.fillna(jobs.job_id), "submit")
         submit = firsts.submit.to_numpy(float)
     counted = np.asarray(jobs.state != "rejected", bool)

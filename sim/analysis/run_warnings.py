@@ -10,6 +10,7 @@ from sim.analysis import timeline
 from sim.model.errors import some_of
 from sim.model.limits import COMMITTED, SPENT
 from sim.model.units import DAY, counted, human_time
+from sim.model.workload import gpus_of
 from sim.store.run import Run
 
 _OFTEN = 20
@@ -113,7 +114,7 @@ def _short_window(run: Run) -> Iterator[str]:
     if not (budgets := run.info.get("policy_rules", {}).get("budgets")):
         return
     jobs, window_s = run.jobs[run.jobs.state != "rejected"], budgets["window_s"]
-    gpu_s = jobs.gpus.astype(float) * jobs.duration
+    gpu_s = gpus_of(jobs) * jobs.duration
     if (long := gpu_s[jobs.duration > window_s].sum()) > _LONG_JOBS_SHARE * gpu_s.sum():
         yield (
             f"Jobs longer than the window of {human_time(window_s)} have {long / gpu_s.sum():.0%} "

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
 
 from sim.api.keywords import entry_point
+from sim.config.site_folder import is_folder, jobs_in
 from sim.config.trace import TRACE, FileKeys
 from sim.model import keys
 from sim.model.errors import InputError, warn
@@ -31,6 +33,8 @@ def load_trace(trace: Trace = None, *, seed: int = 0, **options: Any) -> pd.Data
     the first submission.
     """
     given, workload = trace_keys(_as_keys(trace) | options)
+    if is_folder(given.get("file")):
+        given["file"] = jobs_in(Path(given["file"]).expanduser())
     if given.get("load") is not None:
         raise InputError("trace.load depends on the cluster, so give it to simulate or compare.")
     workload = workload or load_workload(TRACE.read("trace", given), keys.integer("seed", seed, 0))

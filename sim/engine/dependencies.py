@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sim.engine.clock import Clock
+from sim.engine.feedback import Feedback
 from sim.model.job import Job
 from sim.model.rules import Awaited
 
@@ -24,8 +25,8 @@ class _Progress:
 class Dependencies:
     """A job that is rejected or abandoned counts as having started and ended."""
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, clock: Clock, feedback: Feedback | None) -> None:
+        self._clock, self._feedback = clock, feedback
         self.awaited: Mapping[str, Sequence[Awaited]] = {}
         """What each job that has dependencies waits for, by its id."""
         self._happened: dict[_Event, int] = {}
@@ -44,6 +45,8 @@ class Dependencies:
         if self._eligible_from(job) <= now:
             return True
         self.held[job.job_id] = job
+        if self._feedback:
+            self._feedback.on_hold(job, True, now)
         for awaited in self.awaited[job.job_id]:
             self._progress[awaited].waiting.append(job)
         self._release_if_due(job, now)
@@ -91,5 +94,7 @@ class Dependencies:
         if job.job_id in self.held and (time := self._eligible_from(job)) < float("inf"):
             self.released[job.job_id] = time = max(now, int(time))
             del self.held[job.job_id]
+            if self._feedback:
+                self._feedback.on_hold(job, False, now)
             self._clock.rejoins.setdefault(time, []).append(job)
             self._clock.stop_at(time)

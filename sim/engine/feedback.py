@@ -12,6 +12,7 @@ from sim.engine.clock import Clock
 from sim.engine.jobs import Jobs
 from sim.engine.records import Ints, Values
 from sim.model.job import Job
+from sim.model.workload import gpus_of
 
 _USER_SLACK = 2
 """In a standing backlog, how many times their usual part of it one user may hold."""
@@ -97,6 +98,12 @@ class Feedback(Arrivals):
         if self._backlog:
             self._backlog.count(job, -1)
 
+    def on_hold(self, job: Job, is_held: bool, now: int) -> None:
+        """A job that waits for others is no part of the backlog, which may have to submit them."""
+        if self._backlog:
+            self._backlog.count(job, -1 if is_held else 1)
+            self._clock.stop_at(now + 1)
+
     def _release(self, row: int, now: int) -> None:
         """One of the things that this row's submission waits for has happened."""
         if row >= 0:
@@ -121,15 +128,13 @@ class _StandingBacklog:
     def __init__(
         self, table: pd.DataFrame, jobs: list[Job], rejected: Collection[int], target_gpus: float
     ) -> None:
-        self._jobs, self._target, self._demand = jobs, target_gpus, 0
+        self._jobs, self._target, self._demand = jobs, target_gpus, 0.0
         self._rejected = rejected
         self._user_of: list[int] = table.groupby(["account", "user"]).ngroup().tolist()
-        gpu_s = (table.gpus.astype(float) * table.duration + 1).mask(
-            table.index.isin(list(rejected)), 0
-        )
+        gpu_s = (gpus_of(table) * table.duration + 1).mask(table.index.isin(list(rejected)), 0)
         parts = gpu_s.groupby(np.array(self._user_of)).sum() / (gpu_s.sum() or 1)
         self._allowed: list[float] = (parts * target_gpus * _USER_SLACK).tolist()
-        self._in_flight = [0] * len(parts)
+        self._in_flight = [0.0] * len(parts)
         self._to_come: list[deque[int]] = [deque() for _ in parts]
         for row in np.flatnonzero(table.in_backlog).tolist():
             self._to_come[self._user_of[row]].append(row)
@@ -141,8 +146,9 @@ class _StandingBacklog:
         if job.row >= len(self._user_of):  # added to a running simulation, on top of the backlog
             return
         user = self._user_of[job.row]
-        self._demand += change * job.gpus
-        self._in_flight[user] += change * job.gpus
+        gpus = change * (job.gpus or job.gpu_fraction)
+        self._demand = round(self._demand + gpus, 6)
+        self._in_flight[user] = round(self._in_flight[user] + gpus, 6)
         if user in self._resting and self._in_flight[user] <= self._allowed[user]:
             self._resting.remove(user)
             heappush(self._ready, self._to_come[user][0])
@@ -156,7 +162,7 @@ class _StandingBacklog:
         if not (ready or self._resting):
             return None
         row = ready[0] if ready else min(to_come[user][0] for user in self._resting)
-        gpus = 0 if row in self._rejected else self._jobs[row].gpus
+        gpus = 0 if row in self._rejected else self._jobs[row].gpus or self._jobs[row].gpu_fraction
         if self._demand and self._demand + gpus / 2 > self._target:
             return None
         user = self._user_of[row]

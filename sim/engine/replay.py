@@ -58,11 +58,11 @@ class Replay:
         self._state, self.view = state, View(state)
         self._clock = clock = Clock()
         self._work = Work(state, setup.pacing)
-        has_feedback = "think" in setup.jobs
-        self._arrivals = Feedback(clock, setup.backlog_gpus) if has_feedback else Arrivals(clock)
+        feedback = Feedback(clock, setup.backlog_gpus) if "think" in setup.jobs else None
+        self._arrivals = feedback or Arrivals(clock)
         self._life = Lifecycle(state, clock, self._work, self._arrivals, setup.abandon_after)
         if setup.dependencies or changeable:
-            self._life.dependencies = Dependencies(clock)
+            self._life.dependencies = Dependencies(clock, feedback)
         for time in calendar.changes:
             clock.wake_at(time)
         self._outages = Outages(setup.repairs, state, clock, self._life)

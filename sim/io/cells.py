@@ -124,7 +124,7 @@ def _empty_as_null(cells: pd.Series) -> pa.Array:
     return pc.if_else(pc.equal(text := pa.array(cells), ""), None, text)
 
 
-def flags(table: Table, cells: pd.Series) -> pd.Series:
+def flags(table: Table, cells: pd.Series, expected: str = "true or false") -> pd.Series:
     values = cells.str.lower().map(_FLAGS).astype("boolean")
-    refuse_unread(table, cells, values, "is not true or false.")
+    refuse_unread(table, cells, values, f"is not {expected}.")
     return values

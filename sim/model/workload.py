@@ -115,6 +115,12 @@ def uses_gpus(jobs: pd.DataFrame) -> pd.Series:
     return reduce(or_, held).astype(bool)
 
 
+def gpus_of(jobs: pd.DataFrame) -> pd.Series:
+    """Each job's GPUs, with its fraction if it shares one."""
+    whole = jobs.gpus.astype(float)
+    return whole + jobs.gpu_fraction.astype(float).fillna(0) if "gpu_fraction" in jobs else whole
+
+
 def recorded_attempts(jobs: pd.DataFrame) -> pd.DataFrame:
     """Return the `start` and `end` of each recorded attempt, by job. Every job needs a start."""
     plain = jobs[jobs.runs.isna()]

@@ -9,9 +9,10 @@ import pandas as pd
 from sim.config.cell import Cell
 from sim.model.errors import some_of
 from sim.model.units import HOUR, counted, human_time
-from sim.model.workload import Workload
+from sim.model.workload import Workload, gpus_of
 from sim.resources import shapes
 from sim.scenario.build import Scenario
+from sim.scenario.load import gpu_seconds
 from sim.scenario.workloads import describe_rows
 
 _SIZES = {
@@ -59,7 +60,7 @@ def contents_of(workload: Workload, zone: str | None) -> Iterator[str]:
         first, last = (end.astimezone(ZoneInfo(zone)) if zone else end for end in ends)
         dates = f", from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}"
     yield from ("", _row("Span", f"{human_time(span_s)} of submissions{dates}"))
-    work = jobs.gpus.astype(float) * jobs.duration
+    work = gpus_of(jobs) * jobs.duration
     total = max(work.sum(), 1)
     yield _row("GPU time", f"{work.sum() / HOUR:,.1f} GPU-hours")
     for column, label in _NAMED.items():
@@ -90,7 +91,7 @@ def _spread(seconds: pd.Series) -> str:
 def replay_of(scenario: Scenario, cell: Cell, assumed: list[dict[str, str]]) -> Iterator[str]:
     jobs, cluster = scenario.jobs, scenario.cluster
     fitting = jobs[shapes.fitting(jobs, cluster)]
-    work, span_s = (fitting.gpus.astype(float) * fitting.duration).sum(), jobs.submit.max()
+    work, span_s = gpu_seconds(fitting), jobs.submit.max()
     offered = f"{work / cluster.gpus / span_s:.2f}" if span_s else "n/a: all jobs arrive at once"
     yield ""
     yield _row("Cluster", f"{counted(cluster.gpus, 'GPU')} in {counted(cluster.nodes, 'node')}")

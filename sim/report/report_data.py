@@ -44,6 +44,19 @@ class ReportData:
     def any_borrowed(self) -> bool:
         return not all(data.attempts.funded.all() for data in self.drawn.values())
 
+    @property
+    def any_held(self) -> bool:
+        return any(data.run.metrics.get("hold_mean_s", 0) > 0 for data in self.runs.values())
+
+    @property
+    def any_limits(self) -> bool:
+        return any(len(data.run.limits) for data in self.runs.values())
+
+    @property
+    def any_turnaround(self) -> bool:
+        notes = (note for data in self.runs.values() for note in data.run.info["assumptions"])
+        return any(note["key"] == "assume.turnaround" for note in notes)
+
     @cached_property
     def episodes(self) -> dict[str, list[Episode]]:
         """Each simulated run's worst episodes of fragmentation, within the time axis."""

@@ -65,8 +65,8 @@ class Releases:
 
     def timeline(self, free: Resources, now: int, evicted: Container[int] = ()) -> "Timeline":
         """Starts from `free`, which already includes the jobs whose orders are in `evicted`."""
-        ends = [release[0] for release in self._in_order]
-        held = [0 if order in evicted else packed for _, order, packed, _ in self._in_order]
+        left = [release for release in self._in_order if release[1] not in evicted]
+        ends, held = [release[0] for release in left], [release[2] for release in left]
         return Timeline(self._state, now, ends, held, (free + self._state.returning)._packed)
 
 

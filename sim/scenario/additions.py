@@ -16,7 +16,7 @@ from sim.model.units import counted
 from sim.model.workload import COLUMNS, Workload
 from sim.scenario.assumptions import fill_in
 from sim.scenario.build import Scenario, under_site_rules
-from sim.scenario.charging import charge, read_accounts
+from sim.scenario.charging import charge, read_accounts, with_slurms_user_names
 from sim.scenario.node_groups import with_held_types
 from sim.scenario.notes import Notes
 from sim.scenario.requests import resolve, tracking_exclusives, with_blanks
@@ -52,7 +52,7 @@ def add_jobs(scenario: Scenario, added: Workload, config: Config) -> tuple[Scena
     notes, old = Notes(), scenario.jobs
     file = read_accounts(replace(added, source=scenario.source), config)
     cluster, site, limits = scenario.cluster, scenario.site, scenario.limits.copy()
-    jobs = with_held_types(added.jobs, config.cluster.listing, notes)
+    jobs = with_held_types(with_slurms_user_names(added.jobs, file), config.cluster.listing, notes)
     jobs = resolve(jobs, cluster, site, notes)
     _refuse_untracked(jobs, cluster)
     jobs = jobs.assign(
@@ -69,7 +69,8 @@ def add_jobs(scenario: Scenario, added: Workload, config: Config) -> tuple[Scena
     if "think" not in old:  # links between jobs go by row, and so must keep their rows
         table = table.sort_values("submit", kind="stable")
         first_row = int(old.submit.searchsorted(jobs.submit.min(), "right"))
-    notes = deepcopy(scenario.notes)
+    warnings, notes = notes.warnings, deepcopy(scenario.notes)
+    notes.warnings += [f"Of the submitted jobs: {text}" for text in warnings]
     notes.generated += len(jobs)
     notes.assume(
         "submit",

@@ -25,7 +25,7 @@ from sim.scenario import (
     time_limits,
 )
 from sim.scenario.assumptions import fill_in, move_to_cpu, turnaround_s
-from sim.scenario.charging import charge, read_accounts
+from sim.scenario.charging import charge, read_accounts, with_slurms_user_names
 from sim.scenario.limits import LimitRules
 from sim.scenario.node_groups import note_listing, with_held_types
 from sim.scenario.notes import Notes
@@ -85,7 +85,8 @@ def build(
     _check_limits(workload.jobs, config, notes)
     if listing := config.cluster.listing:
         note_listing(workload.jobs, listing, notes)
-    workload = replace(workload, jobs=with_held_types(workload.jobs, listing, notes))
+    named = with_slurms_user_names(workload.jobs, file)
+    workload = replace(workload, jobs=with_held_types(named, listing, notes))
     quotas = sum(file.accounts.own_quotas().values()) if file else 0
     cluster = load.size_cluster(workload, config.cluster, quotas, notes)
     cluster = sharing.with_shared_gpus(cluster, workload.jobs, notes)
@@ -98,7 +99,7 @@ def build(
         time_limit=time_limits.from_partitions(workload.jobs, workload.source, site, notes),
     )
     jobs = fill_in(jobs, assume, config.seed, notes)
-    note_site(site, jobs, notes)
+    note_site(site, jobs, cluster, notes)
     jobs = move_to_cpu(jobs, assume.interactive.on_cpu, config.seed, notes)
     if not as_recorded:
         jobs = under_site_rules(jobs, limits, config, notes)
@@ -111,7 +112,7 @@ def build(
     with collect_warnings(notes.warnings):
         repairs = outages.plan(config, jobs, cluster, workload, seed, notes)
     jobs, guests, tactics = _with_user_behaviour(
-        jobs, config, assume.gaming.has_players and not honest, notes
+        jobs, limits, config, assume.gaming.has_players and not honest, notes
     )
     return Scenario(
         jobs=limits.classify(jobs),
@@ -139,10 +140,10 @@ def under_site_rules(
     others: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """Let the replay decide what the record had: holds, caps on time, and pauses."""
-    jobs = dependencies.follow(jobs, notes, others)
+    jobs, paused = dependencies.follow(jobs, notes, others), requests.pauses(jobs)
     if limits.caps_time:
         jobs = time_limits.capped(jobs, limits.max_times(jobs), config.assume.over_limit, notes)
-    return requests.with_pauses(jobs, notes)
+    return requests.with_pauses(jobs, paused, notes)
 
 
 def _at_requested_load(
@@ -161,7 +162,7 @@ def _at_requested_load(
 
 
 def _with_user_behaviour(
-    jobs: pd.DataFrame, config: Config, gamed: bool, notes: Notes
+    jobs: pd.DataFrame, limits: LimitRules, config: Config, gamed: bool, notes: Notes
 ) -> tuple[pd.DataFrame, pd.DataFrame | None, pd.DataFrame | None]:
     """Apply feedback and gaming. Return the jobs, and a Scenario's `guests` and `tactics`."""
     assume = config.assume
@@ -172,7 +173,7 @@ def _with_user_behaviour(
         return feedback.for_engine(jobs), None, None
     tactics = gaming.choose_tactics(jobs, assume.gaming, config.seed, notes)
     by_id = tactics.set_axis(jobs.job_id)
-    jobs = gaming.ask_for_more(jobs, tactics)
+    jobs = gaming.ask_for_more(jobs, tactics, limits)
     hosts, guests = gaming.squat(jobs, tactics.squat, assume, notes)
     jobs = feedback.link(jobs.drop(guests.index), assume, notes)
     lengths_s = gaming.part_lengths(jobs, tactics.split[jobs.index], assume.gaming.split_length_s)

@@ -81,6 +81,11 @@ class RecordedCalendar:
         asked = set(optional(self._jobs, "reservation").dropna())
         for found in read_reservations(path):
             start, end = self._span(found.start, found.end, path)
+            if found.has_others:
+                self._notes.warnings.append(
+                    f"Reservation {found.name} recurs, but {path.name} has only one of its times. "
+                    "`sacctmgr show reservation` lists those that have passed."
+                )
             nodes = tuple(
                 self._numbers[name] for name in found.nodes or () if name in self._numbers
             )

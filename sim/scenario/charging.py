@@ -14,7 +14,7 @@ from sim.model.accounts import MAX_DEPTH, Account, Accounts, lineage, parent_of
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of, suggest
 from sim.model.units import counted
-from sim.model.workload import Workload
+from sim.model.workload import Workload, gpus_of
 from sim.resources.shapes import fitting
 from sim.scenario.notes import Notes
 from sim.sites.accounts_file import AccountsFile
@@ -70,17 +70,27 @@ def charge(
         text = "No budgets were given, so each account's weight is its GPU time in the trace."
         notes.assume("accounts.file", text)
     return Charging(
-        _by_gpu_time(names, jobs.assign(gpus=jobs.gpus * fitting(jobs, cluster))), names, None
+        _by_gpu_time(names, gpus_of(jobs) * fitting(jobs, cluster) * jobs.duration), names, None
     )
+
+
+def with_slurms_user_names(jobs: pd.DataFrame, file: AccountsFile | None) -> pd.DataFrame:
+    """Slurm's database keeps users in lower case, while sacct prints their login names."""
+    if not (file and file.from_slurm):
+        return jobs
+    listed = {user.name for own in file.accounts for user in ([own] if own.is_user else own.users)}
+    names = (name for name in jobs.user.dropna().unique() if name not in listed)
+    lowered = {name: name.lower() for name in names if name.lower() in listed}
+    return jobs.assign(user=jobs.user.replace(lowered)) if lowered else jobs
 
 
 def _tidy(name: str) -> str:
     return "/".join(part.strip() for part in name.split("/") if part.strip())
 
 
-def _by_gpu_time(names: pd.Series, jobs: pd.DataFrame) -> Accounts:
+def _by_gpu_time(names: pd.Series, used: pd.Series) -> Accounts:
     totals: dict[str, int] = defaultdict(int)
-    for name, gpu_s in (jobs.gpus.astype(float) * jobs.duration).groupby(names).sum().items():
+    for name, gpu_s in used.groupby(names).sum().items():
         for path in lineage(name):
             totals[path] += max(1, int(gpu_s))
     return Accounts(Account(path, Fraction(total)) for path, total in totals.items())
@@ -141,6 +151,11 @@ def _look_up(
         raise InputError(f"accounts.unknown={fallback} is not in {config.accounts.file}. {hint}")
     if not lacking:
         return paths
+    if fallback is None and getattr(config.trace, "anonymize", False):
+        raise InputError(
+            f"trace.anonymize renames the accounts, so {config.accounts.file} no longer has them. "
+            "To anonymize a site's files together, use `schedsim collect DIR anonymize=true`."
+        )
     if fallback is None:
         raise InputError(
             f"{config.accounts.file} lacks accounts that the trace uses: {lacking}. Add them, "

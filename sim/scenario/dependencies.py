@@ -120,6 +120,23 @@ def _with_conditions(jobs: pd.DataFrame, every: pd.DataFrame, notes: Notes) -> p
     )
 
 
+def ahead_of_parents(jobs: pd.DataFrame) -> list[int]:
+    """The positions of the jobs that wait for a later one, directly or through others."""
+    if "awaits" not in jobs:
+        return []
+    members, found = _members(jobs), list[int]()
+    names_of, is_late = defaultdict(list), set[str]()
+    for name, positions in members.items():
+        for position in positions:
+            names_of[position].append(name)
+    for position, conditions in enumerate(jobs.awaits):
+        names = [own.name for own in conditions if own.name in members]
+        if any(name in is_late or members[name][-1] > position for name in names):
+            found.append(position)
+            is_late.update(names_of[position])
+    return found
+
+
 def for_engine(jobs: pd.DataFrame) -> dict[str, tuple[Awaited, ...]]:
     """Return what each job waits for, by its id. A later part of a job follows the one before."""
     if "awaits" not in jobs:

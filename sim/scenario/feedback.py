@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sim.config.assume import Assume
+from sim.scenario.dependencies import ahead_of_parents
 from sim.scenario.notes import Notes
 
 _LINKS = ("submit_releases", "end_releases")
@@ -56,6 +57,7 @@ def _closed_loop(jobs: pd.DataFrame) -> pd.DataFrame:
         released[rows[1:]] = submit[rows[:-1]]
         after = np.maximum(np.searchsorted(submit[rows], end[rows]), np.arange(len(rows)) + 1)
         on_end[rows] = np.append(rows, -1)[after]
+    on_end[ahead_of_parents(jobs)] = -1  # or a parent's submission could wait for its child
     np.maximum.at(released, on_end[on_end >= 0], end[on_end >= 0])
     return jobs.assign(
         submit_releases=jobs.job_id.array.take(on_submit, allow_fill=True),

@@ -10,6 +10,7 @@ from sim.model.errors import InputError
 from sim.model.units import FOREVER, counted, human_time
 from sim.scenario import checkpoints, feedback
 from sim.scenario.draws import ranks
+from sim.scenario.limits import LimitRules
 from sim.scenario.notes import Notes
 from sim.scenario.parts import new_ids
 from sim.scenario.requests import BLANKS
@@ -57,11 +58,13 @@ def choose_tactics(jobs: pd.DataFrame, gaming: Gaming, seed: int, notes: Notes) 
     return chosen
 
 
-def ask_for_more(jobs: pd.DataFrame, tactics: pd.DataFrame) -> pd.DataFrame:
+def ask_for_more(jobs: pd.DataFrame, tactics: pd.DataFrame, limits: LimitRules) -> pd.DataFrame:
+    """A job keeps its own QOS if the top one would refuse it, or cut its time."""
     top = jobs[jobs.priority == jobs.priority.max()]
+    qos = top.qos.mode().iloc[0]
     return jobs.assign(
         priority=jobs.priority.mask(tactics.inflate, top.priority.iloc[0]),
-        qos=jobs.qos.mask(tactics.inflate, top.qos.mode().iloc[0]),
+        qos=jobs.qos.mask(tactics.inflate & limits.allow_qos(jobs, qos), qos),
         preemptible=jobs.preemptible & ~tactics.inflate,
         min_runtime=jobs.min_runtime.mask(tactics.inflate | tactics.protect, FOREVER),
     )

@@ -43,6 +43,7 @@ class Asker(NamedTuple):
     throttled: str = ""
     """Its array, if that has a throttle."""
     throttle: int = 0
+    gpu_fraction: float = 0
 
 
 class _Verdict(NamedTuple):
@@ -97,6 +98,23 @@ class LimitRules:
             **found, refused=refused if too_long is None else refused.fillna(too_long)
         )
 
+    def allow_qos(self, jobs: pd.DataFrame, qos: str) -> pd.Series:
+        """Which jobs could run, with the time limit that they have, if this were their QOS."""
+        moved = jobs.assign(qos=qos)
+        if "qos" not in self._columns(moved):
+            return pd.Series(True, jobs.index)
+        trial = self.copy()
+        classified = trial.classify(moved)
+        within = [
+            any(
+                all(own.amount <= own.limit.most or not own.enforced for own in claims)
+                for claims, _ in options
+            )
+            for options in trial.classes
+        ]
+        fits = classified.refused.isna() & classified.limit_class.map(within.__getitem__)
+        return fits & (jobs.time_limit <= self.max_times(moved).cap_s)
+
     def in_force(self) -> list[LimitClass]:
         """The classes; or none, if they have no limit and no choice of partition."""
         has_any = any(len(options) > 1 or options[0].claims for options in self.classes)
@@ -114,6 +132,7 @@ class LimitRules:
         sized = any(own.min_nodes > 1 or own.max_nodes for own in site.partitions.values())
         wanted = {
             **dict.fromkeys(["account", "user", "gpus"], True),
+            "gpu_fraction": own,
             "qos": bool(caps or site.partitions),
             "partition": bool(caps or site.partitions or several),
             "asked_type": bills or any(":" in tres for tres in counted),
@@ -157,7 +176,7 @@ class LimitRules:
     # Limits on what runs together.
 
     def _claims(self, job: Asker, partition: str) -> Iterator[Claim]:
-        amounts = {"gpus": job.gpus, "jobs": 1}
+        amounts = {"gpus": job.gpus or job.gpu_fraction, "jobs": 1}
         for whose, name in (("account", job.account), ("user", job.user)):
             for what, amount in amounts.items():
                 if name and (most := getattr(self._keys, f"{what}_per_{whose}")) is not None:

@@ -10,7 +10,7 @@ from sim.config.node_groups import AMOUNTS, in_mb
 from sim.model.cluster import MAX_GPUS_PER_NODE, MAX_NODES, Cluster
 from sim.model.errors import InputError
 from sim.model.units import LONGEST, counted
-from sim.model.workload import Workload, recorded_attempts
+from sim.model.workload import Workload, gpus_of, recorded_attempts
 from sim.resources.shapes import fitting
 from sim.scenario.notes import Notes
 
@@ -18,7 +18,7 @@ _INFERRED_LOAD = 0.9
 
 
 def gpu_seconds(jobs: pd.DataFrame) -> float:
-    return float((jobs.gpus.astype(float) * jobs.duration).sum())
+    return float((gpus_of(jobs) * jobs.duration).sum())
 
 
 def is_pool(workload: Workload, site: ClusterKeys) -> bool:
@@ -98,10 +98,10 @@ def _nodes_needed(workload: Workload, size: int, quotas: int) -> tuple[int, str]
 
 
 def _peak_gpus(jobs: pd.DataFrame) -> float:
-    stays = recorded_attempts(jobs)
+    stays = recorded_attempts(jobs.assign(gpus=gpus_of(jobs)))
     times = np.concatenate([stays.start, stays.end])
     changes = pd.Series(np.concatenate([stays.gpus, -stays.gpus]))
-    return float(changes.groupby(times).sum().cumsum().max())
+    return float(changes.groupby(times).sum().cumsum().max().round(6))
 
 
 def rescale(jobs: pd.DataFrame, cluster: Cluster, load: float, notes: Notes) -> pd.DataFrame:

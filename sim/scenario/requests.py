@@ -1,5 +1,6 @@
 """What each job asks for besides whole GPUs, with the site's defaults where it does not say."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from sim.model.cluster import Cluster
 from sim.model.constraints import names_in, nodes_matching
 from sim.model.errors import InputError, some_of
+from sim.model.hosts import expand_hosts
 from sim.model.units import counted
 from sim.model.workload import optional
 from sim.scenario.notes import Notes
@@ -21,6 +23,8 @@ BLANKS = {
     "gpu_fraction": 0.0,
 }
 """The columns that a scenario has only if some job needs them, with what the others have there."""
+_ROUNDING = 1.001
+"""sacct prints memory in rounded units."""
 
 
 def resolve(jobs: pd.DataFrame, cluster: Cluster, site: SlurmSite, notes: Notes) -> pd.DataFrame:
@@ -31,6 +35,7 @@ def resolve(jobs: pd.DataFrame, cluster: Cluster, site: SlurmSite, notes: Notes)
     if site.usual:
         jobs = _with_defaults(jobs, cluster, site, notes)
     _note_unknown_amounts(jobs, cluster, notes)
+    jobs = _within_recorded_nodes(jobs, cluster, notes)
     if "constraint" in jobs:
         jobs = jobs.assign(constraint=_constraints(jobs.constraint, cluster, notes))
     if "array" in jobs:
@@ -149,6 +154,37 @@ def _note_unknown_amounts(jobs: pd.DataFrame, cluster: Cluster, notes: Notes) ->
             notes.assume("trace.columns", text)
 
 
+def _within_recorded_nodes(jobs: pd.DataFrame, cluster: Cluster, notes: Notes) -> pd.DataFrame:
+    """Fit a job that ran on unequal nodes, of which an even split would overfill the smallest.
+
+    It asks for the smallest one's amount on each. If it had all of them, it gets whole nodes.
+    """
+    if "node_list" not in jobs or len({(own.cpus, own.memory_mb) for own in cluster.listed}) < 2:
+        return jobs
+    by_name = {node.name: node for node in cluster.listed}
+    spread, ran_on = jobs.node_list[jobs.nodes.fillna(0) > 1].dropna(), {}
+    for text in spread.unique():
+        with suppress(InputError, KeyError):
+            ran_on[text] = [by_name[name] for name in expand_hosts(text, "")]
+    lowered = whole = pd.Series(False, jobs.index)
+    for name in {"cpus", "memory_mb"}.intersection(jobs):
+        has = {text: [getattr(node, name) for node in nodes] for text, nodes in ran_on.items()}
+        most = jobs.node_list.map({text: min(own) * len(own) for text, own in has.items()})
+        total = jobs.node_list.map({text: sum(own) for text, own in has.items()}).astype(float)
+        asked, most = jobs[name].astype(float), most.astype(float)
+        over = (most > 0) & (asked > most) & (asked <= total * _ROUNDING)
+        lowered, whole = lowered | over, whole | (over & (asked * _ROUNDING >= total))
+        jobs = jobs.assign(**{name: jobs[name].mask(over, most.where(over))})
+    if lowered.any():
+        notes.assume(
+            "cluster.file",
+            f"Jobs that ran on unequal nodes ({lowered.sum():,}) take at most the smallest one's "
+            f"CPUs and memory on each. Those that had all of them ({whole.sum():,}) are exclusive.",
+        )
+    exclusive = optional(jobs, "exclusive").mask(whole, "node")
+    return jobs.assign(exclusive=exclusive) if whole.any() else jobs
+
+
 def _constraints(stated: pd.Series, cluster: Cluster, notes: Notes) -> pd.Series:
     """Blank the constraints that name something which no node has, and say so."""
     known = {name for node in cluster.listed for name in (node.name, *node.features)}
@@ -168,10 +204,14 @@ def _constraints(stated: pd.Series, cluster: Cluster, notes: Notes) -> pd.Series
     return stated.mask(stated.isin(unknown))
 
 
-def with_pauses(jobs: pd.DataFrame, notes: Notes) -> pd.DataFrame:
-    """Lengthen each job by the time that it was suspended, during which it keeps what it holds."""
+def pauses(jobs: pd.DataFrame) -> pd.Series:
+    """The seconds for which each job was suspended, going by its recorded runs and duration."""
     runs = jobs.runs.dropna().str.extractall(r"\+(\d+)")[0].astype("int64")
-    paused = (runs.groupby(level=0).sum() - jobs.duration).fillna(0).clip(lower=0).astype("int64")
+    return (runs.groupby(level=0).sum() - jobs.duration).fillna(0).clip(lower=0).astype("int64")
+
+
+def with_pauses(jobs: pd.DataFrame, paused: pd.Series, notes: Notes) -> pd.DataFrame:
+    """Lengthen each job by its pause, during which it keeps what it holds."""
     if not paused.any():
         return jobs
     text = f"Suspended jobs ({(paused > 0).sum():,}) hold everything for their pause, as idle time."

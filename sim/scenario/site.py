@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from sim.config.schema import Config
+from sim.model.cluster import Cluster
 from sim.model.errors import some_of
 from sim.model.units import counted
 from sim.scenario.notes import Notes
@@ -27,9 +28,15 @@ def read_site(config: Config, accounts: AccountsFile | None) -> SlurmSite:
     )
 
 
-def note_site(site: SlurmSite, jobs: pd.DataFrame, notes: Notes) -> None:
+def note_site(site: SlurmSite, jobs: pd.DataFrame, cluster: Cluster, notes: Notes) -> None:
     """Warn of the settings that touch some job, and list the others among the assumptions."""
     notes.warnings += site.conf.warnings if site.conf else ()
+    if not cluster.listed and (count := sum(node.gpus > 0 for node in site.nodes.values())):
+        notes.warnings.append(
+            f"The cluster is made from keys, and not from the site's {counted(count, 'GPU node')}. "
+            "So it lacks their sizes, GPU types, CPUs, memory and partitions. To keep those, give "
+            "slurm.conf as cluster.file, and change the nodes there."
+        )
     touched = [*_of_conf(site, jobs), *_of_qos(site, jobs), *_of_associations(site, jobs)]
     counts = {setting: int(marked.sum()) for setting, marked in touched}
     bearing = sorted((item for item in counts.items() if item[1]), key=lambda item: -item[1])

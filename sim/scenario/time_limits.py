@@ -4,7 +4,7 @@ import pandas as pd
 
 from sim.model.errors import some_of
 from sim.model.units import FOREVER, HOUR, MINUTE, counted, human_time
-from sim.model.workload import PARTITION_LIMIT, Source
+from sim.model.workload import PARTITION_LIMIT, Source, gpus_of
 from sim.scenario.notes import Notes
 from sim.scenario.requests import rules_of
 from sim.sites.slurm.site import SlurmSite
@@ -55,7 +55,7 @@ def capped(jobs: pd.DataFrame, caps: pd.DataFrame, action: str, notes: Notes) ->
         _warn(caps[split], "are resubmitted in parts, each with a restart", notes)
         jobs = jobs.assign(part_s=caps.cap_s.where(split, FOREVER))
     if killed.any():
-        hours = (jobs.gpus * (jobs.duration - caps.cap_s))[killed].sum() / HOUR
+        hours = (gpus_of(jobs) * (jobs.duration - caps.cap_s))[killed].sum() / HOUR
         why = "cannot resume, and " * (action == "split")
         what = f"{why}are killed there. That drops {hours:,.0f} GPU-hours and flatters the waits"
         _warn(caps[killed], what, notes)

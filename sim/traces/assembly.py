@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sim.io.times import Clock
 from sim.model.errors import InputError
 from sim.model.trace_options import TraceOptions
-from sim.model.units import HOUR, LONGEST
+from sim.model.units import HOUR, LONGEST, counted
 from sim.model.workload import (
     COLUMNS,
     DURATIONS,
@@ -102,6 +102,8 @@ def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOpt
         if what in DOUBTS
     ]
     warnings += dict.fromkeys(text for file in files for text in file.table.warnings)
+    if options.anonymize and (count := int(optional(jobs, "constraint").notna().sum())):
+        warnings.append(f"trace.anonymize drops the constraint of {counted(count, 'job')}.")
     if unreadable:
         counts[_UNREADABLE], examples[_UNREADABLE] = len(unreadable), unreadable[:EXAMPLES]
         warnings += [f"Could not read {line}" for line in unreadable[:EXAMPLES]]

@@ -136,7 +136,9 @@ def value_of(
         return _amounts(table, column, cells, decimal)
     if column == "exclusive":
         named = cells.str.lower().where(cells.str.lower().isin(EXCLUSIVES))
-        return named.mask(parse.flags(table, cells.mask(named.notna(), "")).fillna(False), "node")
+        expected = f"{', '.join(EXCLUSIVES)}, true or false"
+        is_set = parse.flags(table, cells.mask(named.notna(), ""), expected)
+        return named.mask(is_set.fillna(False), "node")
     if column in DURATIONS:
         return durations_in(table, column, cells, decimal, options)
     if column in _FLAGS:

@@ -92,7 +92,7 @@ def test_it_replays_to_the_same_schedule(slurm, policy, accounts):
         ("sbatch --parsable -pb,a --nice x.sh", "sbatch --partition=partition2,partition1 --nice"),
         ("srun --exclusive=user -vJ me --pty bash", "srun --exclusive=user --job-name=job1"),
         ("salloc -w n[9-10] -x n2", "salloc --nodelist=node[2-3] --exclude=node1"),
-        ("sbatch -w /home/me/hosts --depend=me", "sbatch --nodelist=/hidden --depend=hidden"),
+        ("sbatch -w /home/me/hosts --depend=me", "sbatch --nodelist=/hidden --dependency=hidden"),
         ("sbatch -C [a100*2&lab] x", "sbatch --constraint=[a100*2&word1]"),
         ("sbatch --reservation demo --wrap run -p 3", "sbatch --reservation=reservation1"),
         ("/home/me/launch -p gpu", ""),

@@ -134,6 +134,21 @@ def test_the_expected_start_is_the_last_end_in_a_batch(slurm):
     assert starts(slurm(jobs, bf_window_linear="60s"))["filler"] > 3000
 
 
+@pytest.mark.parametrize(
+    ("other_s", "qos", "start"), [(590, "other", 3000), (610, "other", 30), (610, "low", 3000)]
+)
+def test_a_batch_runs_on_past_a_job_of_another_partition(slurm, write, other_s, qos, start):
+    """If `other` ends the first batch and is no victim, `head` is expected at 4,000 s, not 600."""
+    lines = ["NodeName=n[1-2] Gres=gpu:8", "PartitionName=a Nodes=n1", "PartitionName=b Nodes=n2"]
+    cluster = {"file": write("nodes.conf", "\n".join(lines))}
+    on_n1 = {"qos": "high", "partition": "a"}
+    jobs = [job("first", 0, 600, 4, "a", **on_n1), job("last", 0, 4000, 2, "a", **on_n1)]
+    jobs += [job("other", 0, other_s, 8, "a", qos=qos, partition="b")]
+    jobs += [job("head", 1, 2400, 6, "a", **on_n1), job("filler", 2, 3500, 2, "a", **on_n1)]
+    run = slurm(jobs, nodes=None, more={"size": None, "cluster": cluster}, **PREEMPT)
+    assert starts(run)["filler"] == start
+
+
 @pytest.mark.parametrize(("length", "start"), [(569, 30), (570, 610)])
 def test_a_limit_must_end_before_the_reservation_begins(slurm, length, start):
     jobs = [job("running", 0, 600, 6, "a"), job("head", 1, 10, 8, "a")]

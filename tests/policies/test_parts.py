@@ -88,15 +88,16 @@ def test_a_shortlist_agrees_with_a_scan(steps):
 @settings(max_examples=150)
 @given(st.lists(st.integers(0, 7), max_size=40), st.booleans())
 def test_submit_order_agrees_with_a_scan_as_jobs_leave_and_rejoin(orders, has_limits):
-    view = SimpleNamespace(
+    limits = SimpleNamespace(
         has_limits=has_limits,
-        lane_of=lambda job: job.order % 3,
-        within_limits=lambda job: not has_limits or job.order % 3 > 0,
+        holding=lambda job, now: has_limits and job.limit_class < 3,
+        wake_on_release=lambda job, tally, woken: job.limit_class == 1,
     )
-    queue, waiting = SubmitOrder(view), {}
+    queue, waiting = SubmitOrder(SimpleNamespace(limits=limits, now=0)), {}
     for order in orders:
         if order in waiting:
             queue.remove(waiting.pop(order))
         else:
-            queue.add(waiting.setdefault(order, a_job(order)))
-        assert queue.head() is min(filter(view.within_limits, waiting.values()), default=None)
+            queue.add(waiting.setdefault(order, a_job(order)._replace(limit_class=order % 4 + 1)))
+        free = (job for job in waiting.values() if not limits.holding(job, 0))
+        assert queue.head() is min(free, default=None)

@@ -106,3 +106,8 @@ def test_explain_names_only_reservations_on_the_jobs_own_nodes(write, partition,
     cluster = {"file": write("slurm.conf", conf), "nodes": None, "gpus_per_node": None}
     run = replay(jobs, cluster=cluster, site={"reservations": write("r.txt", reservation())})
     assert ("keep clear" in " ".join(sim.explain(run, "b").split())) == is_named
+
+
+def test_a_recurring_reservation_with_one_time_is_reported(with_file):
+    text = "ReservationName=r StartTime=2026-03-01T01:00:00 EndTime=2026-03-01T02:00:00 Nodes=n1"
+    assert warned(with_file("reservations", f"{text} Flags=DAILY", [job("a", 0, 9, 1)]), "recurs")

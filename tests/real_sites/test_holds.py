@@ -104,3 +104,20 @@ def test_backfill_reserves_for_twenty_tasks_of_an_array(array, start):
 )
 def test_a_submit_line_gives_slurms_options_and_not_the_scripts(line, options):
     assert list(options_in(line)) == options
+
+
+@pytest.mark.parametrize("assume", [{"backlog": 1}, {"closed_loop": True}])
+def test_feedback_submits_a_parent_that_comes_after_its_child(assume):
+    jobs = [
+        job("child", 0, 10, 8, user="u", after="parent"),
+        job("grandchild", 1, 10, 8, user="u", after="child"),
+        job("parent", 50, 100, 8, user="u"),
+    ]
+    run = replay(jobs, assume=assume)
+    assert row(run, "grandchild").start == row(run, "parent").end + 10
+
+
+def test_warnings_about_a_submitted_job_reach_the_run():
+    simulation = sim.Simulation(pd.DataFrame([job("a", 0, 100, 1)]), "fifo", **plain_keys())
+    simulation.submit(job("b", 20, 10, 1, after="gone"))
+    assert warned(simulation.run().result(), "is not replayed")

@@ -125,3 +125,23 @@ def test_under_fifo_a_job_starts_as_soon_as_some_node_has_room_for_all_it_needs(
         first = max(own["submit"], ran.start[before["job_id"]])
         times = sorted({first, *ran.end[ran.end > first]})
         assert ran.start[own["job_id"]] == next(filter(fits, times))
+
+
+def test_a_job_that_had_two_unequal_nodes_whole_gets_them_again(on):
+    wide = job("wide", 0, 100, 2, nodes=2, cpus=96, node_list="n[0-1]")
+    run = on([wide, job("small", 1, 10, 1, cpus=1)], "CPUs=32 Gres=gpu:4", "CPUs=64 Gres=gpu:4")
+    assert starts(run) == {"wide": 0, "small": 100}
+
+
+HALVES = [job(f"j{n}", 10 * n, 1000, 0.5, user="ann", start=10 * n) for n in range(64)]
+
+
+def test_fractions_count_in_the_load_and_in_an_inferred_size():
+    assert sum(replay(HALVES, nodes=None).info["node_gpus"]) == 32
+    run = replay(HALVES, **{"trace.load": 0.8})
+    assert run.metrics["offered_load"] == pytest.approx(0.8)
+
+
+def test_fractions_count_in_a_backlog_and_against_limits():
+    assert (replay(HALVES, assume={"backlog": 1}).jobs.submit == 0).sum() == 16
+    assert list(replay(HALVES, limits={"gpus_per_user": 1}).jobs.start[:3]) == [0, 10, 1000]

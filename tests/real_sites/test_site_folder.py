@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import sim
-from tests.support import ROOT, starts
+from tests.support import ROOT, starts, warned
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 
@@ -45,6 +45,26 @@ def test_the_stored_command_repeats_the_run(schedsim, site):
 def test_a_key_wins_over_the_folder(site):
     run = sim.simulate(site, "fifo", warmup=0, cluster={"nodes": 20})
     assert len(run.info["node_gpus"]) == 20
+    assert warned(run, "not from the site's 3 GPU nodes")
+
+
+def test_load_trace_gives_its_jobs(site):
+    assert sim.load_trace(site).equals(sim.load_trace(site / "jobs.txt"))
+
+
+def test_anonymizing_the_trace_alone_is_named_as_the_cause(site):
+    with pytest.raises(sim.InputError, match=r"trace\.anonymize renames the accounts"):
+        sim.simulate(site, **{"trace.anonymize": True})
+
+
+def test_a_job_of_two_partitions_is_not_held_to_the_type_that_it_got(write):
+    rows = [
+        f"{n}|a|1767225600|1767225600|1767225700|gres/gpu=1|gres/gpu=1,gres/gpu:a100=1|{line}"
+        for n, line in enumerate(["sbatch -p a x", "sbatch -p a,h x"], 1)
+    ]
+    header = "JobID|Partition|Submit|Start|End|ReqTRES|AllocTRES|SubmitLine"
+    jobs = sim.load_trace(write("jobs.txt", "\n".join([header, *rows, ""])))
+    assert list(jobs.gpu_type.fillna("any")) == ["a100", "any"]
 
 
 def test_a_folder_without_jobs_says_what_it_lacks(tmp_path):

@@ -167,3 +167,25 @@ def test_rejecting_says_that_it_flatters_the_waits():
 def test_the_sites_own_caps_on_time_act_alike(under, rules):
     run = under(LONG, keys={"assume": {"over_limit": "kill"}}, **rules)
     assert row(run, "long").end == 24 * HOUR
+
+
+def test_a_suspended_job_is_killed_after_the_cap_and_its_pause():
+    paused = job("a", 0, 3000, 8, start=0, runs="0+4000")
+    run = replay([paused], limits={"max_time": "30m"}, assume={"over_limit": "kill"})
+    assert row(run, "a").end == 1800 + 1000
+
+
+@pytest.mark.parametrize("limit", ["MaxWall=5", "MaxTRES=gres/gpu=1", "MaxTRESPU=gres/gpu=1"])
+def test_nobody_games_their_way_into_a_qos_that_bars_the_job(under, limit):
+    jobs = [
+        job("top", 0, 60, 1, qos="high", priority=1),
+        job("fits", 0, 60, 1, qos="normal", priority=0),
+        job("barred", 0, 600, 4, qos="normal", priority=0),
+    ]
+    run = under(jobs, keys={"assume": {"gaming": {"inflate": 1}}}, normal="", high=limit)
+    assert list(run.requests.qos) == ["high", "high", "normal"]
+
+
+def test_a_login_name_with_capitals_has_its_associations_limits(under):
+    run = under(pair(user="Ann"), account="\nParent - 'lab'\nUser - 'ann':MaxJobs=1")
+    assert starts(run) == {"j0": 0, "j1": 600}

@@ -32,7 +32,7 @@ class StartEstimates:
         self._now = view.now
         self._epoch_s = view.epoch_s
         self._linear_s: int = settings.bf_window_linear
-        self._runs_on = bool(view.resources.partitions)
+        self._runs_on = len(view.resources.partitions) > 1
         self._known: dict[tuple[Hashable, NodeSet], tuple[int, Resources]] = {}
 
     def of(self, job: Job, needs: Hashable, nodes: NodeSet) -> tuple[int, Resources]:
@@ -56,7 +56,8 @@ class StartEstimates:
 
         Batches are aligned on the wall clock. Slurm tests for a batch's end only after a job on
         these nodes, so one whose last job is elsewhere runs on to the next that is here. That is
-        modelled where the cluster has partitions.
+        modelled only where there are several partitions. With one, it brings the mean waits of
+        the recordings no closer.
         """
         timeline, ends = self.timeline, self.timeline.ends
         first_end = ends[timeline.next_on(nodes, 0) or 0]

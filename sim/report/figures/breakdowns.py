@@ -49,7 +49,8 @@ def causes(report: ReportData, by: str) -> Figure:
     legend = _legend(list(tables.values()), style.CAUSE_COLOURS)
     figure, panels = layout.named_rows(["All jobs", *rows], 0.26, legend, columns=len(tables))
     for axes, (label, table) in zip(panels, tables.items(), strict=True):
-        _stack(axes, table, style.CAUSE_COLOURS, "no queued GPU time")
+        all_whole = report.simulated[label].jobs.gpus.all()
+        _stack(axes, table, style.CAUSE_COLOURS, "no waiting" if all_whole else "no GPUs queued")
         layout.title(axes, label)
     panels[0].set_xlabel("Share of queued GPU time", loc="left")
     return figure

@@ -15,6 +15,7 @@ from sim.sites.slurm.table import SlurmTable
 _EVENTS = "sacctmgr -P show event format=NodeName,Start,End,State,Reason"
 _RESERVATIONS = "sacctmgr -P show reservation format=Name,Start,End,NodeName,Flags,TRES"
 _NO_TIME = ("", "unknown", "none", "0")
+_RECURRING = ("hourly", "daily", "weekly", "weekday", "weekend")
 _POWER_SAVING = re.compile(r"POWER\w*")
 _CLOSING = re.compile(r"DRAIN|DRNG|FAIL|MAINT|REBOOT|UNK|FUT|INVAL")
 
@@ -39,6 +40,8 @@ class Reservation(NamedTuple):
     flags: frozenset[str]
     cpus: int
     """0 if unknown."""
+    has_others: bool
+    """Whether it recurs at times that the listing lacks. scontrol shows only the next."""
 
 
 def read_events(path: Path) -> list[NodeEvent]:
@@ -71,9 +74,8 @@ def read_reservations(path: Path) -> list[Reservation]:
         flags = frozenset(options_in(cells.get("flags", ""))) - {"(null)"}
         nodes = _hosts(row, column) if column else None
         name = cells["name"].strip()
-        found.append(
-            Reservation(name, *_span(row), nodes, flags, int(cpus) if cpus.isdecimal() else 0)
-        )
+        count, recurs = int(cpus) if cpus.isdecimal() else 0, not flags.isdisjoint(_RECURRING)
+        found.append(Reservation(name, *_span(row), nodes, flags, count, is_scontrol and recurs))
     return found
 
 

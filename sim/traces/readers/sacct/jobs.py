@@ -58,9 +58,12 @@ def _attempts(table: Table, options: TraceOptions) -> Records:
         rows[name.lower()] = parse.names(_field(table, name))
     state = _field(table, "State").str.upper().str[:4]
     started = _add_runs(records, state, options)
-    _add_resources(records, started, options)
+    asked_types = _add_resources(records, started, options)
     if options.resource == "gpu":
         add_requests(records, partial(_field, table))
+        if "gpu_type" in rows:  # its owner chose partitions, whose types may differ
+            has_choice = rows.partition.str.contains(",", regex=False).fillna(False).astype(bool)
+            rows["gpu_type"] = rows.gpu_type.mask(has_choice, asked_types)
     for column, cells in chosen_cells(table, options).items():
         if column in (*TIMES, "end"):
             raise InputError(f"trace.columns.{column} does not apply to sacct's own fields.")
@@ -159,7 +162,8 @@ def _add_runs(records: Records, state: pd.Series, options: TraceOptions) -> pd.S
     return started
 
 
-def _add_resources(records: Records, started: pd.Series, options: TraceOptions) -> None:
+def _add_resources(records: Records, started: pd.Series, options: TraceOptions) -> pd.Series:
+    """Returns the GPU type that each job asked for."""
     table, rows, unit = records.table, records.rows, options.resource
     asked, given = (tres.resources(table, _field(table, name)) for name in fields.TRES)
     if (given.node.iloc[-1] == 0) and given.node.iloc[:-1].min() > 0:
@@ -174,7 +178,7 @@ def _add_resources(records: Records, started: pd.Series, options: TraceOptions) 
         rows["gpus"] = rows.gpus.fillna(cpus.where(cpus >= 0))
         records.flat = True
         records.assume("trace.resource", "Each CPU counts as a GPU.")
-        return
+        return asked.gpu_type
     held = given.fillna(asked)
     rows["cpus"], rows["memory_gb"] = held.cpu.where(held.cpu > 0), held.memory_gb
     shards = held.shard + held.mps
@@ -192,6 +196,7 @@ def _add_resources(records: Records, started: pd.Series, options: TraceOptions) 
             records.assume("trace.gpu_type", text)
     elif options.gpu_type == "requested":
         rows["gpu_type"] = asked.gpu_type
+    return asked.gpu_type
 
 
 def _handle_truncation(records: Records, state: pd.Series) -> None:
