@@ -23,12 +23,15 @@ _MOST_HOURS = 5000
 
 @once_per_run
 def by_account(data: RunData) -> pd.DataFrame:
-    """Each team's GPU-hours over the measured span, and its `fairness`: used over entitled."""
+    """Each team's GPU-hours over the measured span, and two ratios of them.
+
+    `fairness` is used over entitled. `owed_delivered` is used over owed, up to 1.
+    """
     wanted_by, attempts = timeline.gpus_by_account(data.wanted), data.attempts
     demand = {team: wanted_by(team) for team in data.teams}
     edges = _edges(data.run, demand, data.span)
     times, hours = edges[:-1], np.diff(edges) / HOUR
-    due = np.zeros((len(demand), 2))
+    due = np.zeros((len(demand), 3))
     step = max(1000, _CELLS_AT_ONCE // max(1, len(demand)))
     for first in range(0, len(times) if demand else 0, step):
         due += _due(data, demand, times[first : first + step], hours[first : first + step])
@@ -38,23 +41,36 @@ def by_account(data: RunData) -> pd.DataFrame:
         np.array([held_by(team).at(times) @ hours for team in demand])
         for held_by in map(timeline.gpus_by_account, (attempts, unfunded))
     )
-    fairness = used / np.where(due[:, 1] > 0, due[:, 1], np.nan)
-    columns = ["budget", "entitled", "used", "borrowed", "fairness"]
-    return pd.DataFrame(np.column_stack([due, used, borrowed, fairness]), data.teams, columns)
+    columns = ["budget", "entitled", "owed", "used", "borrowed"]
+    table = pd.DataFrame(np.column_stack([due, used, borrowed]), data.teams, columns)
+    return table.assign(
+        fairness=used / table.entitled.where(table.entitled > 0),
+        owed_delivered=(used / table.owed.where(table.owed > 0)).clip(upper=1),
+    )
 
 
-def _due(
-    data: RunData, demand: dict[str, Steps], times: Floats, hours: Floats
-) -> list[tuple[float, float]]:
-    """Each account's budget and entitlement, over steps that begin at these times."""
+def owed_delivered(data: RunData) -> float:
+    """What one team gets beyond its due does not make up for another's shortfall."""
+    teams = by_account(data)
+    return share(teams.used.clip(upper=teams.owed).sum(), teams.owed.sum())
+
+
+def unfunded_share(data: RunData) -> float:
+    teams = by_account(data)
+    return share(teams.borrowed.sum(), teams.used.sum())
+
+
+def _due(data: RunData, demand: dict[str, Steps], times: Floats, hours: Floats) -> list[Floats]:
+    """Each account's budget, entitlement and owed time, over steps that begin at these times."""
     weight_at, share_at = (timeline.account_history(data.run, name) for name in ("weight", "share"))
     demands = {name: steps.at(times) for name, steps in demand.items()}
     paths = {path for name in demand for path in lineage(name)}
     weights = {path: weight_at(path, times) for path in paths}
     gpus = data.capacity - data.offline.at(times)
     return [
-        (float(share_at(name, times) * gpus @ hours), float(entitled @ hours))
+        np.array([budget @ hours, entitled @ hours, np.minimum(budget, demands[name]) @ hours])
         for name, entitled in entitlements(gpus, demands, weights).items()
+        for budget in [share_at(name, times) * gpus]
     ]
 
 

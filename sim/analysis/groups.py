@@ -20,7 +20,8 @@ _OF_JOBS = (
     *("wait_gpu_weighted_s", "preemptions"),
 )
 """Metrics of the measured jobs alone, whose definitions therefore serve for a group too."""
-METRICS = (*_OF_JOBS, "goodput_gpu_hours", "lost_gpu_hours", "fairness")
+_OF_TEAMS = ("fairness", "owed_delivered")
+METRICS = (*_OF_JOBS, "goodput_gpu_hours", "lost_gpu_hours", *_OF_TEAMS)
 MONEY = {"goodput_value": "goodput_gpu_hours", "lost_cost": "lost_gpu_hours"}
 """Each amount of money is the price times these GPU-hours."""
 
@@ -34,7 +35,8 @@ def summarise(run: Run) -> pd.DataFrame:
         waited = waits_by(data, by)
         names = list(dict.fromkeys([*totals.index, *waited.index]))  # a guest has no attempts
         table = waited.reindex(names).join(totals.set_axis(list(totals.index)))
-        table["fairness"] = fairness.by_account(data).fairness if by == "team" else np.nan
+        for name in _OF_TEAMS:
+            table[name] = fairness.by_account(data)[name] if by == "team" else np.nan
         tables.append(table)
     table = pd.concat(tables, keys=GROUPINGS, names=["by", "group"]).astype(float)
     table = table.fillna(dict.fromkeys(["jobs", "preemptions", *MONEY.values()], 0))

@@ -9,11 +9,12 @@ from sim.analysis import timeline
 from sim.analysis.run_data import RunData, once_per_run
 from sim.analysis.statistics import mean, share
 from sim.analysis.timeline import Floats, floats
-from sim.model.units import DAY, HOUR
+from sim.model.units import DAY, HOUR, MINUTE
 from sim.store.tables import CAUSES
 
 _Function = Callable[[RunData], float]
 _SLOWDOWN_FLOOR_S = 10
+_DEBUG_GPUS, _DEBUG_S = 8, 15 * MINUTE
 
 
 def jobs_skipped(data: RunData) -> int:
@@ -39,6 +40,12 @@ def first_waits(data: RunData) -> Floats:
         data.jobs, "start", "submit", "hold", missing=data.run.info["end_s"]
     )
     return start - submit - hold
+
+
+def debug_jobs(data: RunData) -> pd.DataFrame:
+    """The measured jobs that are small and, as it turned out, short."""
+    jobs = data.jobs[["gpus", "duration", "wait"]]
+    return jobs[(jobs.gpus > 0) & (jobs.gpus <= _DEBUG_GPUS) & (jobs.duration <= _DEBUG_S)]
 
 
 def bounded_slowdown(data: RunData) -> float:

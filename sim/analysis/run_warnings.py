@@ -133,7 +133,7 @@ def _saturation(run: Run) -> Iterator[str]:
             f"All measured jobs arrive within {human_time(end - start)}. Utilization, "
             "fragmentation and fairness cover only that time, and say little of the whole run."
         )
-    elif run.config["assume"]["closed_loop"] or run.config["assume"]["backlog"]:
+    elif run.has_feedback:
         yield (
             "Submissions follow the schedule, so each policy sees other arrivals, and a slow one "
             "is sent less work. Compare throughput as well as waits."

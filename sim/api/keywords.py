@@ -17,8 +17,8 @@ from sim.config.schema import Config
 from sim.io.inputs import one_command
 from sim.model import keys
 from sim.model.errors import InputError
+from sim.model.generator_keys import BacklogKeys
 from sim.model.schema import declared
-from sim.model.trace_options import LabKeys
 from sim.model.workload import Workload
 
 P = ParamSpec("P")
@@ -60,7 +60,7 @@ def _is_whole_config(value: object, parameter: str) -> bool:
     if not isinstance(value, dict):
         return False
     names = {str(key).partition(".")[0] for key in value}
-    is_trace = names & {"file", *declared(LabKeys)}
+    is_trace = names & {"file", *declared(BacklogKeys)}
     is_config = names & {*declared(Config), "policies", "grid"}
     return parameter != "trace" or bool(is_config and not is_trace)
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from sim.api.keywords import entry_point
+from sim.config.presets import overlay, preset
 from sim.config.site_folder import is_folder, jobs_in
 from sim.config.trace import TRACE, FileKeys
 from sim.model import keys
@@ -27,12 +28,14 @@ _PROVENANCE = "schedsim"
 
 @entry_point
 def load_trace(trace: Trace = None, *, seed: int = 0, **options: Any) -> pd.DataFrame:
-    """The jobs of a trace, or of the generated lab, in native columns and submit order.
+    """The jobs of a trace, or of a generated workload, in native columns and submit order.
 
-    Several files are read as one trace. `options` are the `trace` keys. Times are seconds from
-    the first submission.
+    Several files are read as one trace. `options` are the `trace` keys, and `name` is a preset.
+    Times are seconds from the first submission.
     """
     given, workload = trace_keys(_as_keys(trace) | options)
+    if "name" in given:
+        given = overlay(preset("trace", given.pop("name")), given)
     if is_folder(given.get("file")):
         given["file"] = jobs_in(Path(given["file"]).expanduser())
     if given.get("load") is not None:
@@ -80,6 +83,8 @@ def _with_provenance(workload: Workload, frame: pd.DataFrame, options: FileKeys)
         generated=source.generated,
         gpus=source.gpus,
         flat=source.flat,
+        teams=source.teams,
+        has_sweeps=source.has_sweeps,
     )
     if workload.source.origin is None:
         edited = replace(

@@ -8,9 +8,10 @@ from typing import Any, Self
 from sim.config.assume import SAME_CLUSTER, Assume
 from sim.config.clusters import ClusterKeys
 from sim.config.site import SiteKeys
-from sim.config.trace import TRACE, FileKeys
+from sim.config.trace import TRACE, TraceKeys
 from sim.model import keys
 from sim.model.errors import InputError
+from sim.model.generator_keys import BacklogKeys
 from sim.model.schema import (
     ANY,
     DURATION,
@@ -32,7 +33,6 @@ from sim.model.schema import (
     real,
     whole,
 )
-from sim.model.trace_options import LabKeys
 from sim.model.units import FOREVER
 from sim.resources.placement import PLACERS
 
@@ -104,7 +104,7 @@ def _study_key(default: object, kind: Kind, help: str, verbs: tuple[str, ...]) -
 class Config(Group):
     """The configuration of one cell. `policy` holds the arguments of the policy's constructor."""
 
-    trace: LabKeys | FileKeys = key({}, TRACE, "The jobs: a file, or the generated lab.")
+    trace: TraceKeys = key({}, TRACE, "The jobs: a file, or a generated workload: lab or ai2.")
     cluster: ClusterKeys = key(
         {}, group_of(ClusterKeys), "The hardware: h100, or lab with no trace."
     )
@@ -155,8 +155,13 @@ class Config(Group):
 
     def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
         config = self.replace(site=self.site.with_files_of(self.policy, self.cluster))
+        if isinstance(self.trace, BacklogKeys) and self.trace.backlog is None:
+            config = config.replace(  # the trace keeps its own backlog, of that size
+                trace=self.trace.replace(backlog=self.assume.backlog),
+                assume=self.assume.replace(backlog=None),
+            )
         if self.assume.recorded_on is SAME_CLUSTER:
-            return config.replace(assume=self.assume.replace(recorded_on=self.cluster))
+            return config.replace(assume=config.assume.replace(recorded_on=self.cluster))
         return config
 
 

@@ -1,10 +1,11 @@
-"""Chooses the `trace` keys: those of the generated lab, or those of a file."""
+"""Chooses the `trace` keys: those of a generated workload, or those of a file."""
 
 from pathlib import Path
 
 from sim.model import keys
+from sim.model.generator_keys import BacklogKeys, LabKeys
 from sim.model.schema import Form, Kind, key, one_of
-from sim.model.trace_options import LOAD, LabKeys, TraceOptions
+from sim.model.trace_options import LOAD, TraceOptions
 from sim.traces.readers import READERS
 
 
@@ -21,10 +22,15 @@ class FileKeys(TraceOptions):
     format: str | None = key(None, one_of(*sorted(READERS)), "Null: goes by the content.")
 
 
-def trace_group(values: object) -> type[LabKeys | FileKeys]:
-    return FileKeys if "file" in keys.section("trace", values) else LabKeys
+TraceKeys = BacklogKeys | LabKeys | FileKeys
+
+
+def trace_group(values: object) -> type[TraceKeys]:
+    given = keys.section("trace", values)
+    return FileKeys if "file" in given else BacklogKeys if "sweeps" in given else LabKeys
 
 
 TRACE = Kind(
-    lambda name, values: trace_group(values).parse(name, values), groups=(LabKeys, FileKeys)
+    lambda name, values: trace_group(values).parse(name, values),
+    groups=(BacklogKeys, LabKeys, FileKeys),
 )

@@ -16,6 +16,9 @@ NEVER = 2**63 - 1
 class Arrivals:
     """Each job joins the queue at its eligible time, whatever has become of the others."""
 
+    lapsed: Collection[int] = ()
+    """The rows of the jobs that were never submitted."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self.next_time = 0

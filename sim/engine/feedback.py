@@ -1,13 +1,13 @@
 """When jobs arrive, in a replay whose users react to their waits or keep up a backlog."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from heapq import heappop, heappush
 
 import numpy as np
 import pandas as pd
 
-from sim.engine.arrivals import Arrivals
+from sim.engine.arrivals import NEVER, Arrivals
 from sim.engine.clock import Clock
 from sim.engine.jobs import Jobs
 from sim.engine.records import Ints, Values
@@ -21,6 +21,9 @@ _USER_SLACK = 2
 class Feedback(Arrivals):
     """Submissions that wait for other jobs, by the links that `scenario.feedback` describes."""
 
+    on_lapse: Callable[[int], None]
+    """Is told how many jobs that were still to come never will."""
+
     def __init__(self, clock: Clock, backlog_gpus: float | None) -> None:
         super().__init__(clock)
         self._backlog_gpus = backlog_gpus
@@ -33,10 +36,12 @@ class Feedback(Arrivals):
         self._planned: list[tuple[int, int]] = []  # a heap of submit times and rows
         self._held: list[tuple[int, Job]] = []  # a heap of eligible times and submitted jobs
         self._count = 0
+        self._closes = NEVER
+        self.lapsed: set[int] = set()
 
     def to_come(self, jobs: Jobs, after: int) -> Ints:
         submitted = np.flatnonzero(np.array(self._submitted) >= 0)
-        return np.setdiff1d(np.arange(len(jobs)), submitted)
+        return np.setdiff1d(np.arange(len(jobs)), [*submitted, *self.lapsed]).astype(np.int64)
 
     def line_up(self, jobs: Jobs, rows: Ints, rejected: Collection[int]) -> None:
         """Rows that it already knows keep their places. Any others are at the table's end."""
@@ -59,6 +64,9 @@ class Feedback(Arrivals):
         if not known:
             if self._backlog_gpus:
                 self._backlog = _StandingBacklog(table, self._by_row, rejected, self._backlog_gpus)
+            if table.lapses.any():
+                self._closes = int(table.submit.max())
+                self._clock.stop_at(self._closes)
             self._clock.stop_at(0)
 
     def expected(self) -> bool:
@@ -67,6 +75,8 @@ class Feedback(Arrivals):
     def due(self, now: int) -> list[Job]:
         while (row := self._next(now)) is not None:
             self._submit(row, now)
+        if now >= self._closes:
+            self._close()
         jobs = []
         while self._held and self._held[0][0] <= now:
             jobs.append(heappop(self._held)[1])
@@ -74,6 +84,15 @@ class Feedback(Arrivals):
             if upcoming:
                 self._clock.stop_at(upcoming[0][0])
         return jobs
+
+    def _close(self) -> None:
+        """Give up the jobs that lapse. The later parts of a job that was submitted still come."""
+        table, self._closes = self._jobs.table, NEVER
+        firsts = pd.Index(table.job_id).get_indexer(table.part_of.fillna(table.job_id))
+        lapsed = table.lapses.to_numpy() & (np.array(self._submitted)[firsts] < 0)
+        self.lapsed = set(np.flatnonzero(lapsed).tolist())
+        self._planned = sorted(entry for entry in self._planned if entry[1] not in self.lapsed)
+        self.on_lapse(len(self.lapsed.difference(self._rejected)))
 
     def _next(self, now: int) -> int | None:
         if self._planned and self._planned[0][0] <= now:
@@ -106,7 +125,7 @@ class Feedback(Arrivals):
 
     def _release(self, row: int, now: int) -> None:
         """One of the things that this row's submission waits for has happened."""
-        if row >= 0:
+        if row >= 0 and row not in self.lapsed:
             self._needs[row] -= 1
             if not self._needs[row]:
                 heappush(self._planned, (now + self._think_s[row], row))

@@ -58,6 +58,11 @@ class Lifecycle:
         self.abandoned: list[int] = []
         self.live = 0
         """The jobs that are running, waiting or still to come."""
+        if self._feedback:
+            self._feedback.on_lapse = self._forget
+
+    def _forget(self, jobs: int) -> None:
+        self.live -= jobs
 
     def start(
         self, job: Job, placement: Placement, footprint: Resources, protect_s: int, funded: bool

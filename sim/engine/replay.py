@@ -200,7 +200,9 @@ class Replay:
         )
         patience_s = self.setup.repairs.patience_s
         tables |= cluster_tables(self._passes.reservations, self._outages, patience_s, end)
-        return Outcome(tables, end, dict(Counter(rejected.values())))
+        lapsed = self._arrivals.lapsed
+        reasons = Counter(why for row, why in rejected.items() if row not in lapsed)
+        return Outcome(tables, end, dict(reasons), sorted(lapsed))
 
     def _with_eligibility(self, jobs: pd.DataFrame, end: int) -> pd.DataFrame:
         """Set `eligible` to when dependencies and throttles did let each job go."""

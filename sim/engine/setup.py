@@ -45,3 +45,5 @@ class Outcome(NamedTuple):
     end: int
     rejected: dict[str, int]
     """How many jobs were rejected, by reason."""
+    lapsed: Sequence[int] = ()
+    """The rows of the jobs that were never submitted."""

@@ -1,5 +1,6 @@
 """From a cell and a workload to a Run."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from time import process_time
 from typing import Any
@@ -22,6 +23,8 @@ from sim.scenario.build import Scenario, build
 from sim.scenario.checkpoints import recoveries
 from sim.store.run import Run
 from sim.version import __version__
+
+_LAPSED = "in sweeps whose turn had not come by the end of the trace"
 
 
 def replay_cell(
@@ -114,12 +117,28 @@ def measured(runs: list[Run], scenario: Scenario, cell: Cell, shaken: int | None
 
 
 def _as_run(cell: Cell, scenario: Scenario, outcome: Outcome, **info: object) -> Run:
-    return Run(
+    run = Run(
         **outcome.tables,
         **scenario_tables(scenario, outcome.end),
         info=_info(cell, scenario, outcome) | info,
         config=cell.plain_config(),
     )
+    return _as_submitted(run, outcome.lapsed) if scenario.source.has_sweeps else run
+
+
+def _as_submitted(run: Run, lapsed: Sequence[int]) -> Run:
+    """Skip the sweeps that never came, and measure the others by when they did."""
+    jobs, requests = (
+        table[~table.index.isin(lapsed)].reset_index(drop=True)
+        for table in (run.jobs, run.requests)
+    )
+    trace = run.info["trace"]
+    if lapsed:
+        trace = trace | {"skipped": trace["skipped"] | {_LAPSED: len(lapsed)}}
+    in_time = jobs.submit.between(run.info["warmup_s"], run.info["end_s"])
+    is_sweep = jobs.job_id.isin(requests.job_id[requests["array"] != ""])
+    jobs["measured"] = jobs.measured.mask(is_sweep, in_time & (jobs.state != "rejected"))
+    return replace(run, jobs=jobs, requests=requests, info=run.info | {"trace": trace})
 
 
 def _note_policy(policy: Policy, config: Config, workload: Workload, scenario: Scenario) -> None:
@@ -144,7 +163,7 @@ def _note_policy(policy: Policy, config: Config, workload: Workload, scenario: S
 
 def _info(cell: Cell, scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
     source, cluster = scenario.source, scenario.cluster
-    submits_later = cell.config.assume.closed_loop or "part_s" in scenario.jobs
+    submits_later = cell.config.assume.closed_loop or source.has_sweeps or "part_s" in scenario.jobs
     names = [node.name for node in cluster.listed]
     return {
         "version": __version__,
@@ -153,6 +172,7 @@ def _info(cell: Cell, scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
             "name": source.name,
             "format": source.format,
             "generated": source.generated,
+            "has_sweeps": source.has_sweeps,
             "origin": source.origin and source.origin.isoformat(),
             "skipped": source.skipped | scenario.notes.skipped,
             "noted": source.noted,

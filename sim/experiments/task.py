@@ -113,6 +113,8 @@ class Task:
         config = self.cell.config
         if not self.entry or config.assume.gaming.has_players:  # their honest twin is not cached
             return None
+        if self.workload.source.has_sweeps:  # which count by when the replay submitted them
+            return None
         for earlier in sorted(self.entry.parent.glob("*.zip")):
             if summary := cache.read_summary(earlier):
                 break

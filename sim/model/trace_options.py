@@ -1,16 +1,14 @@
-"""The `trace` keys: the size of the generated lab, and how to read a file."""
+"""The `trace` keys that say how to read a file."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Any, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from sim.model import keys
 from sim.model.errors import InputError, suggest
 from sim.model.schema import (
     FLAG,
-    PERIOD,
     TEXT,
     WORD,
     Form,
@@ -22,7 +20,7 @@ from sim.model.schema import (
     real,
     whole,
 )
-from sim.model.units import HOUR, SECONDS_PER, seconds_in
+from sim.model.units import SECONDS_PER, seconds_in
 from sim.model.workload import COLUMNS, DURATIONS, TIMES
 
 DATE_ORDERS = ("ymd", "dmy", "mdy")
@@ -77,18 +75,6 @@ _COLUMNS = Kind(_columns, "by column", Form.TEXT, is_open=True)
 _UNITS = Kind(_units, "by column", Form.TEXT, is_open=True)
 _MOMENT = Kind(_moment, "a date, or a time from the first job", Form.TEXT)
 LOAD = key(None, real(0.001, 100), "Rescale the arrivals to this offered load.")
-
-
-class LabKeys(Group):
-    gpus: int = key(1024, whole(1, 200_000), "Lab: the cluster that demand is sized for.")
-    users: int = key(150, whole(1, 100_000), "Lab: the number of researchers.")
-    span_s: int = key("8w", PERIOD, "Lab: the time over which jobs arrive.")
-    load: float | None = LOAD
-
-    def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
-        if self.gpus * self.span_s > 2 * 10**8 * HOUR:
-            raise InputError("trace.gpus x trace.span is over 200 million GPU-hours. Lower either.")
-        return self
 
 
 class TraceOptions(Group):

@@ -86,6 +86,10 @@ class Source:
     """The reader's assumptions: each has a `text`, and the `key` that changes it."""
     warnings: tuple[str, ...] = ()
     """Sentences about the files themselves, such as an encoding that had to be guessed."""
+    teams: dict[str, float] = field(default_factory=dict)
+    """The weight of each team, in proportion to its share of the cluster, if the trace has them."""
+    has_sweeps: bool = False
+    """Whether each array is a sweep, which its owner submits only once their last has ended."""
 
 
 @dataclass(frozen=True)

@@ -62,5 +62,5 @@ def arrivals_differ(study: Study) -> bool:
     """Whether submissions follow the schedule, in any cell."""
     keys = ("closed_loop", "backlog")
     return any(f"assume.{key}" in study.varied_keys for key in keys) or any(
-        run.config["assume"].get(key) for run in study.runs.values() for key in keys
+        run.has_feedback for run in study.runs.values()
     )

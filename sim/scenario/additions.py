@@ -22,7 +22,13 @@ from sim.scenario.notes import Notes
 from sim.scenario.requests import resolve, tracking_exclusives, with_blanks
 from sim.traces.reader import read_frame
 
-_UNLINKED = {"submit_releases": -1, "end_releases": -1, "think": 0, "in_backlog": False}
+_UNLINKED = {
+    "submit_releases": -1,
+    "end_releases": -1,
+    "think": 0,
+    "in_backlog": False,
+    "lapses": False,
+}
 
 
 def read_rows(rows: pd.DataFrame, now: int, earliest: int, taken: pd.Series) -> Workload:

@@ -103,7 +103,8 @@ def build(
     jobs = move_to_cpu(jobs, assume.interactive.on_cpu, config.seed, notes)
     if not as_recorded:
         jobs = under_site_rules(jobs, limits, config, notes)
-    jobs = _at_requested_load(jobs, cluster, config, notes)
+    if not (workload.source.has_sweeps and config.trace.load is None):
+        jobs = _at_requested_load(jobs, cluster, config, notes)
     warmup_s = _warmup(jobs, config, memory_s, notes)
     jobs["measured"] = jobs.submit >= warmup_s  # before shaking, so that all copies agree
     if shaken is not None:
@@ -112,7 +113,7 @@ def build(
     with collect_warnings(notes.warnings):
         repairs = outages.plan(config, jobs, cluster, workload, seed, notes)
     jobs, guests, tactics = _with_user_behaviour(
-        jobs, limits, config, assume.gaming.has_players and not honest, notes
+        jobs, workload.source, limits, config, assume.gaming.has_players and not honest, notes
     )
     return Scenario(
         jobs=limits.classify(jobs),
@@ -162,12 +163,17 @@ def _at_requested_load(
 
 
 def _with_user_behaviour(
-    jobs: pd.DataFrame, limits: LimitRules, config: Config, gamed: bool, notes: Notes
+    jobs: pd.DataFrame,
+    source: Source,
+    limits: LimitRules,
+    config: Config,
+    gamed: bool,
+    notes: Notes,
 ) -> tuple[pd.DataFrame, pd.DataFrame | None, pd.DataFrame | None]:
     """Apply feedback and gaming. Return the jobs, and a Scenario's `guests` and `tactics`."""
     assume = config.assume
     if not gamed:
-        jobs = feedback.link(jobs, assume, notes)
+        jobs = feedback.link(jobs, source, assume, notes)
         if "part_s" in jobs:
             jobs = _in_submit_order(parts.split(jobs, jobs.part_s, notes))
         return feedback.for_engine(jobs), None, None
@@ -175,7 +181,7 @@ def _with_user_behaviour(
     by_id = tactics.set_axis(jobs.job_id)
     jobs = gaming.ask_for_more(jobs, tactics, limits)
     hosts, guests = gaming.squat(jobs, tactics.squat, assume, notes)
-    jobs = feedback.link(jobs.drop(guests.index), assume, notes)
+    jobs = feedback.link(jobs.drop(guests.index), source, assume, notes)
     lengths_s = gaming.part_lengths(jobs, tactics.split[jobs.index], assume.gaming.split_length_s)
     jobs = parts.split(jobs, lengths_s.clip(upper=jobs.get("part_s", FOREVER)), notes)
     if len(hosts):

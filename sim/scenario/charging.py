@@ -60,6 +60,9 @@ def charge(
         return Charging(accounts, paths, file.sha256)
     if config.accounts.unknown is not None:
         raise InputError("accounts.unknown needs accounts.file.")
+    if (teams := workload.source.teams) and names.isin(teams).all():
+        weights = {team: Fraction(weight).limit_denominator() for team, weight in teams.items()}
+        return Charging(_summed_upwards(weights), names, None)
     if workload.source.generated and names.isin([account.path for account in lab_accounts()]).all():
         return Charging(lab_accounts(), names, None)
     if blank := int((names == "").sum()):
@@ -89,11 +92,17 @@ def _tidy(name: str) -> str:
 
 
 def _by_gpu_time(names: pd.Series, used: pd.Series) -> Accounts:
-    totals: dict[str, int] = defaultdict(int)
-    for name, gpu_s in used.groupby(names).sum().items():
+    totals = used.groupby(names).sum().items()
+    return _summed_upwards({name: Fraction(max(1, int(gpu_s))) for name, gpu_s in totals})
+
+
+def _summed_upwards(weights: dict[str, Fraction]) -> Accounts:
+    """The tree in which each account weighs as much as these teams in it."""
+    totals: dict[str, Fraction] = defaultdict(Fraction)
+    for name, weight in weights.items():
         for path in lineage(name):
-            totals[path] += max(1, int(gpu_s))
-    return Accounts(Account(path, Fraction(total)) for path, total in totals.items())
+            totals[path] += weight
+    return Accounts(Account(path, total) for path, total in totals.items())
 
 
 def _without_idle_root(accounts: Accounts, paths: pd.Series) -> Accounts:

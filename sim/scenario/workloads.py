@@ -2,18 +2,20 @@
 
 import numpy as np
 
-from sim.config.trace import FileKeys
+from sim.config.trace import TraceKeys
 from sim.model.errors import InputError
-from sim.model.trace_options import LabKeys
+from sim.model.generator_keys import BacklogKeys, LabKeys
 from sim.model.units import counted
 from sim.model.workload import Source, Workload
-from sim.traces.lab import generate
+from sim.traces import backlog, lab
 from sim.traces.reader import read_trace
 
 
-def load_workload(trace: LabKeys | FileKeys, seed: int) -> Workload:
+def load_workload(trace: TraceKeys, seed: int) -> Workload:
     if isinstance(trace, LabKeys):
-        return generate(trace, np.random.default_rng(seed))
+        return lab.generate(trace, np.random.default_rng(seed))
+    if isinstance(trace, BacklogKeys):
+        return backlog.generate(trace, np.random.default_rng(seed))
     if not trace.file:
         raise InputError("trace=file needs a path: give it after the command, or as trace.file.")
     return read_trace(trace.file, trace)

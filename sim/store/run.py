@@ -36,6 +36,16 @@ class Run:
         """Whether it is a trace's own history, which has no causes, placements or losses."""
         return bool(self.info.get("recorded"))
 
+    @property
+    def has_feedback(self) -> bool:
+        """Whether submissions followed the schedule."""
+        assume = self.config["assume"]
+        return bool(
+            assume.get("closed_loop")
+            or assume.get("backlog")
+            or self.info["trace"].get("has_sweeps")
+        )
+
     def __repr__(self) -> str:
         trace = self.info["trace"]["name"]
         return f"<Run of {len(self.jobs):,} jobs from {trace} under {self.info['policy']}>"

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sim.model.accounts import Account, Accounts
-from sim.model.trace_options import LabKeys
+from sim.model.generator_keys import LabKeys
 from sim.model.units import DAY, HOUR, MINUTE, WEEK
 from sim.model.workload import Source, Workload
 from sim.traces.assembly import as_columns
@@ -85,7 +85,7 @@ def _staff(lab: LabKeys, rng: np.random.Generator) -> pd.DataFrame:
     return staff.assign(part=part / part.sum())
 
 
-def _office_hours(count: int, start: int, end: int, rng: np.random.Generator) -> NDArray[np.int64]:
+def office_hours(count: int, start: int, end: int, rng: np.random.Generator) -> NDArray[np.int64]:
     """Draw times from `start` to `end`, more of them in the afternoon and on weekdays."""
     edges = np.unique(np.clip(np.arange(start // HOUR, end // HOUR + 2) * HOUR, start, end))
     rate = np.outer(_BY_DAY, _BY_HOUR).ravel()[edges[:-1] % WEEK // HOUR]
@@ -133,7 +133,7 @@ def _daily_work(lab: LabKeys, staff: pd.DataFrame, rng: np.random.Generator) -> 
         gpu_s = jobs.gpus * jobs.duration
         jobs = jobs[gpu_s.cumsum() - gpu_s < wanted]
         owners = rng.choice(len(staff), len(jobs), p=staff.part)
-        weeks.append(jobs.assign(owner=owners, submit=_office_hours(len(jobs), start, end, rng)))
+        weeks.append(jobs.assign(owner=owners, submit=office_hours(len(jobs), start, end, rng)))
     return pd.concat(weeks)
 
 
@@ -143,7 +143,7 @@ def _bursts(lab: LabKeys, staff: pd.DataFrame, rng: np.random.Generator) -> list
     for start in range(0, lab.span_s, _BURST_EVERY):
         end = min(start + _BURST_EVERY, lab.span_s)
         team = np.flatnonzero(staff.account == rng.choice(staff.account))
-        begin = int(_office_hours(1, start, end, rng)[0])
+        begin = int(office_hours(1, start, end, rng)[0])
         sweeps = int(rng.integers(3, 7))
         gpu_s = _LOAD * _BURST_SHARE * lab.gpus * (end - start) / sweeps
         asked = lab.gpus * rng.uniform(0.6, 1.2) / sweeps

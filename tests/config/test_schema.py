@@ -11,8 +11,8 @@ from sim.config import presets
 from sim.config.grid import make_cells
 from sim.config.policy_choice import built_in, policy_keys
 from sim.config.schema import Config, all_keys
+from sim.model.generator_keys import LabKeys
 from sim.model.schema import declared
-from sim.model.trace_options import LabKeys
 from sim.network.cases import CollectiveKeys
 from tests.support import EXAMPLE, ROOT
 
