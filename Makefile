@@ -4,10 +4,11 @@ BIN := .venv/bin
 PYTEST_FLAGS := -q -n auto --maxprocesses 4 --dist worksteal -p no:benchmark
 PYTEST := $(BIN)/pytest $(PYTEST_FLAGS)
 
-.PHONY: demo test test-slow test-oldest check baseline lint bench accuracy study
+.PHONY: demo test test-slow test-oldest check baseline lint bench accuracy study budgets
 
 demo: .venv/installed
-	$(BIN)/schedsim compare policy=priority,fair_share trace.span=4w out=reports/runs/demo
+	$(BIN)/schedsim compare scenario=ai2_old,ai2_new,ai2_plus trace=ai2 trace.gpus=512 trace.span=12d \
+		replicates=3 out=reports/runs/demo
 
 test: .venv/installed-dev
 	$(PYTEST) -m "not slow"
@@ -38,6 +39,9 @@ accuracy: .venv/installed
 
 study: .venv/installed
 	$(BIN)/python -m reports.study $(SCHEDSIM_DATA)/traces
+
+budgets: .venv/installed
+	$(BIN)/python -m reports.budgets $(SCHEDSIM_DATA)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "schedsim needs Python 3.11 or later; try: make PYTHON=python3.11")'

@@ -13,7 +13,7 @@ from sim.api import simulate
 from sim.config.policy_choice import PolicyChoice, build_policy, choose_policy
 from sim.model.errors import PolicyError, ReplayWarning
 from sim.model.units import HOUR
-from sim.policies.base import Policy
+from sim.policies.base import Policy, ignores_may_preempt
 from sim.store.run import Run
 
 __all__ = ["check_policy"]
@@ -32,11 +32,14 @@ def check_policy(policy: PolicyChoice, *, traces: int = 10, seed: int = 0) -> No
 
     `policy` is anything that `sim.simulate` takes. It must make only legal decisions, run every
     job, decide the same way twice, and have a `peer_group` that agrees with its `may_preempt`.
+    It must not override that method under a built-in `schedule` that would ignore it.
     """
     if traces < 1:
         raise ValueError("traces must be at least 1")
     chosen = choose_policy(policy)
     built = build_policy(chosen.label, chosen.values | chosen.changes, chosen.given)
+    if ignores_may_preempt(built):
+        raise AssertionError("The policy overrides may_preempt, which its schedule never asks.")
     for number in range(traces):
         jobs = _random_jobs(np.random.default_rng([seed, number]))
         settings = _SETTINGS[number % len(_SETTINGS)]

@@ -5,10 +5,10 @@ Usage: python -m reports.study FOLDER    (the folder that holds the Venus trace 
 Finished replays are kept in reports/runs/study, so it can be stopped and started again.
 """
 
-import re
 import sys
 from pathlib import Path
 
+from reports.pages import fill
 from reports.study.experiments import experiments
 from reports.study.figures import FIGURES
 from reports.study.tables import TABLES
@@ -19,14 +19,7 @@ REPORTS = Path(__file__).parents[1]
 
 
 def publish() -> None:
-    page = REPORTS / "README.md"
-    text = page.read_text(encoding="utf-8")
-    for table in TABLES:
-        start = f"<!-- {table.__name__} -->\n"
-        text, found = re.subn(f"(?s){start}.*?(?=<!-- end -->)", f"{start}{table()}\n", text)
-        if found != 1:
-            raise LookupError(f"{page} needs one place for the table {table.__name__}.")
-    page.write_text(text, encoding="utf-8")
+    fill(REPORTS / "README.md", {table.__name__: table() for table in TABLES})
     with style.house_style():
         for figure in FIGURES:
             (REPORTS / f"{figure.__name__}.png").write_bytes(style.as_bytes(figure(), "png"))

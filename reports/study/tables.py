@@ -1,9 +1,10 @@
 """The study's tables, as Markdown."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import pandas as pd
 
+from reports.pages import markdown
 from reports.study.experiments import GROUP, LARGE, SITES, SMALL, TACTICS
 from reports.study.results import PATIENCE_H, change, level, results, with_slow_drains
 from sim.report import numbers
@@ -26,12 +27,6 @@ INTERACTIVE = {
     "interactive_lost_gpu_hours": "Interactive: GPU-hours lost",
     "idle_holding_share": "Idle holding",
 }
-
-
-def markdown(header: Iterable[str], rows: Iterable[Iterable[str]], labels: int = 1) -> str:
-    header = list(header)
-    rule = ["---"] * labels + ["--:"] * (len(header) - labels)
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
 
 
 def _levels(table: pd.DataFrame, metric: str) -> list[str]:

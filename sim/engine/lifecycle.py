@@ -40,6 +40,7 @@ class Lifecycle:
 
     listener: Policy | PolicyHistory
     requeue_delay_s: int
+    launch_delay_s: int
     dependencies: Dependencies | None = None
 
     def __init__(
@@ -75,9 +76,9 @@ class Lifecycle:
             self._limits.start(job, placement, now)
         if self.dependencies:
             self.dependencies.on_start(job.job_id, now)
-        if self.leaving:
-            begins = self._vacated(job, placement)
-            # A job that waits for its victims must not be preempted before it has begun.
+        if self.leaving or self.launch_delay_s:
+            begins = self._vacated(job, placement) + self.launch_delay_s
+            # A job that waits for its victims or its launch must not be preempted before it begins.
             protect_s = max(protect_s, begins > now)
         until = begins + (protect_s if protect_s < FOREVER else FOREVER)
         attempt = state.running[job.order] = Attempt(job, now, placement, funded, until, footprint)

@@ -15,7 +15,7 @@ from sim.experiments.scenario_tables import node_resources, scenario_tables
 from sim.model.units import counted, human_time
 from sim.model.workload import Workload
 from sim.policies import loading
-from sim.policies.base import Policy
+from sim.policies.base import Policy, ignores_may_preempt
 from sim.policies.recorded import Recorded
 from sim.resources.placement import PLACERS
 from sim.scenario import dependencies, recorded
@@ -147,6 +147,11 @@ def _note_policy(policy: Policy, config: Config, workload: Workload, scenario: S
     for text in [assumed] if isinstance(assumed, str) else assumed:
         notes.assume("policy", str(text))
     notes.warnings += map(str, policy.unmodelled(scenario.jobs))
+    if ignores_may_preempt(policy):
+        notes.warnings.append(
+            "The policy's may_preempt does not choose its victims, as the schedule that it "
+            "inherits never asks. Subclass FairShare or Priority, or write a schedule."
+        )
     if not (policy.uses_time_limits or scenario.repairs.windows):
         notes.assumptions = [
             note for note in notes.assumptions if note["key"] != "assume.time_limit"

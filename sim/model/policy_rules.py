@@ -1,7 +1,7 @@
 """What a policy records about its own rules, so that an explanation need not know it by name."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sim.model.units import WEEK
@@ -42,6 +42,10 @@ class BudgetRules:
     by_accounts: bool = False
     """Whether funded jobs may preempt any account that is over budget, whatever its parents."""
     charges: ChargeRules | None = None
+    funds_by_usage: bool = True
+    """Whether a job is funded exactly if its account's usage is under its budget."""
+    other_rules: list[str] = field(default_factory=list)
+    """Sentences on the further rules in force."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +61,7 @@ class PolicyRules:
     borrows_beyond: str = ""
     """What an unfunded job exceeds, such as `its queue's nominal quota`."""
     budgets: BudgetRules | None = None
+    launch_delay_s: int = 0
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "PolicyRules":

@@ -68,6 +68,9 @@ class Policy(ABC):
     indexes_owners: ClassVar[bool] = False
     """True if `begin` lists the accounts or users, so that a new one needs a new policy object."""
 
+    asks_may_preempt: ClassVar[bool] = False
+    """True if a built-in `schedule` follows a subclass's own `may_preempt`."""
+
     @abstractmethod
     def schedule(self, view: View) -> Iterable[Decision]:
         """One pass. Each decision is checked and carried out as it is yielded."""
@@ -132,6 +135,11 @@ class Policy(ABC):
         return 1
 
     @property
+    def launch_delay_s(self) -> int:
+        """How long a job still waits once it has been given its GPUs."""
+        return 0
+
+    @property
     def memory_s(self) -> int:
         """How far back the policy looks, which is how long a replay should warm up."""
         return 0
@@ -147,6 +155,15 @@ class Policy(ABC):
     def rules_to_explain(self) -> PolicyRules:
         """What `explain` may say about the policy. It is stored with the run."""
         return PolicyRules()
+
+
+def ignores_may_preempt(policy: Policy) -> bool:
+    """Whether it overrides `may_preempt` under a built-in `schedule` that never asks it."""
+    owner = next(cls for cls in type(policy).__mro__ if "schedule" in vars(cls))
+    if not owner.__module__.startswith("sim.") or policy.asks_may_preempt:
+        return False
+    built_in = next(cls for cls in type(policy).__mro__ if cls.__module__.startswith("sim."))
+    return overrides(policy, "may_preempt", built_in)
 
 
 def overrides(policy: Policy, method: str, base: type[Policy] = Policy) -> bool:

@@ -1,37 +1,26 @@
 """Fair share: hierarchical budgets of GPU time over a window, with time-limited protection."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
-from sim.model import keys
 from sim.model.accounts import lineage
 from sim.model.errors import InputError
 from sim.model.job import Attempt, Job, Placement
-from sim.model.keys import Duration
 from sim.model.policy_rules import BudgetRules, PolicyRules
-from sim.model.schema import (
-    DURATION_OR_UNLIMITED,
-    FLAG,
-    PERIOD,
-    SHARE,
-    Kind,
-    by_name,
-    one_of,
-    policy_key,
-    read_keys,
-    real,
-)
-from sim.model.units import FOREVER, HOUR
-from sim.model.workload import KINDS
-from sim.policies.base import Decision, Policy, Reserve, Start, overrides
+from sim.model.schema import read_keys
+from sim.model.units import FOREVER, HOUR, human_time
+from sim.policies.base import Decision, Reserve, Start, overrides
+from sim.policies.fair_share_keys import FairShareKeys, in_words
 from sim.policies.parts.at_risk import by_least_lost
 from sim.policies.parts.budgets import Branch, BudgetTree
 from sim.policies.parts.charges import Charges
+from sim.policies.parts.optional_rules import UNFUNDED, OptionalRules
 from sim.policies.parts.queue import QueueSet
 from sim.policies.parts.reservation import Reservation
 from sim.policies.parts.rights import Rights
-from sim.policies.parts.usage import METERS, Usage
-from sim.policies.priority import by_priority
+from sim.policies.parts.usage import Usage
 from sim.policies.view import View
 from sim.resources.amounts import Resources
 from sim.resources.holdings import NO_REACH, Reach
@@ -42,62 +31,97 @@ RUN_PER_RESERVATION_S = HOUR
 
 Otherwise a holder and its victims could evict each other every second.
 """
-_FACTOR = real(0, 10**6)
-
-
-def _factors(key: str, value: object) -> dict[str, dict[str, float]]:
-    """Read `policy.charge`. As in Slurm, the name of a QOS has no case."""
-    factors = {}
-    for field, named in keys.section(key, value, ("qos", "partition", "kind")).items():
-        read = by_name(_FACTOR, KINDS if field == "kind" else None).read(f"{key}.{field}", named)
-        factors[field] = {name.lower() if field == "qos" else name: read[name] for name in read}
-    return factors
 
 
 @dataclass(kw_only=True, eq=False)
-class FairShare(Policy):
-    """Accounts that have used the least of their budget go first, and may preempt the others."""
+class FairShare(FairShareKeys):
+    """Accounts that have used the least of their budget go first, and may preempt the others.
 
-    window: Duration = policy_key("7d", PERIOD, "How far back usage counts.")
-    max_protection: Duration = policy_key(
-        "8h", DURATION_OR_UNLIMITED, "The longest that a job is safe from preemption."
-    )
-    margin: float = policy_key(1.1, real(1), "A victim's ratio must exceed this times the job's.")
-    usage: str = policy_key("sliding", one_of(*METERS), "How old usage leaves the window.")
-    protect: str = policy_key("funded", one_of("funded", "all"), "Which attempts are protected.")
-    borrowed_charge: float = policy_key(1, SHARE, "How much unfunded time counts as usage.")
-    gpu_weights: Mapping[str, float] | None = policy_key(
-        None, by_name(_FACTOR).or_null({}), "What a GPU of each type costs, like {h100:2,a100:1}."
-    )
-    charge: Mapping[str, Mapping[str, float]] | None = policy_key(
-        None,
-        Kind(_factors, "by qos, partition or kind", is_open=True).or_null({}),
-        "Factors on what jobs are charged, like {qos:{debug:0},kind:{interactive:2}}.",
-    )
-    preempt: bool = policy_key(True, FLAG, "false only orders the queue.")
-    rebalance_surplus: bool = policy_key(False, FLAG, "Over-budget jobs may preempt too.")
-    reserve: bool = policy_key(False, FLAG, "A blocked job reserves the nodes that clear soonest.")
-    borrowers: str = policy_key(
-        "preemptible",
-        one_of("preemptible", "by_branch"),
-        "by_branch: work over budget is safe while its parent account is the further behind.",
-    )
+    Its rules are the public methods of the first section, which a subclass may override.
+    """
 
     indexes_owners = True
+    asks_may_preempt = True
 
     def __post_init__(self) -> None:
+        self._typed = typed = read_keys(self, FairShare)
+        self.margin = typed["margin"]
         self._reservation: Reservation | None = None
         self._holder: Job | None = None
-        typed = read_keys(self, FairShare)
-        self._window_s: int = typed["window"]
-        self._cap_s: int = typed["max_protection"]
-        self.margin = typed["margin"]
-        self._gpu_weights, self._factors = typed["gpu_weights"], typed["charge"]
         self._charges: Charges | None = None
+        if typed["fast_lane"]:
+            self.uses_time_limits = True  # type: ignore[misc]
         if self.reserve and not self.preempt:
             raise InputError("policy.reserve=true needs policy.preempt=true.")
+        if typed["eviction_cost"] and self.victims == "by_ratio" and typed["max_loss"] is None:
+            raise InputError("policy.eviction_cost needs policy.victims=least_loss or max_loss.")
 
-    # Order. Shares, usage and ratios are in BudgetTree.
+    # The rules.
+
+    def usage_meter(self) -> Usage:
+        """A new meter, which sets how long usage is remembered and how it is forgotten."""
+        return Usage(self.window, self.usage, self.borrowed_charge)
+
+    def budget_ratio(self, name: str, used: float, held: float) -> float:
+        """The ratio of an account or user, by which it is ranked, funded and preempted.
+
+        `used` is its usage over its budget, and `held` its GPUs now over its share.
+        """
+        holding: float = self._typed["holding"]
+        return (1 - holding) * used + holding * held
+
+    def is_funded(self, job: Job, view: View) -> bool:
+        """Whether the job would start on its account's budget, and so may preempt."""
+        if self._chose_unfunded(job):
+            return False
+        return self._tree.ratio(self._accounts[job.account]) < 1 or job is self._holder
+
+    def protection_s(self, job: Job, funded: bool, view: View) -> int:
+        """For how long the job cannot be preempted, if it starts now."""
+        if funded or self.protect == "all":
+            return self._asked_s(job)
+        return min(self._optional.borrowers_protection_s(job), self._asked_s(job))
+
+    def queue_order(self, jobs: Sequence[Job], view: View) -> Iterable[Job]:
+        """The waiting jobs, in the order in which they are tried. One left out does not start."""
+        by_user: dict[Branch, list[Job]] = {}
+        for job in sorted(jobs, key=self._optional.within_user):
+            by_user.setdefault(self._tree.leaf(job), []).append(job)
+        ranked = (job for leaf in self._tree.in_order(by_user) for job in by_user[leaf])
+        return sorted(ranked, key=self._optional.class_of)
+
+    def may_preempt(self, job: Job, victim: Attempt, view: View) -> bool:
+        """Whether the job outranks a running attempt, protection aside."""
+        return self._test_of_victims(job, view)(victim)
+
+    def victim_order(
+        self, job: Job, candidates: Sequence[Attempt], view: View
+    ) -> Iterable[Attempt]:
+        """The unprotected attempts that the job outranks, with those to evict first.
+
+        One left out is spared.
+        """
+        if self.victims == "least_loss":
+            return [victim for _, victim in self._optional.losses.ranked(candidates)]
+        preferred = self._preferred_victims(job, view.resources.capacity, view)
+        places = {victim.job.order: place for place, victim in enumerate(preferred)}
+        gives_way = partial(self._optional.giving_way.covers, job)
+        return sorted(
+            sorted(candidates, key=view.work_at_risk),
+            key=lambda victim: -1 if gives_way(victim) else places.get(victim.job.order, FOREVER),
+        )
+
+    def refuses(self, job: Job) -> str | None:
+        if self.over_cap == "clip" or job.min_runtime_s >= FOREVER:  # which asks for the most
+            return None
+        cap_s = self._caps_s[job.account]
+        return f"a minimum runtime over {human_time(cap_s)}" if job.min_runtime_s > cap_s else None
+
+    def ratio_of(self, job: Job) -> float:
+        """The present `budget_ratio` of the job's account."""
+        return self._tree.ratio(self._accounts[job.account])
+
+    # A pass. Shares, usage and ratios are in BudgetTree.
 
     def schedule(self, view: View) -> Iterator[Decision]:
         """A job whose reservation is due goes first. Then the best-ranked job that can, acts."""
@@ -113,58 +137,122 @@ class FairShare(Policy):
 
     def _decide(self, view: View) -> Start | Reserve | None:
         """The best-ranked job that can start, or reserve. One that cannot is passed over."""
-        leaves = self._contenders(view)
-        for leaf in self._tree.in_order(leaves) if len(leaves) > 1 else leaves:
-            for job in self._heads(leaf):
-                if plan := self._plan(job, view):
-                    return self._start(job, *plan, view)
-                if self.reserve and (reserved := self._try_to_reserve(job, view)):
-                    return reserved
+        jobs = iter(self.queue_order(view.queue, view) if self._own_rules else self._heads(view))
+        for job in jobs:
+            if plan := self._plan(job, view):
+                return self._start(job, *plan, view)
+            if self.reserve and (reserved := self._try_to_reserve(job, view)):
+                return reserved
+            if (
+                self._optional.is_strict
+                and view.within_limits(job)
+                and self._optional.class_of(job) != UNFUNDED
+            ):
+                return self._backfill(job, jobs, view)
         return None
 
-    # Funding and protection.
-
-    def _funded(self, job: Job) -> bool:
-        return self._tree.ratio(self._accounts[job.account]) < 1 or job is self._holder
-
-    def _protection_s(self, job: Job) -> int:
-        return min(job.min_runtime_s, self._caps_s[job.account])
+    def _backfill(self, blocked: Job, others: Iterable[Job], view: View) -> Start | None:
+        """Start the first of the others that fits, and that the blocked job could evict in time."""
+        spare_s = None if self.backfill == "deadline" else 0
+        for job in others:
+            if placement := view.place(job):
+                protect_s = self.protection_s(job, self.is_funded(job, view), view)
+                if protect_s and spare_s is None:
+                    soonest = Reservation.soonest(blocked, self._outranked(blocked, view), view)
+                    spare_s = soonest.due - view.now - self.launch_delay_s if soonest else 0
+                if protect_s <= max(0, spare_s or 0):
+                    self._optional.giving_way.backfilled.add(job.order)
+                    return self._start(job, placement, (), view)
+        return None
 
     def _start(
         self, job: Job, placement: Placement, victims: Sequence[Attempt], view: View
     ) -> Start:
-        funded, reservation = self._funded(job), self._reservation
-        protect_s = self._protection_s(job) if funded or self.protect == "all" else 0
+        funded, reservation = self.is_funded(job, view), self._reservation
+        protect_s = self.protection_s(job, funded, view)
         if reservation and job is not reservation.holder and reservation.overlaps(placement):
-            protect_s = min(protect_s, max(0, reservation.due - view.now))
+            protect_s = min(protect_s, max(0, reservation.due - view.now - self.launch_delay_s))
+        if victims:
+            self._optional.on_preempting(job)
         return Start(job, placement, victims, protect_s, funded)
 
-    # Preemption. Who outranks whom is in Rights.
+    def _chose_unfunded(self, job: Job) -> bool:
+        return self._optional.giving_way.chose_unfunded(job)
 
-    def _may_evict(self, job: Job) -> bool:
-        return self.preempt and (
-            self._account_may_evict(self._accounts[job.account]) or job is self._holder
-        )
+    def _asked_s(self, job: Job) -> int:
+        return min(job.min_runtime_s, self._caps_s[job.account])
 
-    def _account_may_evict(self, account: Branch) -> bool:
-        return self.rebalance_surplus or self._tree.ratio(account) < 1
-
-    def may_preempt(self, job: Job, victim: Attempt, view: View) -> bool:
-        tree, reservation = self._tree, self._reservation
-        if reservation and job is reservation.holder and reservation.displaces(victim, view.now):
-            return True
-        return self._may_evict(job) and self._rights.outranks(tree.leaf(job), tree.leaf(victim.job))
+    # Preemption. Who outranks whom is in Rights and in each ExtraRight.
 
     def _plan(self, job: Job, view: View) -> Plan | None:
         if placement := view.place(job):
             return Plan(placement, ())
-        reach = self.reach(job, view) if view.may_look(job) else NO_REACH
+        if not view.may_look(job) or (self._rest_s and self._is_resting(job, view)):
+            return None
+        if self._own_rules or self._optional.weigh_victims:
+            return self._plan_by_weighing(job, view)
+        reach = self.reach(job, view)
         if reach.reclaimable and view.resources.within_reach(job.shape, reach):
             preferred = self._preferred_victims(
                 job, view.resources.free.with_reclaimed(reach), view
             )
             return view.plan(job, preferred, read_ahead=True)
         return None
+
+    def _is_resting(self, job: Job, view: View) -> bool:
+        """Where holdings count, each eviction swings both ratios, and could be undone at once."""
+        return view.now < self._optional.waits.last_start.get(job.order, -FOREVER) + self._rest_s
+
+    def _plan_by_weighing(self, job: Job, view: View) -> Plan | None:
+        """Consider each unprotected attempt, and keep within the loss allowed."""
+        optional, remembered = self._optional, self._tree.remembered
+        has_more = self._own_rights or optional.rights_of(job)
+        if not (has_more or view.resources.within_reach(job.shape, self.reach(job, view))):
+            return None
+        losses, allowed = optional.losses, optional.loss_allowed(job)
+        if losses not in remembered:
+            remembered[losses] = losses.ranked(self._tree.exposed.values())
+        may = (
+            (lambda victim: self.may_preempt(job, victim, view))
+            if self._own_rights
+            else self._test_of_victims(job, view)
+        )
+        candidates: Iterable[Attempt] = (
+            victim for loss, victim in remembered[losses] if loss <= allowed and may(victim)
+        )
+        if self._own_rules or self.victims != "least_loss":  # or they are in order already
+            candidates = self.victim_order(job, list(candidates), view)
+        plan = view.plan(job, candidates, read_ahead=not self._own_rules)
+        return plan if plan and sum(map(losses.of, plan.victims)) <= allowed else None
+
+    def _test_of_victims(self, job: Job, view: View) -> Callable[[Attempt], bool]:
+        """The built-in `may_preempt` for one job, which is quick to ask about many attempts."""
+        tree, rights = self._tree, self._optional.rights_of(job)
+        reservation = self._reservation if job is self._holder else None
+        outranks = self._may_evict(job) and partial(self._rights.outranks, tree.leaf(job))
+
+        def may_preempt(victim: Attempt) -> bool:
+            for right in rights:
+                if right.covers(job, victim):
+                    return True
+            if reservation and reservation.displaces(victim, view.now):
+                return True
+            return bool(outranks and outranks(tree.leaf(victim.job)))
+
+        return may_preempt
+
+    def _may_evict(self, job: Job) -> bool:
+        """Whether the job has the rights that budgets give."""
+        if not self.preempt or self._chose_unfunded(job):
+            return False
+        return self.rebalance_surplus or self.is_funded(job, self._view)
+
+    def _account_may_evict(self, account: Branch) -> bool:
+        return self.rebalance_surplus or self._tree.ratio(account) < 1
+
+    def _outranked(self, job: Job, view: View) -> list[Attempt]:
+        running = sorted(view.running, key=view.work_at_risk)
+        return [attempt for attempt in running if self.may_preempt(job, attempt, view)]
 
     def _preferred_victims(self, job: Job, available: Resources, view: View) -> Iterator[Attempt]:
         """Victims in order: from the account furthest over budget, then the least work lost.
@@ -178,7 +266,7 @@ class FairShare(Policy):
 
     def _try_to_reserve(self, job: Job, view: View) -> Reserve | None:
         """Reserve for a funded job that only protection or fragmentation blocks, one at a time."""
-        if self._reservation or not self._funded(job) or not view.within_limits(job):
+        if self._reservation or not self.is_funded(job, view) or not view.within_limits(job):
             return None
         if view.run_time_s(job) < self._may_reserve_after.get(job.order, 0):
             return None
@@ -186,12 +274,10 @@ class FairShare(Policy):
         enough = job.gpus <= view.free_gpus + reach.gpus
         if not enough or view.resources.within_reach(job.shape, reach):
             return None
-        running = sorted(view.running, key=view.work_at_risk)
-        outranked = [attempt for attempt in running if self.may_preempt(job, attempt, view)]
         # Jobs that it does not outrank are moved only if no nodes can be cleared without them.
-        made = Reservation.soonest(job, outranked, view)
-        if not made and self._protection_s(job) >= min(job.time_limit_s, RUN_PER_RESERVATION_S):
-            made = Reservation.soonest(job, running, view)
+        made = Reservation.soonest(job, self._outranked(job, view), view)
+        if not made and self._asked_s(job) >= min(job.time_limit_s, RUN_PER_RESERVATION_S):
+            made = Reservation.soonest(job, sorted(view.running, key=view.work_at_risk), view)
         if not made:
             return None
         self._reservation, self._holder = made, job
@@ -207,19 +293,19 @@ class FairShare(Policy):
         preferred = self._preferred_victims(holder, view.resources.capacity, view)
         displaced = filter(lambda attempt: reservation.displaces(attempt, view.now), view.running)
         candidates = dict.fromkeys([*preferred, *sorted(displaced, key=view.work_at_risk)])
-        plan = view.plan(holder, candidates)
+        plan = view.plan(holder, [one for one in candidates if self.may_preempt(holder, one, view)])
         return self._start(holder, *plan, view) if plan else None
 
     # Bookkeeping.
 
     def begin(self, view: View) -> None:
-        usage = Usage(self.window, self.usage, self.borrowed_charge)
-        if self._gpu_weights or any(self._factors.values()):
-            self._charges = Charges(self._gpu_weights, self._factors, view)
-        self._tree = BudgetTree(view, usage, self._charges)
+        typed, own = self._typed, partial(overrides, self, base=FairShare)
+        self._view = view
+        if typed["gpu_weights"] or any(typed["charge"].values()):
+            self._charges = Charges(typed["gpu_weights"], typed["charge"], view)
+        blend = self.budget_ratio if typed["holding"] or own("budget_ratio") else None
+        self._tree = BudgetTree(view, self.usage_meter(), self._charges, blend)
         self._rights = Rights(self._tree, self.margin, self.borrowers == "preemptible")
-        self._queues: QueueSet[Branch] = QueueSet(view, by_priority)
-        self._newcomers: dict[int, Job] = {}  # most start at once, and so never enter a queue
         self._accounts = self._tree.accounts
         self._reservation = self._holder = None
         self._may_reserve_after: dict[int, int] = {}  # by order, in the job's run time
@@ -227,18 +313,34 @@ class FairShare(Policy):
         self._caps_s = {}
         for account in view.accounts:
             caps = (view.accounts[path].max_protection_s for path in lineage(account.path))
-            own = min((cap for cap in caps if cap is not None), default=FOREVER)
-            self._caps_s[account.path] = min(own, self._cap_s)
+            least = min((cap for cap in caps if cap is not None), default=FOREVER)
+            self._caps_s[account.path] = min(least, typed["max_protection"])
+        self._optional = optional = OptionalRules(typed, self._tree, view)
+        self._rest_s: int = typed["interval"] if blend else 0
+        optional.any_on |= bool(blend)
+
+        # The indexes know only the built-in rules. A subclass's are asked about every job.
+        self._own_rights = own("may_preempt") or own("is_funded")
+        self._own_rules = self._own_rights or own("queue_order") or own("victim_order")
+        self._own_rules |= optional.is_strict and own("protection_s")
+        lane_of = optional.lane_of if optional.any_on else None
+        self._queues: QueueSet[Branch] = QueueSet(view, optional.within_user, lane_of)
+        self._newcomers: dict[int, Job] = {}  # most start at once, and so never enter a queue
 
     def on_queued(self, job: Job) -> None:
         self._newcomers[job.order] = job
+        if self._optional.any_on:
+            self._optional.waits.since[job.order] = self._view.now
 
     def _start_alone(self, view: View) -> Start | None:
         """The commonest pass needs no ranking: one job joins and fits, and no other can act."""
-        if len(self._newcomers) != 1:
+        if len(self._newcomers) != 1 or self._own_rules:
             return None
         if self._queues.waiting and (
-            self.reserve or view.everyone_may_look or self._queues.with_room()
+            self.reserve
+            or self._optional.is_strict
+            or view.everyone_may_look
+            or self._queues.with_room()
         ):
             return None
         (job,) = self._newcomers.values()
@@ -255,6 +357,8 @@ class FairShare(Policy):
         leaf = self._tree.leaf(job)
         if not self._newcomers.pop(job.order, None):
             self._queues.remove(leaf, job)
+        if self._optional.any_on:
+            self._optional.waits.count_start(job, attempt.start)
         self._tree.start(attempt, leaf)
         if job is self._holder:
             self._reservation = self._holder = None
@@ -264,80 +368,90 @@ class FairShare(Policy):
 
     def on_stopped(self, attempt: Attempt, now: int) -> None:
         self._tree.stop(attempt, now)
+        if self._optional.is_strict:
+            self._optional.giving_way.backfilled.discard(attempt.job.order)
 
     def on_capacity(self, gpus: int, now: int) -> None:
         self._tree.resize(gpus, now)
 
+    # Short cuts, which leave out the jobs that could not act.
+
+    def _heads(self, view: View) -> Iterable[Job]:
+        """`queue_order` of the first job in each lane of each contender."""
+        leaves = self._contenders(view)
+        in_order = self._tree.in_order(leaves) if len(leaves) > 1 else leaves
+        jobs = chain.from_iterable(map(self._heads_of, in_order))
+        return sorted(jobs, key=self._optional.class_of) if self._optional.has_classes else jobs
+
+    def _heads_of(self, leaf: Branch) -> list[Job]:
+        heads = self._queues.waiting[leaf].heads()
+        if self._reservation and self._tree.leaf(self._reservation.holder) is leaf:
+            return sorted({*heads, self._reservation.holder}, key=self._optional.within_user)
+        return heads
+
     def _contenders(self, view: View) -> Collection[Branch]:
-        """The users who might start a job or reserve now. No others need ranking."""
-        queues = self._queues
+        """The users who might start a job, reserve or block others now. No others need ranking."""
+        queues, rights = self._queues, self._rights
+        if self._optional.is_strict or (
+            self._optional.rights and (view.everyone_may_look or self.reserve)
+        ):
+            return queues.waiting
         leaves = queues.with_room()
         if self._holder:
             leaves[self._tree.leaf(self._holder)] = 1
+        more: Iterable[Branch] = ()
         if self.reserve and not self._reservation:
-            leaves.update(dict.fromkeys(self._able_to_reserve(view), 1))
+            more = rights.able_to_reserve(queues, self._account_may_evict, view)
         elif self.preempt and view.everyone_may_look:
-            leaves.update(dict.fromkeys(self._able_to_evict(view), 1))
+            more = rights.able_to_evict(queues, self._account_may_evict, view)
         elif self.preempt:
-            for leaf in queues.with_newcomers:
-                leaves[leaf] = 1
+            more = queues.with_newcomers
+        for leaf in more:
+            leaves[leaf] = 1
         return leaves
 
-    def _able_to_reserve(self, view: View) -> Iterator[Branch]:
-        """Yield the users whose first job could fit by reserving or preempting."""
-        for leaf, queue in self._queues.waiting.items():
-            if self._account_may_evict(leaf.account):
-                reach = self._rights.reach(leaf)
-                if queue.heads(view.free_gpus + reach.gpus):
-                    yield leaf
-
-    def _able_to_evict(self, view: View) -> Iterator[Branch]:
-        """Yield the users with a job that could fit by preempting.
-
-        A bound for the whole account rules most of them out, without working out their ratios.
-        """
-        rights, within_reach = self._rights, view.resources.within_reach
-        for shape, leaves in self._queues.by_shape.items():
-            hopeful: dict[Branch, bool] = {}
-            for leaf in leaves:
-                account = leaf.account
-                if account not in hopeful:
-                    evicts = self._account_may_evict(account)
-                    hopeful[account] = evicts and within_reach(shape, rights.most_reach(account))
-                if hopeful[account] and within_reach(shape, rights.reach(leaf)):
-                    yield leaf
-
-    def _heads(self, leaf: Branch) -> list[Job]:
-        heads = self._queues.waiting[leaf].heads()
-        if self._reservation and self._tree.leaf(self._reservation.holder) is leaf:
-            return sorted({*heads, self._reservation.holder}, key=by_priority)
-        return heads
-
     def reach(self, job: Job, view: View) -> Reach:
-        if self._reservation and view.now >= self._reservation.due and job is self._holder:
+        is_due = job is self._holder and self._reservation and view.now >= self._reservation.due
+        if is_due or self._own_rights:
             return super().reach(job, view)
-        return self._rights.reach(self._tree.leaf(job)) if self._may_evict(job) else NO_REACH
+        leaf = self._tree.leaf(job) if self._may_evict(job) else None
+        reach = self._rights.reach(leaf) if leaf else NO_REACH
+        if not self._optional.rights:
+            return reach
+        outranks = partial(self._rights.outranks, leaf) if leaf else None
+        return self._optional.reach(job, reach, outranks)
+
+    # What the engine and reports ask.
 
     def over_budget(self, job: Job) -> bool:
-        return self.preempt and not self._may_evict(job)
+        return self.preempt and not (self._may_evict(job) or self._chose_unfunded(job))
 
     def peer_group(self, job: Job) -> Hashable:
         if job is self._holder:
             return Reservation
+        if self._own_rights:
+            return job.order
+        if self._optional.rights:
+            return (self._tree.leaf(job), *self._optional.groups_of(job))
         return self._tree.leaf(job) if self.preempt else None
 
     def rules_to_explain(self) -> PolicyRules:
-        by_ratio = self.preempt and not overrides(self, "may_preempt", FairShare)
+        own, meter = partial(overrides, self, base=FairShare), self.usage_meter()
+        blended = self._typed["holding"] or own("budget_ratio")
+        by_usage = not (blended or own("is_funded") or self.funding == "submitter")
+        has_others = own("may_preempt") or self._optional.rights
         budgets = BudgetRules(
-            window_s=self._window_s,
-            usage=self.usage,
-            borrowed_charge=float(self.borrowed_charge),
-            margin=self.margin if by_ratio else None,
+            window_s=meter.window_s,
+            usage=meter.kind,
+            borrowed_charge=meter.borrowed_charge,
+            margin=self.margin if self.preempt and by_usage and not has_others else None,
             rebalance_surplus=self.rebalance_surplus,
             by_accounts=self.borrowers == "preemptible",
             charges=self._charges.rules() if self._charges else None,
+            funds_by_usage=by_usage,
+            other_rules=list(in_words(self._typed)),
         )
-        return PolicyRules(budgets=budgets)
+        return PolicyRules(budgets=budgets, launch_delay_s=self.launch_delay_s)
 
     def assumptions(self) -> list[str]:
         notes = list(self._charges.assumptions()) if self._charges else []
@@ -346,6 +460,8 @@ class FairShare(Policy):
                 "The starting usage is taken as steady use of GPUs up to the first job, which "
                 "Slurm had decayed with a half-life of 7 days."
             )
+        if self.victims == "least_loss" or self._typed["max_loss"] is not None:
+            notes.append("The scheduler knows when each job last saved a checkpoint.")
         return notes
 
     @property
@@ -353,5 +469,9 @@ class FairShare(Policy):
         return self.preempt
 
     @property
+    def launch_delay_s(self) -> int:
+        return int(self._typed["startup"])
+
+    @property
     def memory_s(self) -> int:
-        return self._window_s
+        return self.usage_meter().window_s

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 
 from sim.model.job import Attempt, Job
 from sim.model.policy_rules import PolicyRules
@@ -30,6 +31,13 @@ class Priority(Policy):
     """
 
     steady = True
+    asks_may_preempt = True
+
+    def __init_subclass__(cls) -> None:
+        """A subclass's own rule of preemption may depend on the time."""
+        super().__init_subclass__()
+        if "may_preempt" in vars(cls) and "steady" not in vars(cls):
+            cls.steady = False
 
     def schedule(self, view: View) -> Iterator[Decision]:
         while start := self._next_start(view):
@@ -38,7 +46,11 @@ class Priority(Policy):
         self._queue.settle()
 
     def _next_start(self, view: View) -> Start | None:
-        for job in self._queue.heads(FOREVER if view.everyone_may_look else view.free_gpus):
+        if self._has_own_rule:
+            jobs = sorted(view.queue, key=by_priority)
+        else:
+            jobs = self._queue.heads(FOREVER if view.everyone_may_look else view.free_gpus)
+        for job in jobs:
             if plan := self._plan(job, view):
                 return Start(job, *plan, protect_s=0 if job.preemptible else FOREVER)
         return None
@@ -48,6 +60,9 @@ class Priority(Policy):
             return Plan(placement, ())
         if not (view.may_look(job) and view.within_limits(job)):
             return None
+        if self._has_own_rule:
+            rivals = [rival for rival in view.running if self.may_preempt(job, rival, view)]
+            return view.plan(job, sorted(rivals, key=_lowest_and_youngest))
         if view.resources.within_reach(job.shape, self.reach(job, view)):
             below = self._ranking().above(-job.priority)
             outranked = (attempt for _, held in below for attempt in held.exposed.values())
@@ -57,10 +72,15 @@ class Priority(Policy):
     def may_preempt(self, job: Job, victim: Attempt, view: View) -> bool:
         return victim.job.priority < job.priority
 
+    @cached_property
+    def _has_own_rule(self) -> bool:
+        """Whether a subclass decides who preempts whom, which the indexes then cannot know."""
+        return overrides(self, "may_preempt", Priority)
+
     def rules_to_explain(self) -> PolicyRules:
         return PolicyRules(
             ignores_shares=not overrides(self, "schedule", Priority),
-            preempts_by_priority=not overrides(self, "may_preempt", Priority),
+            preempts_by_priority=not self._has_own_rule,
         )
 
     # Bookkeeping.
@@ -89,9 +109,11 @@ class Priority(Policy):
         self._cached = None
 
     def peer_group(self, job: Job) -> Hashable:
-        return job.priority
+        return job.order if self._has_own_rule else job.priority
 
     def reach(self, job: Job, view: View) -> Reach:
+        if self._has_own_rule:
+            return super().reach(job, view)
         return self._ranking().reach_above(-job.priority)
 
     def _ranking(self) -> Ranking[Holding]:

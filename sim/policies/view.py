@@ -126,6 +126,10 @@ class View:
         run_s = recovery.with_saves(job.time_limit_s) if recovery.save_s else job.time_limit_s
         return run_s + recovery.restart_s if row in state.ran_s else run_s
 
+    def restart_s(self, job: Job) -> int:
+        """How long the job takes to resume after an interruption."""
+        return self._state.recoveries[job.row].restart_s
+
     def work_at_risk(self, attempt: Attempt) -> int:
         """The GPU-seconds that preempting the attempt now would lose."""
         gpus, since, period_s, unsaved_s = self.checkpoint_cycle(attempt)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
 
+from sim.analysis import fairness
 from sim.analysis.fairness import bursts_by_team
 from sim.analysis.gpu_hours import by_account, by_use
 from sim.analysis.occupancy import Episode
@@ -35,6 +36,11 @@ _BUDGETS: _Columns = {
     "borrowed": ("Of which borrowed", whole),
     "lost": ("Lost", whole),
     "fairness": ("Used / entitled", percent),
+}
+_OWED: _Columns = {
+    "owed": ("Owed", whole),
+    "used": ("Used", whole),
+    "owed_delivered": ("Delivered", percent),
 }
 _BURSTS: _Columns = {
     "hours": ("Hours of bursts", whole),
@@ -72,6 +78,11 @@ def waits(report: ReportData, by: str) -> pd.DataFrame:
 def budgets(report: ReportData) -> pd.DataFrame:
     tables = {label: by_account(data) for label, data in report.drawn.items()}
     return _by_row(tables, report.tree, _BUDGETS, "Account")
+
+
+def owed(report: ReportData) -> pd.DataFrame:
+    tables = {label: fairness.by_account(data) for label, data in report.drawn.items()}
+    return _by_row(tables, report.teams, _OWED, "Team")
 
 
 def bursts(report: ReportData) -> pd.DataFrame:

@@ -35,6 +35,8 @@ _OF_GAMING = ("gaming_gain_s", "gaming_cost_s", "gaming_resistance")
 _REPAIRS = Topic("repairs", "Repairs", _OF_REPAIRS)
 _INTERACTIVE = Topic("interactive", "Interactive jobs", _OF_SESSIONS)
 _GAMING = Topic("gaming", "Gaming the rules", _OF_GAMING)
+_OF_BUDGETS = ("owed_delivered_worst", "debug_wait_p90_s", "owed_delivered", "unfunded_share")
+_OWED = Topic("owed", "Owed time and debug jobs", _OF_BUDGETS)
 BURSTS = Topic("bursts", "Bursts", ("burst_served", "burst_multiple", "burst_hours"))
 
 
@@ -51,7 +53,9 @@ def present(study: Study) -> list[Topic]:
     found = [_REPAIRS] * _occurs(study, "drains", "node_failures", "outage_share")
     found += [_INTERACTIVE] * _occurs(study, "interactive_jobs") + [_GAMING] * bool(gamed)
     is_eventful = bool(found) or arrivals_differ(study)
-    return found + [BURSTS] * (is_eventful and _occurs(study, "burst_hours"))
+    has_sweeps = any(run.info["trace"].get("has_sweeps") for run in study.runs.values())
+    owed = [_OWED] * (has_sweeps or _occurs(study, "unfunded_share"))
+    return owed + found + [BURSTS] * (is_eventful and _occurs(study, "burst_hours"))
 
 
 def _occurs(study: Study, *metrics: str) -> bool:

@@ -40,6 +40,16 @@ class Reach:
                 reclaimable += attempt.job.gpus or 1
         return cls(packed, reclaimable, protected)
 
+    @classmethod
+    def of_all(cls, parts: Iterable["Reach"]) -> "Reach":
+        """The sum of reaches that have no job in common."""
+        packed = reclaimable = protected = 0
+        for part in parts:
+            packed += part._packed
+            reclaimable += part.reclaimable
+            protected += part.protected
+        return cls(packed, reclaimable, protected)
+
     def plus(self, held: "Totals", sign: int = 1) -> "Reach":
         """This reach with another group of jobs in it; or, with a sign of -1, without it."""
         return Reach(

@@ -165,6 +165,28 @@ def test_every_metric_has_a_direction_unless_it_describes_the_input_or_divides_a
     assert {name for name in names if not BUILT_IN[name].worse} == {
         *("jobs", "jobs_read", "jobs_generated", "jobs_skipped", "jobs_measured"),
         *("offered_load", "demand_mean", "demand_peak", "burst_hours", "interactive_jobs"),
-        *("node_failures", "drains", "hold_mean_s", "queued_share_cpu_memory"),
+        *("node_failures", "drains", "hold_mean_s", "queued_share_cpu_memory", "unfunded_share"),
         *(f"queued_share_{cause}" for cause in ("held", "policy", "outage", "budget", "capacity")),
     }
+
+
+def test_owed_hours_are_the_lesser_of_share_and_demand(write):
+    """Over 10 hours, a is owed 4 GPUs and holds 8 for 8 of them. b is owed 2 from hour 4 on."""
+    jobs = [job("a", 0, 8 * HOUR, 8, "a"), job("b", 4 * HOUR, 9 * HOUR, 2, "b")]
+    jobs += [job("last", 10 * HOUR, 0, 1, "b")]
+    run = replay(jobs, "fifo", accounts=write("tree.yaml", "a: 1\nb: 1"))
+    assert run.metrics["owed_delivered"] == pytest.approx((32 + 4) / (32 + 12))
+    assert run.metrics["owed_delivered_worst"] == pytest.approx(4 / 12)
+    teams = groups.summarise(run).query("by == 'team'").set_index("group").owed_delivered
+    assert teams.to_dict() == pytest.approx({"a": 1, "b": 4 / 12})
+
+
+def test_the_unfunded_share_is_of_the_time_delivered(write):
+    jobs = [job("a", 0, HOUR, 1, "a"), job("b", 0, HOUR, 3, "b"), job("last", HOUR, 0, 1, "a")]
+    run = replay(jobs, "fair_share", accounts=write("tree.yaml", "a: 1\nb: 0"))
+    assert run.metrics["unfunded_share"] == 0.75
+
+
+def test_debug_jobs_are_small_and_short():
+    jobs = [job("long", 0, 901, 8), job("wide", 0, 99, 16), job("debug", 0, 900, 8)]
+    assert replay(jobs, "fifo", 2).metrics["debug_wait_p90_s"] == 1000

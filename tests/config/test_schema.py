@@ -32,7 +32,7 @@ def test_a_preset_is_valid_and_holds_only_what_it_changes(group, name):
     changes = presets.preset(group, name)
     for key, value in changes.items():
         if key not in ("_target_", "rule", "file"):  # which choose the group's other keys
-            assert value != all_keys()[f"{group}.{key}"].default, key
+            assert value != (all_keys() | POLICY_KEYS)[f"{group}.{key}"].default, key
         assert presets.overlay(cell.written[group], changes) == cell.written[group]
 
 

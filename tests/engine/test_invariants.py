@@ -12,6 +12,14 @@ POLICIES = [
     *presets.names("policy"),
     {"window": "30m", "usage": "decay", "max_protection": "unlimited", "protect": "all"},
     {"window": "30m", "reserve": True, "rebalance_surplus": True},
+    {
+        "window": "30m",
+        "funding": "submitter",
+        "backfill": "deadline",
+        "startup": "9s",
+        "turn": "5m",
+    },
+    {"name": "fair_share_plus", "window": "30m", "large_first": 4, "backfill": "preemptible"},
 ]
 EVERYTHING = {
     "name": "default",

@@ -19,6 +19,8 @@ POLICIES = {
     "priority": "priority",
     "fair_share": {"name": "fair_share", "window": "20m"},
     "fair_share reserve": {"name": "fair_share", "window": "20m", "reserve": True},
+    "fair_share_plus": {"name": "fair_share_plus", "window": "20m", "fast_lane": "10m"},
+    "fair_share strict": {"window": "20m", "backfill": "deadline", "startup": "5s", "turn": "5m"},
     "fair_tree": "fair_tree",
     "fair_tree qos": {
         "name": "fair_tree",

@@ -50,6 +50,10 @@ def _funding(history: History, attempt: Row) -> str:
     verdict = "It was funded" if attempt.funded else "It borrowed"
     if attempt.funded and use.ratio >= 1 and _reservation(history, attempt):
         return f"{verdict} by its reservation, though its account was at {use} of its budget."
+    if not history.budgets.rules.funds_by_usage:
+        return f"{verdict}. Its account " + (
+            f"was at {use} of its budget." if use.budget else "had no budget."
+        )
     if attempt.funded != (use.ratio < 1):  # see the limits in docs/explain.md
         return f"{verdict}. The tables do not give its account's exact use at that instant."
     state = f"was at {use} of its budget" if use.budget else "had no budget"

@@ -141,7 +141,7 @@ class Budgets:
                     text += (
                         " That can shield a job that is over budget (policy.borrowers=by_branch)."
                     )
-        return text
+        return " ".join([text, *self.rules.other_rules])
 
 
 def _charged(run: Run, attempts: pd.DataFrame, charges: ChargeRules | None) -> Floats:

@@ -74,8 +74,8 @@ def tell_wait(
     still = "" if attempt else ", until the replay ended"
     page.paragraph(f"{history.when(start)}  Waited {human_time(end - start)}{sole}{still}.")
     if len(spells) > _MOST_SPELLS:
-        parts = listed([f"{cause} {human_time(part)}" for cause, part in causes], most=7)
-        page.say(f"The cause changed {len(spells) - 1:,} times. In all: {parts}.")
+        totals = listed([f"{cause} {human_time(part)}" for cause, part in causes], most=7)
+        page.say(f"The cause changed {len(spells) - 1:,} times. In all: {totals}.")
     elif len(spells) > 1:
         order = ", then ".join(f"{spell.cause} {human_time(spell.seconds)}" for spell in spells)
         page.say(f"By cause: {order}.")
@@ -84,7 +84,10 @@ def tell_wait(
     for sentence in site.limits_and_reservations(history, job, max(start, job.eligible), end):
         page.say(sentence)
     if attempt and attempt.handover_s:
-        page.say(f"For the last {human_time(attempt.handover_s)}, jobs were saving on its GPUs.")
+        launch_s = history.rules.launch_delay_s
+        parts = ["jobs were saving on its GPUs"] * (attempt.handover_s != launch_s)
+        parts += ["it was being launched"] * bool(launch_s)
+        page.say(f"For the last {human_time(attempt.handover_s)}, {', and then '.join(parts)}.")
     _reservations(page, history, job, start, end)
     if not longest and end - start < _LEAST_FOR_A_SNAPSHOT_S:
         return

@@ -1,9 +1,9 @@
 """The budget tree of a replay: each branch's usage, ratio and holdings, kept up to date."""
 
 import math
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 from sim.model.accounts import ROOT, parent_of
 from sim.model.job import Attempt, Job
@@ -22,7 +22,7 @@ class Branch(Totals):
     """An account, or one user within an account."""
 
     __slots__ = (
-        *("account", "accounts", "at_risk", "busy", "meter", "meters", "name", "parent"),
+        *("account", "accounts", "at_risk", "busy", "held", "meter", "meters", "name", "parent"),
         *("past", "path", "per_share", "share"),
     )
 
@@ -48,6 +48,8 @@ class Branch(Totals):
         """The children that have running jobs."""
         # The share is `share / per_share`. Dividing integers once keeps exact ties exact.
         self.share, self.per_share = 0, 1
+        self.held: Amount = 0
+        """What it is charged for a second now. It is kept only if the tree has a `blend`."""
         self.past = 0.0
         """What it was charged for a second, on average, before time 0."""
 
@@ -55,11 +57,20 @@ class Branch(Totals):
 class BudgetTree:
     """Every account and user, with what each has used and holds.
 
-    Without `charges`, an attempt is charged its GPUs.
+    Without `charges`, an attempt is charged its GPUs. `blend` makes a branch's ratio from its
+    name, its usage over its budget, and what it holds over its share.
     """
 
-    def __init__(self, view: View, usage: Usage, charges: Charges | None) -> None:
+    def __init__(
+        self,
+        view: View,
+        usage: Usage,
+        charges: Charges | None,
+        blend: Callable[[str, float, float], float] | None = None,
+    ) -> None:
         self._view = view
+        self._blend = blend
+        self._charged: dict[int, Amount] = {}
         self._usage = usage
         self._charges = charges
         self._capacity = charges.capacity if charges else view.cluster.gpus
@@ -83,7 +94,8 @@ class BudgetTree:
                     leaf.past = mean_weight * user.usage_gpu_s / SLURM_MEMORY_S
         self._changes = view.accounts.change_times()[::-1]
         self._now = 0
-        self._exposed: set[int] = set()
+        self.exposed: dict[int, Attempt] = {}
+        """The unprotected attempts, by their jobs' order."""
         self._rankings: dict[Branch, Ranking[Branch]] = {}
         self.remembered: dict[Hashable, Any] = {}
         """For answers that hold until the time or any attempt changes."""
@@ -154,6 +166,9 @@ class BudgetTree:
         usage.start_on(attempt, leaf.meters, charged)
         if usage.unit != self._unit:
             self._follow_unit()
+        if self._blend:
+            self._charged[job.order] = charged
+            self._hold(leaf, charged)
         gpus = job.gpus or 1  # as in Totals
         for branch in leaf.path:
             if not branch.gpus:
@@ -164,7 +179,7 @@ class BudgetTree:
 
     def expose(self, attempt: Attempt) -> None:
         leaf = self.leaf(attempt.job)
-        self._exposed.add(attempt.job.order)
+        self.exposed[attempt.job.order] = attempt
         leaf.at_risk.add(attempt)
         leaf.account.at_risk.add(attempt)
         count_exposed(leaf.path, attempt, 1)
@@ -181,13 +196,18 @@ class BudgetTree:
             branch.gpus -= gpus
             if not branch.gpus:
                 del branch.parent.busy[branch]
-        if job.order in self._exposed:
-            self._exposed.remove(job.order)
+        if self._blend:
+            self._hold(leaf, -self._charged.pop(job.order))
+        if self.exposed.pop(job.order, None):
             leaf.at_risk.remove(attempt)
             leaf.account.at_risk.remove(attempt)
             count_exposed(leaf.path, attempt, -1)
         if self.remembered or self._rankings:
             self._forget(leaf)
+
+    def _hold(self, leaf: Branch, change: Amount) -> None:
+        for branch in leaf.path:
+            branch.held += change
 
     def _forget(self, leaf: Branch) -> None:
         for branch in leaf.path:
@@ -197,12 +217,20 @@ class BudgetTree:
     # Questions.
 
     def ratio(self, branch: Branch) -> float:
-        """Usage over budget."""
+        """Usage over budget, or the blend of it."""
+        if self._blend and (known := self.remembered.get(branch.meter)) is not None:
+            return cast(float, known)
         used = branch.meter.read(self._now)
         if branch.past:
             used += branch.past * branch.meter.memory_of_past(self._now) * self._unit
-        share = branch.share
-        return used * branch.per_share / (share * self._whole_budget) if share else math.inf
+        if not (share := branch.share):
+            return math.inf
+        ratio = used * branch.per_share / (share * self._whole_budget)
+        if self._blend is None:
+            return ratio
+        held = branch.held * branch.per_share / (share * (self._capacity - self._offline or 1))
+        ratio = self.remembered[branch.meter] = self._blend(branch.name, ratio, float(held))
+        return ratio
 
     def in_order(self, leaves: Collection[Branch], depth: int = 0) -> Iterator[Branch]:
         """Yield the users depth first, taking the best-ranked branch first at every level."""

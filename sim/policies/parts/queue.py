@@ -12,6 +12,7 @@ from sim.policies.view import View
 
 Group = TypeVar("Group", bound=Hashable)
 _Lane = list[tuple[Any, Job]]
+_LaneOf = Callable[[Job], Hashable] | None
 _JOB = itemgetter(1)
 
 
@@ -23,8 +24,9 @@ class JobQueue:
     because they may look for victims while older ones may not.
     """
 
-    def __init__(self, view: View, key: Callable[[Job], Any]) -> None:
-        self._lane_of = view.lane_of
+    def __init__(self, view: View, key: Callable[[Job], Any], lane_of: _LaneOf = None) -> None:
+        """`lane_of` makes narrower lanes than the view's, for a policy that tells more apart."""
+        self._lane_of = lane_of or view.lane_of
         self._key = key
         self._settled: dict[Hashable, _Lane] = {}
         self._new: dict[Hashable, _Lane] = {}
@@ -73,9 +75,9 @@ class JobQueue:
 class QueueSet(Generic[Group]):
     """A JobQueue per group, with an index from each shape to the groups that wait for it."""
 
-    def __init__(self, view: View, key: Callable[[Job], Any]) -> None:
+    def __init__(self, view: View, key: Callable[[Job], Any], lane_of: _LaneOf = None) -> None:
         self._resources = view.resources
-        self._queues: dict[Group, JobQueue] = defaultdict(partial(JobQueue, view, key))
+        self._queues: dict[Group, JobQueue] = defaultdict(partial(JobQueue, view, key, lane_of))
         self.by_shape: dict[Shape, dict[Group, int]] = {}
         self.waiting: dict[Group, JobQueue] = {}
         self.with_newcomers: dict[Group, JobQueue] = {}

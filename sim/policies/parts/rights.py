@@ -7,10 +7,12 @@ preempt an account that is over budget, and a job that is over budget never pree
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from sim.policies.parts.at_risk import AtRisk
 from sim.policies.parts.budgets import Branch, BudgetTree
+from sim.policies.parts.queue import QueueSet
+from sim.policies.view import View
 from sim.resources.holdings import NO_REACH, Reach, Totals
 
 _Ratios = tuple[float, ...]
@@ -120,6 +122,33 @@ class Rights:
                         payer = group if group.account is user.account else group.account
                         tiers[by_accounts and tree.ratio(payer) < 1, *ratios].append(group.at_risk)
         return [tiers[ratios] for ratios in sorted(tiers)]
+
+    def able_to_evict(
+        self, queues: QueueSet[Branch], evicts: Callable[[Branch], bool], view: View
+    ) -> Iterator[Branch]:
+        """Yield the users with a job that could fit by preempting, if their account `evicts`.
+
+        A bound for the whole account rules most of them out, without working out their ratios.
+        """
+        within_reach = view.resources.within_reach
+        for shape, leaves in queues.by_shape.items():
+            hopeful: dict[Branch, bool] = {}
+            for leaf in leaves:
+                account = leaf.account
+                if account not in hopeful:
+                    hopeful[account] = evicts(account) and within_reach(
+                        shape, self.most_reach(account)
+                    )
+                if hopeful[account] and within_reach(shape, self.reach(leaf)):
+                    yield leaf
+
+    def able_to_reserve(
+        self, queues: QueueSet[Branch], evicts: Callable[[Branch], bool], view: View
+    ) -> Iterator[Branch]:
+        """Yield the users whose first job could fit by reserving or preempting."""
+        for leaf, queue in queues.waiting.items():
+            if evicts(leaf.account) and queue.heads(view.free_gpus + self.reach(leaf).gpus):
+                yield leaf
 
     def _exposed(self, side: Branch, ratios: _Ratios) -> Iterator[tuple[_Ratios, Branch]]:
         if side.at_risk.size:

@@ -122,8 +122,9 @@ class Usage:
         self, window: keys.Duration, kind: str = "sliding", borrowed_charge: float = 1
     ) -> None:
         self.window_s = keys.duration("policy.window", window, positive=True)
-        meter = METERS[keys.choice("policy.usage", kind, METERS)]
+        self.kind = keys.choice("policy.usage", kind, METERS)
         charge = keys.number("policy.borrowed_charge", borrowed_charge, 0, 1)
+        meter, self.borrowed_charge = METERS[self.kind], float(charge)
         # Counting in units of 1 / unit keeps the sums in integers, where they are exact.
         self._borrowed_rate, self.unit = exact(charge).as_integer_ratio()
         self._meters: dict[Hashable, Meter] = defaultdict(partial(meter, self.window_s))
