@@ -1,9 +1,8 @@
 """Fair share: hierarchical budgets of GPU time over a window, with time-limited protection."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 
 from sim.model.accounts import lineage
 from sim.model.errors import InputError
@@ -16,8 +15,8 @@ from sim.policies.fair_share_keys import FairShareKeys, in_words
 from sim.policies.parts.at_risk import by_least_lost
 from sim.policies.parts.budgets import Branch, BudgetTree
 from sim.policies.parts.charges import Charges
+from sim.policies.parts.contenders import Contenders
 from sim.policies.parts.optional_rules import UNFUNDED, OptionalRules
-from sim.policies.parts.queue import QueueSet
 from sim.policies.parts.reservation import Reservation
 from sim.policies.parts.rights import Rights
 from sim.policies.parts.usage import Usage
@@ -126,18 +125,22 @@ class FairShare(FairShareKeys):
     def schedule(self, view: View) -> Iterator[Decision]:
         """A job whose reservation is due goes first. Then the best-ranked job that can, acts."""
         self._tree.advance(view.now)
-        if start := self._start_alone(view):
-            yield start
+        alone = None if self._own_rules else self._waiting.alone()
+        if alone and (placement := view.place(alone)):
+            yield self._start(alone, placement, (), view)
             return
-        self._queue_newcomers()
-        queues = self._queues
+        self._waiting.queue_newcomers()
+        queues = self._waiting.queues
         while queues.waiting and (decision := self._start_reserved(view) or self._decide(view)):
             yield decision
         queues.settle()
 
     def _decide(self, view: View) -> Start | Reserve | None:
         """The best-ranked job that can start, or reserve. One that cannot is passed over."""
-        jobs = iter(self.queue_order(view.queue, view) if self._own_rules else self._heads(view))
+        if self._own_rules:
+            jobs = iter(self.queue_order(view.queue, view))
+        else:
+            jobs = iter(self._waiting.in_order(self._holder))
         for job in jobs:
             if plan := self._plan(job, view):
                 return self._start(job, *plan, view)
@@ -241,6 +244,17 @@ class FairShare(FairShareKeys):
 
         return may_preempt
 
+    def reach(self, job: Job, view: View) -> Reach:
+        is_due = job is self._holder and self._reservation and view.now >= self._reservation.due
+        if is_due or self._own_rights:
+            return super().reach(job, view)
+        leaf = self._tree.leaf(job) if self._may_evict(job) else None
+        reach = self._rights.reach(leaf) if leaf else NO_REACH
+        if not self._optional.rights:
+            return reach
+        outranks = partial(self._rights.outranks, leaf) if leaf else None
+        return self._optional.reach(job, reach, outranks)
+
     def _may_evict(self, job: Job) -> bool:
         """Whether the job has the rights that budgets give."""
         if not self.preempt or self._chose_unfunded(job):
@@ -319,44 +333,25 @@ class FairShare(FairShareKeys):
         self._rest_s: int = typed["interval"] if blend else 0
         optional.any_on |= bool(blend)
 
-        # The indexes know only the built-in rules. A subclass's are asked about every job.
+        # A subclass's rules are asked about every job, as Contenders does not know them.
         self._own_rights = own("may_preempt") or own("is_funded")
         self._own_rules = self._own_rights or own("queue_order") or own("victim_order")
         self._own_rules |= optional.is_strict and own("protection_s")
-        lane_of = optional.lane_of if optional.any_on else None
-        self._queues: QueueSet[Branch] = QueueSet(view, optional.within_user, lane_of)
-        self._newcomers: dict[int, Job] = {}  # most start at once, and so never enter a queue
+        may_evict = self._account_may_evict if self.preempt else None
+        self._waiting = Contenders(
+            self._tree, self._rights, optional, view, may_evict=may_evict, reserves=self.reserve
+        )
 
     def on_queued(self, job: Job) -> None:
-        self._newcomers[job.order] = job
+        self._waiting.newcomers[job.order] = job
         if self._optional.any_on:
             self._optional.waits.since[job.order] = self._view.now
-
-    def _start_alone(self, view: View) -> Start | None:
-        """The commonest pass needs no ranking: one job joins and fits, and no other can act."""
-        if len(self._newcomers) != 1 or self._own_rules:
-            return None
-        if self._queues.waiting and (
-            self.reserve
-            or self._optional.is_strict
-            or view.everyone_may_look
-            or self._queues.with_room()
-        ):
-            return None
-        (job,) = self._newcomers.values()
-        placement = view.place(job)
-        return placement and self._start(job, placement, (), view)
-
-    def _queue_newcomers(self) -> None:
-        for job in self._newcomers.values():
-            self._queues.add(self._tree.leaf(job), job)
-        self._newcomers.clear()
 
     def on_started(self, attempt: Attempt) -> None:
         job = attempt.job
         leaf = self._tree.leaf(job)
-        if not self._newcomers.pop(job.order, None):
-            self._queues.remove(leaf, job)
+        if not self._waiting.newcomers.pop(job.order, None):
+            self._waiting.queues.remove(leaf, job)
         if self._optional.any_on:
             self._optional.waits.count_start(job, attempt.start)
         self._tree.start(attempt, leaf)
@@ -373,53 +368,6 @@ class FairShare(FairShareKeys):
 
     def on_capacity(self, gpus: int, now: int) -> None:
         self._tree.resize(gpus, now)
-
-    # Short cuts, which leave out the jobs that could not act.
-
-    def _heads(self, view: View) -> Iterable[Job]:
-        """`queue_order` of the first job in each lane of each contender."""
-        leaves = self._contenders(view)
-        in_order = self._tree.in_order(leaves) if len(leaves) > 1 else leaves
-        jobs = chain.from_iterable(map(self._heads_of, in_order))
-        return sorted(jobs, key=self._optional.class_of) if self._optional.has_classes else jobs
-
-    def _heads_of(self, leaf: Branch) -> list[Job]:
-        heads = self._queues.waiting[leaf].heads()
-        if self._reservation and self._tree.leaf(self._reservation.holder) is leaf:
-            return sorted({*heads, self._reservation.holder}, key=self._optional.within_user)
-        return heads
-
-    def _contenders(self, view: View) -> Collection[Branch]:
-        """The users who might start a job, reserve or block others now. No others need ranking."""
-        queues, rights = self._queues, self._rights
-        if self._optional.is_strict or (
-            self._optional.rights and (view.everyone_may_look or self.reserve)
-        ):
-            return queues.waiting
-        leaves = queues.with_room()
-        if self._holder:
-            leaves[self._tree.leaf(self._holder)] = 1
-        more: Iterable[Branch] = ()
-        if self.reserve and not self._reservation:
-            more = rights.able_to_reserve(queues, self._account_may_evict, view)
-        elif self.preempt and view.everyone_may_look:
-            more = rights.able_to_evict(queues, self._account_may_evict, view)
-        elif self.preempt:
-            more = queues.with_newcomers
-        for leaf in more:
-            leaves[leaf] = 1
-        return leaves
-
-    def reach(self, job: Job, view: View) -> Reach:
-        is_due = job is self._holder and self._reservation and view.now >= self._reservation.due
-        if is_due or self._own_rights:
-            return super().reach(job, view)
-        leaf = self._tree.leaf(job) if self._may_evict(job) else None
-        reach = self._rights.reach(leaf) if leaf else NO_REACH
-        if not self._optional.rights:
-            return reach
-        outranks = partial(self._rights.outranks, leaf) if leaf else None
-        return self._optional.reach(job, reach, outranks)
 
     # What the engine and reports ask.
 
