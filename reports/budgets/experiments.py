@@ -83,7 +83,7 @@ _OWN = (wait_small_s, wait_node_s, wait_medium_s, wait_largest_s, wait_small_lon
 
 
 def _by_seed(key: str, values: Any, seeds: range, **keys: Any) -> pd.DataFrame:
-    """The results by the value of `key`, and then by seed."""
+    """The results by the label of each value of `key`, and then by seed."""
     with warnings.catch_warnings(action="ignore"):
         table = sim.sweep(
             grid={key: values, "seed": seeds},
@@ -96,7 +96,7 @@ def _by_seed(key: str, values: Any, seeds: range, **keys: Any) -> pd.DataFrame:
         )
     if failures := table.attrs.get("failures"):
         raise RuntimeError(failures)
-    return table.set_index([key, "seed"])
+    return table.set_index([table.cell.str.split().str[0], "seed"])
 
 
 def regimes() -> pd.DataFrame:
