@@ -13,7 +13,8 @@ from sim.config.site import SHARED_WITH_POLICY
 from sim.config.trace import trace_group
 from sim.model import keys
 from sim.model.errors import InputError, suggest
-from sim.model.schema import defaults
+from sim.model.generator_keys import BacklogKeys
+from sim.model.schema import declared, defaults
 from sim.policies.base import Policy
 
 
@@ -95,11 +96,11 @@ class Composer:
         """Return every key of a group: the preset's values over the defaults."""
         if (group, name) not in self._presets:
             changes = presets.preset(group, name, self.config_dirs)
-            owner = trace_group(changes) if group == "trace" else all_keys()[group].kind.groups[0]
-            values = defaults(owner)
-            if group == "placement" and changes.get("rule") != "pack":
-                del values["max_wait"]
             try:
+                kind = all_keys()[group].kind
+                values = defaults(trace_group(changes) if group == "trace" else kind.groups[0])
+                if group == "placement" and changes.get("rule") != "pack":
+                    del values["max_wait"]
                 keys.section(group, changes, values)
             except InputError as error:
                 path = presets.files(group, self.config_dirs)[name]
@@ -119,6 +120,8 @@ class Composer:
         trace = self.preset("trace", chosen.get("trace", GROUPS["trace"]))
         if "trace.file" in values and "trace" not in overrides and "file" not in trace:
             trace = self.preset("trace", "file")
+        if "trace" not in chosen and all(f"trace.{key}" in values for key in declared(BacklogKeys)):
+            trace = defaults(BacklogKeys)  # the configuration of a run, which names no preset
         if "file" not in trace or self._generated:
             chosen.setdefault("cluster", "lab")
         if values.get("placement.rule") == "pack" and "placement.max_wait" in values:

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from sim.model import keys
+from sim.model.errors import InputError
 from sim.model.generator_keys import BacklogKeys, LabKeys
-from sim.model.schema import Form, Kind, key, one_of
+from sim.model.schema import Form, Kind, declared, key, one_of
 from sim.model.trace_options import LOAD, TraceOptions
 from sim.traces.readers import READERS
 
@@ -27,7 +28,18 @@ TraceKeys = BacklogKeys | LabKeys | FileKeys
 
 def trace_group(values: object) -> type[TraceKeys]:
     given = keys.section("trace", values)
-    return FileKeys if "file" in given else BacklogKeys if "sweeps" in given else LabKeys
+    if "file" in given:
+        return FileKeys
+    if "sweeps" in given:
+        return BacklogKeys
+    if strays := sorted(
+        set(given).intersection(declared(BacklogKeys)).difference(declared(LabKeys))
+    ):
+        raise InputError(
+            f"trace.{strays[0]} needs trace.sweeps, which selects the generator of trace=ai2. "
+            "Build on that preset, or give both."
+        )
+    return LabKeys
 
 
 TRACE = Kind(

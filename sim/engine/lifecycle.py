@@ -40,7 +40,6 @@ class Lifecycle:
 
     listener: Policy | PolicyHistory
     requeue_delay_s: int
-    launch_delay_s: int
     dependencies: Dependencies | None = None
 
     def __init__(
@@ -76,8 +75,8 @@ class Lifecycle:
             self._limits.start(job, placement, now)
         if self.dependencies:
             self.dependencies.on_start(job.job_id, now)
-        if self.leaving or self.launch_delay_s:
-            begins = self._vacated(job, placement) + self.launch_delay_s
+        if self.leaving or state.launch_delay_s:
+            begins = self._vacated(job, placement) + state.launch_delay_s
             # A job that waits for its victims or its launch must not be preempted before it begins.
             protect_s = max(protect_s, begins > now)
         until = begins + (protect_s if protect_s < FOREVER else FOREVER)

@@ -234,7 +234,7 @@ class Replay:
         self._causes_every_pass = self.setup.exact_causes or not policy.preempts
         self._life.listener = self._history or policy
         self._life.requeue_delay_s = keys.integer("requeue_delay_s", policy.requeue_delay_s, 1)
-        self._life.launch_delay_s = keys.integer("launch_delay_s", policy.launch_delay_s, 0)
+        self._state.launch_delay_s = keys.integer("launch_delay_s", policy.launch_delay_s, 0)
         self._passes.follow(policy, self.name)
         self._tracker.follow(policy)
         with blamed_on(policy, lambda: f"Policy {self.name}, at time {self._state.now} s,"):

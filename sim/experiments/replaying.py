@@ -1,6 +1,5 @@
 """From a cell and a workload to a Run."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from time import process_time
 from typing import Any
@@ -11,6 +10,7 @@ from sim.config.schema import Config
 from sim.engine.recorded import recorded_outcome
 from sim.engine.replay import replay
 from sim.engine.setup import Outcome, Setup
+from sim.experiments import backlog
 from sim.experiments.scenario_tables import node_resources, scenario_tables
 from sim.model.units import counted, human_time
 from sim.model.workload import Workload
@@ -23,8 +23,6 @@ from sim.scenario.build import Scenario, build
 from sim.scenario.checkpoints import recoveries
 from sim.store.run import Run
 from sim.version import __version__
-
-_LAPSED = "in sweeps whose turn had not come by the end of the trace"
 
 
 def replay_cell(
@@ -63,7 +61,7 @@ def scenarios_of(
 
 
 def setup_of(config: Config, scenario: Scenario) -> Setup:
-    backlog = config.assume.backlog
+    demand = config.assume.backlog
     return Setup(
         jobs=scenario.jobs,
         placer=PLACERS[config.placement.rule](scenario.cluster, config.placement.max_wait_s),
@@ -71,7 +69,7 @@ def setup_of(config: Config, scenario: Scenario) -> Setup:
         recoveries=recoveries(scenario.jobs),
         abandon_after=config.assume.abandon_after,
         repairs=scenario.repairs,
-        backlog_gpus=backlog and backlog * scenario.cluster.gpus,
+        backlog_gpus=demand and demand * scenario.cluster.gpus,
         limits=scenario.limits.in_force(),
         dependencies=dependencies.for_engine(scenario.jobs),
         pacing=scenario.pacer,
@@ -111,7 +109,8 @@ def measured(runs: list[Run], scenario: Scenario, cell: Cell, shaken: int | None
         run = replace(run, guests=gaming.serve_guests(run, scenario.guests))
         run = replace(run, gaming=gaming.against_honest(run, runs[1], scenario.tactics))
     run = replace(run, metrics=metrics.compute(run))
-    found = [*run_warnings.find(run), *scenario.notes.warnings, *cell.warnings]
+    unkept = backlog.warnings(run, scenario.jobs) if scenario.source.has_sweeps else ()
+    found = [*unkept, *run_warnings.find(run), *scenario.notes.warnings, *cell.warnings]
     warnings = list(dict.fromkeys(found))  # a file that two keys name is read twice
     return replace(run, info=run.info | {"shaken": shaken, "warnings": warnings})
 
@@ -123,22 +122,7 @@ def _as_run(cell: Cell, scenario: Scenario, outcome: Outcome, **info: object) ->
         info=_info(cell, scenario, outcome) | info,
         config=cell.plain_config(),
     )
-    return _as_submitted(run, outcome.lapsed) if scenario.source.has_sweeps else run
-
-
-def _as_submitted(run: Run, lapsed: Sequence[int]) -> Run:
-    """Skip the sweeps that never came, and measure the others by when they did."""
-    jobs, requests = (
-        table[~table.index.isin(lapsed)].reset_index(drop=True)
-        for table in (run.jobs, run.requests)
-    )
-    trace = run.info["trace"]
-    if lapsed:
-        trace = trace | {"skipped": trace["skipped"] | {_LAPSED: len(lapsed)}}
-    in_time = jobs.submit.between(run.info["warmup_s"], run.info["end_s"])
-    is_sweep = jobs.job_id.isin(requests.job_id[requests["array"] != ""])
-    jobs["measured"] = jobs.measured.mask(is_sweep, in_time & (jobs.state != "rejected"))
-    return replace(run, jobs=jobs, requests=requests, info=run.info | {"trace": trace})
+    return backlog.as_submitted(run, outcome.lapsed) if scenario.source.has_sweeps else run
 
 
 def _note_policy(policy: Policy, config: Config, workload: Workload, scenario: Scenario) -> None:

@@ -52,6 +52,8 @@ class FairShare(FairShareKeys):
             self.uses_time_limits = True  # type: ignore[misc]
         if self.reserve and not self.preempt:
             raise InputError("policy.reserve=true needs policy.preempt=true.")
+        if self.turn and not self.preempt:
+            raise InputError("policy.turn needs policy.preempt=true.")
         if typed["eviction_cost"] and self.victims == "by_ratio" and typed["max_loss"] is None:
             raise InputError("policy.eviction_cost needs policy.victims=least_loss or max_loss.")
 
@@ -304,6 +306,11 @@ class FairShare(FairShareKeys):
         if reservation is None or view.now < reservation.due:
             return None
         holder = reservation.holder
+        if self._own_rules and holder not in self.queue_order(view.queue, view):
+            return None
+        if self._own_rules or self._optional.weigh_victims:
+            plan = self._plan_by_weighing(holder, view)
+            return self._start(holder, *plan, view) if plan else None
         preferred = self._preferred_victims(holder, view.resources.capacity, view)
         displaced = filter(lambda attempt: reservation.displaces(attempt, view.now), view.running)
         candidates = dict.fromkeys([*preferred, *sorted(displaced, key=view.work_at_risk)])

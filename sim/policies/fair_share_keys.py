@@ -123,7 +123,7 @@ def in_words(typed: Mapping[str, Any]) -> Iterator[str]:
     if lane_s := typed["fast_lane"]:
         yield (
             f"A new job of up to a node, with a time limit of up to {human_time(lane_s)}, may "
-            "preempt any job of up to a node."
+            "preempt jobs of up to a node whose limit is above that."
         )
     if typed["defragment"]:
         yield "A job that only fragmentation blocks may move jobs of less than a node."

@@ -27,6 +27,7 @@ class ReplayState:
     recoveries: Sequence[Recovery] = ()
     """How each job saves its work, by row."""
     turnaround_s: int = 0
+    launch_delay_s: int = 0
     """How long every attempt holds its resources besides its work and any restart."""
     now: int = 0
     everyone_may_look: bool = False
@@ -140,7 +141,8 @@ class View:
         """Its GPUs, when it began to work, its time from save to save, and the most it can lose."""
         state, job = self._state, attempt.job
         interval_s, save_s, restart_s, _, saves_in_grace = state.recoveries[job.row]
-        since = attempt.start + state.turnaround_s + (restart_s if job.row in state.ran_s else 0)
+        since = attempt.start + state.launch_delay_s + state.turnaround_s
+        since += restart_s if job.row in state.ran_s else 0
         return job.gpus, since, interval_s + save_s or 1, 0 if saves_in_grace else interval_s
 
     def within_limits(self, job: Job, beside: Job | None = None) -> bool:

@@ -103,6 +103,12 @@ def test_a_users_jobs_take_turns(fair):
     assert ("".join(ran.job_id), list(ran.start)) == ("xyz" * 3, list(range(0, 9 * HOUR, HOUR)))
 
 
+def test_a_turn_begins_after_the_start_up(fair):
+    jobs = [job(name, 0, 20 * MIN, 8, "a", min_runtime=0) for name in "xy"]
+    ran = fair(jobs, turn="10m", startup="10m").attempts
+    assert (ran.end - ran.start).tolist() == [10 * MIN] * 4
+
+
 @pytest.mark.parametrize("waiting", [{"user": "other"}, {"priority": 0}])
 def test_no_turn_is_owed_to_another_user_or_a_lower_priority(fair, waiting):
     own = {"min_runtime": 0, "priority": 1, "user": "me"}
@@ -208,6 +214,19 @@ def test_a_job_waits_for_its_victims_checkpoint_or_until_it_has_waited_enough(fa
     assert causes(run, "new") == {"policy": start - 10 * MIN}
 
 
+def test_a_victims_checkpoints_count_from_after_its_start_up(fair):
+    jobs = [job("victim", 0, DAY, 8, "b", min_runtime=0), job("new", 20 * MIN, 60, 8, "a")]
+    run = fair(jobs, assume=SAVES, max_loss="2m", startup="5m")
+    evicted = attempts_of(run, "victim").iloc[0]
+    assert (evicted.end, evicted.work_s) == (35 * MIN, 30 * MIN)
+
+
+def test_a_reservation_that_is_due_keeps_within_the_loss_allowed(fair):
+    jobs = [job("victim", 0, DAY, 8, "b", min_runtime=50 * MIN), job("new", 200, 60, 8, "a")]
+    assert starts(fair(jobs, assume=SAVES, reserve=True))["new"] == 50 * MIN
+    assert starts(fair(jobs, assume=SAVES, reserve=True, max_loss=0))["new"] == HOUR
+
+
 def test_a_job_that_was_evicted_before_costs_more(fair):
     jobs = [job(name, 0, DAY, 4, "b", min_runtime=0) for name in "xy"]
     jobs += [job(f"a{n}", n * HOUR, 60, 4, "a", min_runtime=0) for n in (1, 2)]
@@ -216,9 +235,10 @@ def test_a_job_that_was_evicted_before_costs_more(fair):
     assert victims(fair(jobs, **keys, eviction_cost="1s")) == ["x", "y"]
 
 
-def test_a_cost_that_nothing_would_weigh_is_refused(fair):
-    with pytest.raises(sim.InputError, match="eviction_cost needs"):
-        fair([job("x", 0, 9, 1, "a")], eviction_cost="1m")
+@pytest.mark.parametrize("key", ["eviction_cost", "turn"])
+def test_a_key_that_could_do_nothing_is_refused(fair, key):
+    with pytest.raises(sim.InputError, match=f"{key} needs"):
+        fair([job("x", 0, 9, 1, "a")], preempt=False, **{key: "1m"})
 
 
 def test_with_its_rules_off_fair_share_plus_is_fair_share():

@@ -106,6 +106,20 @@ def test_the_choice_of_victims(under):
     assert [victims(under(policy, *jobs)) for policy in (FairShare, SparesY)] == [["y"], ["x"]]
 
 
+def test_a_reservation_follows_the_order_and_the_choice_of_victims(under):
+    class SparesAll(FairShare):
+        def victim_order(self, job, candidates, view):
+            return []
+
+    class Pauses(FairShare):
+        def queue_order(self, jobs, view):
+            return [] if HOUR < view.now < 3 * HOUR else jobs
+
+    jobs = [HOG | {"min_runtime": 2 * HOUR}, LATE]
+    began = [starts(under(p(reserve=True), *jobs))["late"] for p in (FairShare, SparesAll, Pauses)]
+    assert began == [2 * HOUR, 9 * HOUR, 3 * HOUR]
+
+
 @pytest.mark.parametrize(
     "keys", [{}, {"backfill": "deadline"}, {"funding": "submitter", "turn": "1h"}], ids=str
 )

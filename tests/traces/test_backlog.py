@@ -1,5 +1,6 @@
 """trace=ai2: its keys, its closed loop, and the regime that it was fitted to."""
 
+import pandas as pd
 import pytest
 
 import sim
@@ -45,6 +46,34 @@ def test_sweeps_whose_turn_never_came_are_counted_as_skipped(run):
 def test_its_table_replays_as_it_does(run):
     again = sim.simulate(sim.load_trace(SMALL), "fair_share", warmup="1d")
     assert again.attempts.equals(run.attempts)
+
+
+def test_its_configuration_repeats_it(run):
+    assert sim.simulate(run.config).attempts.equals(run.attempts)
+
+
+def test_a_job_can_be_added_to_its_table(run):
+    table = sim.load_trace(SMALL)
+    more = pd.concat([table, table[table.job_id == "debug-1"].assign(job_id="mine")])
+    more.attrs = table.attrs
+    assert sim.simulate(more, "fifo").metrics["jobs_skipped"] > 0
+
+
+def test_running_out_of_sweeps_on_faster_gpus_is_reported(run):
+    faster = sim.simulate(SMALL, cluster="b200", assume={"recorded_on": "a100"}, warmup="1d")
+    roomy = sim.simulate(SMALL | {"backlog": 0.3}, warmup="1d")
+    assert [warned(r, "ran out of sweeps") for r in (faster, roomy, run)] == [True, False, False]
+
+
+def test_demand_far_over_the_backlog_is_reported():
+    large = SMALL | {"sweeps": {"gpus": [32], "odds": None}}
+    assert warned(sim.simulate(large, "fifo"), "although trace.backlog is 2.5")
+    assert not warned(sim.simulate(SMALL | {"gpus": 256}, "priority"), "although trace.backlog")
+
+
+def test_its_keys_without_sweeps_are_not_taken_for_the_labs():
+    with pytest.raises(sim.InputError, match=r"trace\.teams needs trace\.sweeps"):
+        sim.load_trace(teams={"a": 1})
 
 
 def test_a_fork_and_a_split_job_outlive_the_end_of_the_trace(run):

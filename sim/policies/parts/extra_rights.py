@@ -47,6 +47,7 @@ class Turns(ExtraRight):
     """A job that has had its turn gives way to its user's others, unless they matter less."""
 
     def __init__(self, turn_s: int, view: View) -> None:
+        """`turn_s` counts from when a job is given its GPUs."""
         self._turn_s, self._view = turn_s, view
 
     def group(self, job: Job) -> Hashable:

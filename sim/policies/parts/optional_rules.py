@@ -32,7 +32,7 @@ class OptionalRules:
         self._defragmenting = Defragmenting(waits, view) if keys["defragment"] else None
         rights = (
             self.giving_way if self.is_strict or submitters_choose else None,
-            Turns(keys["turn"], view) if keys["turn"] else None,
+            Turns(keys["startup"] + keys["turn"], view) if keys["turn"] else None,
             self._lane,
             self._defragmenting,
         )
