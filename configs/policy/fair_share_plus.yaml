@@ -3,6 +3,7 @@ _target_: sim.policies.FairShare
 holding: 0.25
 large_first: 32
 fast_lane: 1h
+small_first: true
 defragment: true
 backoff: 35m
 victims: least_loss

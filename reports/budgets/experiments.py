@@ -12,8 +12,8 @@ from sim.analysis.run_data import RunData
 from sim.config import presets
 
 CACHE = Path(__file__).parents[1] / "runs" / "budgets"
-SEEDS = range(100, 108)
-"""The workload was fitted, and the policy chosen, on seeds 0 to 7."""
+SEEDS = range(200, 208)
+"""The workload was fitted, and the policy chosen, on seeds 0 to 7. Seeds from 100 were seen too."""
 RULE_SEEDS = SEEDS[:4]
 VENUS, LAB, AI2, LONESTAR = "Venus", "Lab", "`trace=ai2`", "Lonestar6"
 PLUS = presets.preset("policy", "fair_share_plus")
@@ -21,6 +21,7 @@ RULES = {
     "holding": ["holding"],
     "large_first": ["large_first"],
     "fast_lane": ["fast_lane"],
+    "small_first": ["small_first"],
     "defragment": ["defragment"],
     "backoff": ["backoff"],
     "victims": ["victims"],

@@ -88,6 +88,7 @@ class FairShareKeys(Policy):
     fast_lane: Duration | None = policy_key(
         None, PERIOD, "New jobs of up to a node and this time limit go next, and may preempt."
     )
+    small_first: bool = policy_key(False, FLAG, "Jobs of less than a node go before the rest.")
     defragment: bool = policy_key(False, FLAG, "Large jobs may move small ones out of their way.")
     backoff: Duration | None = policy_key(
         None, PERIOD, "Protection after a second interruption, doubled with each further one."
@@ -125,6 +126,8 @@ def in_words(typed: Mapping[str, Any]) -> Iterator[str]:
             f"A new job of up to a node, with a time limit of up to {human_time(lane_s)}, may "
             "preempt jobs of up to a node whose limit is above that."
         )
+    if typed["small_first"]:
+        yield "Jobs of less than a node go before the rest, whatever their budgets."
     if typed["defragment"]:
         yield "A job that only fragmentation blocks may move jobs of less than a node."
     if typed["backoff"]:

@@ -143,6 +143,16 @@ def test_large_jobs_go_first(fair):
     assert starts(fair(jobs, nodes=2, large_first=8))["large"] == 60
 
 
+def test_small_jobs_go_first_and_gain_no_right_to_preempt(fair):
+    jobs = [
+        job("first", 0, 60, 8, "a", min_runtime=0),
+        job("node", 1, 60, 8, "a", min_runtime=0),
+        job("small", 2, 60, 7, "a", min_runtime=0),
+    ]
+    assert starts(fair(jobs)) == {"first": 0, "node": 60, "small": 120}
+    assert starts(fair(jobs, small_first=True)) == {"first": 0, "node": 120, "small": 60}
+
+
 @pytest.mark.parametrize(
     ("changes", "start"), [({}, 6 * HOUR), ({"time_limit": 2 * HOUR}, 9 * HOUR)]
 )

@@ -13,7 +13,7 @@ from sim.policies.priority import by_priority
 from sim.policies.view import View
 from sim.resources.holdings import Reach
 
-LARGE, SHORT, USUAL, UNFUNDED = range(4)
+LARGE, SHORT, SMALL, USUAL, UNFUNDED = range(5)
 """The classes of waiting jobs, in the order in which they are served."""
 _BACKS_OFF_FROM = 2
 
@@ -23,6 +23,7 @@ class OptionalRules:
         """`keys` are the policy's, typed."""
         self._tree, self._view = tree, view
         self._large: int = keys["large_first"] or FOREVER
+        self._small = view.cluster.gpus_per_node if keys["small_first"] else 0
         self._backoff_s: int | None = keys["backoff"]
         self.waits = waits = Waits()
         self.is_strict: bool = keys["backfill"] != "any"
@@ -41,7 +42,9 @@ class OptionalRules:
             view, waits, keys["eviction_cost"], keys["max_loss"], keys["max_loss_growth"]
         )
         self.within_user: Callable[[Job], Any] = waits.in_turn if keys["turn"] else by_priority
-        self.has_classes = bool(self._lane or keys["large_first"] or submitters_choose)
+        self.has_classes = bool(
+            self._lane or keys["large_first"] or self._small or submitters_choose
+        )
         self.weigh_victims = bool(
             self.rights or keys["victims"] == "least_loss" or keys["max_loss"] is not None
         )
@@ -53,7 +56,9 @@ class OptionalRules:
             return UNFUNDED
         if job.gpus > self._large:
             return LARGE
-        return SHORT if self._lane and self._lane.applies(job) else USUAL
+        if self._lane and self._lane.applies(job):
+            return SHORT
+        return SMALL if job.gpus < self._small else USUAL
 
     def borrowers_protection_s(self, job: Job) -> int:
         """What the fast lane or backing off gives a job that its budget does not protect."""
