@@ -7,8 +7,8 @@ PYTEST := $(BIN)/pytest $(PYTEST_FLAGS)
 .PHONY: demo test test-slow test-oldest check baseline lint bench accuracy study budgets
 
 demo: .venv/installed
-	$(BIN)/schedsim compare scenario=ai2_old,ai2_new,ai2_plus trace=ai2 trace.gpus=512 trace.span=12d \
-		replicates=3 out=reports/runs/demo
+	$(BIN)/schedsim compare scenario=ai2_old,ai2_new,ai2_plus trace=ai2 trace.gpus=512 trace.span=15d \
+		replicates=4 out=reports/runs/demo
 
 test: .venv/installed-dev
 	$(PYTEST) -m "not slow"

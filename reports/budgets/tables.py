@@ -43,6 +43,8 @@ _PAYERS = {
     "wait_medium_s": "Mean wait, 9 to 32 GPUs",
     "wait_p90_s": "p90 wait",
     "preemptions": "Preemptions",
+    "interactive_interrupted_share": "Sessions interrupted",
+    "interactive_lost_gpu_hours": "GPU-hours of lost sessions",
 }
 
 
