@@ -25,7 +25,7 @@ Options
 def describe(sections: Sections) -> Iterator[str]:
     width = min(max(shutil.get_terminal_size((120, 0)).columns, 80), 140)
     for title, own in sections.items():
-        yield from ("", *textwrap.wrap(title, width, subsequent_indent="  "))
+        yield from ("", *textwrap.wrap(title, width))
         for name, key in own.items():
             default = as_typed(key.default)
             left = f"  {name}={default if len(default) <= _LONGEST_DEFAULT else '...'}"
@@ -56,11 +56,24 @@ def describe_replay(verb: str, own: Sections) -> Iterator[str]:
         sections[title] = {
             k: key for k, key in (leaves | shared).items() if k.startswith(f"{group}.")
         }
-        for name in names if group == "policy" else ():
-            if more := {k: key for k, key in _policy_keys(name).items() if k not in shared}:
-                sections[f"With policy={name}"] = more
+        if group == "policy":
+            sections |= _policy_sections(shared)
     yield from describe(sections)
     yield from ("", _OPTIONS)
+
+
+def _policy_sections(shared: Mapping[str, Key]) -> dict[str, dict[str, Key]]:
+    """Each policy's own keys. A further preset of one gives only the values that it changes."""
+    sections: dict[str, dict[str, Key]] = {}
+    first_names: dict[type, str] = {}
+    for name in presets.names("policy"):
+        if (first := first_names.setdefault(built_in(name), name)) != name:
+            changes = presets.preset("policy", name).items()
+            values = (f"{key}={as_typed(value)}" for key, value in changes if key != "_target_")
+            sections[f"policy={name} is {first} with {', '.join(values)}."] = {}
+        elif more := {k: key for k, key in _policy_keys(name).items() if k not in shared}:
+            sections[f"With policy={name}"] = more
+    return sections
 
 
 def _policy_keys(name: str) -> dict[str, Key]:

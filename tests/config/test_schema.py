@@ -105,6 +105,12 @@ def test_the_help_has_the_verbs_keys_and_no_others(schedsim):
     assert ("params_b" in step, "cluster.gpu" in step, "seed" in step) == (True, True, False)
 
 
+def test_the_help_gives_a_presets_values_and_not_its_policys_defaults(schedsim):
+    text = " ".join(schedsim("run", "-h").out.split())
+    assert "policy=fair_share_plus is fair_share with holding=0.25," in text
+    assert text.count("policy.holding=") == 1
+
+
 def doc_rows():
     """Each row of a table of keys: its page, its keys, and its defaults if it has any."""
     for page in sorted(ROOT.glob("docs/*.md")):

@@ -9,7 +9,7 @@ from sim.model.cluster import Cluster
 from sim.model.job import Job, Placement, Shape
 from sim.resources.placement import PLACERS
 from tests.direct import replay
-from tests.support import attempts_of, causes, job, starts, warned
+from tests.support import attempts_of, causes, job, starts, victims, warned
 
 
 def place(rule, free, gpus, nodes=None, racks=None):
@@ -85,9 +85,9 @@ def test_against_every_set_of_racks(rule, free, gpus, nodes, rack_size):
 
 def split_racks(ends):
     """Nodes 1 and 2 come free at 10, one in each rack; node 0 at `ends`."""
-    lengths = [ends, 10, 10, 9000]
+    times = [ends, 10, 10, 9000]
     return [
-        *(job(f"n{n}", 0, length, 8, "a") for n, length in enumerate(lengths)),
+        *(job(f"n{n}", n, end - n, 8, "a") for n, end in enumerate(times)),
         job("pair", 20, 9, 16, "a"),
     ]
 
@@ -112,7 +112,9 @@ def test_a_wait_for_racks_that_do_not_exist_is_pointed_out():
 
 
 @pytest.mark.parametrize("policy", presets.names("policy"))
-def test_spreading_small_jobs_keeps_a_large_one_out_under_any_policy(policy):
+def test_spreading_small_jobs_keeps_a_large_one_out_unless_the_policy_moves_them(policy):
     jobs = [job("one", 0, 100, 1, "a"), job("two", 1, 100, 1, "a"), job("node", 2, 9, 8, "a")]
     assert starts(replay(jobs, policy, 2))["node"] == 2
-    assert starts(replay(jobs, policy, 2, placement="spread"))["node"] == 100
+    spread = replay(jobs, policy, 2, placement="spread")
+    expected = (2, ["two"]) if policy == "fair_share_plus" else (100, [])
+    assert (starts(spread)["node"], victims(spread)) == expected
