@@ -65,7 +65,7 @@ def describe_replay(verb: str, own: Sections) -> Iterator[str]:
 def _policy_sections(shared: Mapping[str, Key]) -> dict[str, dict[str, Key]]:
     """Each policy's own keys. A further preset of one gives only the values that it changes."""
     sections: dict[str, dict[str, Key]] = {}
-    first_names: dict[type, str] = {}
+    first_names: dict[object, str] = {}
     for name in presets.names("policy"):
         if (first := first_names.setdefault(built_in(name), name)) != name:
             changes = presets.preset("policy", name).items()

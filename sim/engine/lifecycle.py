@@ -15,6 +15,7 @@ from sim.model.units import FOREVER
 from sim.policies.base import Policy
 from sim.policies.view import ReplayState
 from sim.resources.amounts import Resources
+from sim.resources.limits import TalliedOption
 
 
 class Leaving(NamedTuple):
@@ -65,14 +66,21 @@ class Lifecycle:
         self.live -= jobs
 
     def start(
-        self, job: Job, placement: Placement, footprint: Resources, protect_s: int, funded: bool
+        self,
+        job: Job,
+        placement: Placement,
+        footprint: Resources,
+        protect_s: int,
+        funded: bool,
+        option: TalliedOption | None,
     ) -> None:
+        """`option` has the limits that the job counts against, if the site has any."""
         state, clock = self._state, self._clock
         begins = now = state.now
         del state.queue[job.order]
         state.resources.allocate(job, footprint)
-        if self._limits.has_limits:
-            self._limits.start(job, placement, now)
+        if option:
+            self._limits.start(job, placement, option, now)
         if self.dependencies:
             self.dependencies.on_start(job.job_id, now)
         if self.leaving or state.launch_delay_s:

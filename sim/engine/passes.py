@@ -77,13 +77,16 @@ class Passes:
         if type(victims) is not tuple:  # a generator could be read only once
             victims = tuple(victims or ())
         placement, _, footprint = self._validator.check_start(job, placement, victims, protect_s)
+        # Asked while the victims still run, as the policy did: their nodes count as the group's.
+        limits = self._state.limits
+        option = limits.option_for(job, placement, self._state.now) if limits.has_limits else None
         for victim in victims:
             self._life.evict(victim, PREEMPTED, job)
         if not (self._preempts or job.preemptible):
             protect_s = FOREVER  # against drains, as the policy has no rule of its own
         if job.order in self._tracker.since:
             self._tracker.leave(job)
-        self._life.start(job, placement, footprint, int(protect_s), bool(funded))
+        self._life.start(job, placement, footprint, int(protect_s), bool(funded), option)
         self._idle_passes = 0
 
     def _carry_out(self, decision: Decision) -> None:

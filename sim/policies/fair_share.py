@@ -45,6 +45,7 @@ class FairShare(FairShareKeys):
     def __post_init__(self) -> None:
         self._typed = typed = read_keys(self, FairShare)
         self.margin = typed["margin"]
+        self._submitters_choose = self.funding == "submitter"
         self._reservation: Reservation | None = None
         self._holder: Job | None = None
         self._charges: Charges | None = None
@@ -73,7 +74,7 @@ class FairShare(FairShareKeys):
 
     def is_funded(self, job: Job, view: View) -> bool:
         """Whether the job would start on its account's budget, and so may preempt."""
-        if self._chose_unfunded(job):
+        if self._submitters_choose and self._chose_unfunded(job):
             return False
         return self._tree.ratio(self._accounts[job.account]) < 1 or job is self._holder
 
@@ -259,7 +260,7 @@ class FairShare(FairShareKeys):
 
     def _may_evict(self, job: Job) -> bool:
         """Whether the job has the rights that budgets give."""
-        if not self.preempt or self._chose_unfunded(job):
+        if not self.preempt or (self._submitters_choose and self._chose_unfunded(job)):
             return False
         return self.rebalance_surplus or self.is_funded(job, self._view)
 

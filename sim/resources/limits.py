@@ -121,7 +121,7 @@ _TALLIES: dict[str, type[Tally]] = {HELD: Tally, THROTTLE: Tally, NODES: _NodeTa
 _Claims = tuple[tuple[Tally, float], ...]
 
 
-class _Option(NamedTuple):
+class TalliedOption(NamedTuple):
     """An Option, with the tallies of its limits."""
 
     partition: str
@@ -139,8 +139,8 @@ class LimitTracker:
         self._resources = resources
         self._classes: Sequence[LimitClass] = ()
         self._tallies: dict[Limit, Tally] = {}
-        self._options: list[tuple[_Option, ...]] = []
-        self._running: dict[int, tuple[_Option, Placement]] = {}
+        self._options: list[tuple[TalliedOption, ...]] = []
+        self._running: dict[int, tuple[TalliedOption, Placement]] = {}
         self.has_limits = False
         self.are_timed = False
         """Whether time alone can lift a hold."""
@@ -158,7 +158,7 @@ class LimitTracker:
         self._classes = classes
         self.has_limits = bool(classes)
 
-    def _option(self, option: Option) -> _Option:
+    def _option(self, option: Option) -> TalliedOption:
         counted, on_amounts, others = (list[tuple[Tally, float]]() for _ in range(3))
         for limit, amount, enforced in option.claims:
             if (tally := self._tallies.get(limit)) is None:
@@ -170,7 +170,9 @@ class LimitTracker:
                 (on_amounts if type(tally) is Tally else others).append((tally, amount))
         nodes = self._resources.partitions.get(option.partition) if option.partition else None
         self.narrow_nodes |= nodes is not None
-        return _Option(option.partition, nodes, tuple(on_amounts), tuple(others), tuple(counted))
+        return TalliedOption(
+            option.partition, nodes, tuple(on_amounts), tuple(others), tuple(counted)
+        )
 
     def emptied(self) -> "LimitTracker":
         """The same limits, with nothing running."""
@@ -215,7 +217,7 @@ class LimitTracker:
                 found |= self._nodes_of(option, job, now)
         return found
 
-    def _nodes_of(self, option: _Option, job: Job, now: int) -> NodeSet:
+    def _nodes_of(self, option: TalliedOption, job: Job, now: int) -> NodeSet:
         """A job that might take the count of nodes over a cap keeps to those already counted."""
         if _holding(option, job, now):
             return NodeSet(0)
@@ -225,7 +227,7 @@ class LimitTracker:
                 nodes &= self._resources.nodes(tally.jobs_on)
         return nodes
 
-    def option_for(self, job: Job, placement: Placement, now: int) -> _Option | None:
+    def option_for(self, job: Job, placement: Placement, now: int) -> TalliedOption | None:
         """The first of the job's partitions in which they allow this placement."""
         options = self._options[job.limit_class]
         if not self.narrow_nodes:
@@ -259,9 +261,7 @@ class LimitTracker:
 
     # Changes.
 
-    def start(self, job: Job, placement: Placement, now: int) -> None:
-        option = self.option_for(job, placement, now)
-        assert option is not None
+    def start(self, job: Job, placement: Placement, option: TalliedOption, now: int) -> None:
         self._running[job.order] = (option, placement)
         if option.partition:
             self.chosen[job.row, now] = option.partition
@@ -283,7 +283,7 @@ class LimitTracker:
                 self.unthrottled.setdefault(job.job_id, since)
 
 
-def _holding(option: _Option, job: Job, now: int) -> Tally | None:
+def _holding(option: TalliedOption, job: Job, now: int) -> Tally | None:
     for tally, amount in option.on_amounts:
         if tally.used + amount > tally.most:
             return tally

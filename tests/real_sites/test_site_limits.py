@@ -65,6 +65,12 @@ def test_a_limit_on_nodes_counts_each_node_once(under):
     assert starts(under(many("j", 2, 0, 60, 8), normal="GrpTRES=node=1"))["j1"] == 60
 
 
+def test_a_job_at_a_limit_on_nodes_may_take_the_node_of_its_victim(under):
+    jobs = [job("whole", 0, HOUR, 8, priority=0), job("half", 1, HOUR, 4, priority=2)]
+    jobs += [job("wide", 60, 60, 8, nodes=2, priority=1)]
+    assert starts(under(jobs, "priority", normal="GrpTRES=node=2"))["wide"] == 60
+
+
 def test_running_minutes_free_up_as_the_first_job_runs(under):
     """Each job asks for 40 GPU-minutes, so the second fits when the first has 20 left."""
     assert starts(under(pair(), normal="GrpTRESRunMins=gres/gpu=60"))["j1"] == 300
