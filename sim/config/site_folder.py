@@ -38,8 +38,7 @@ def keys_of(trace: str | Path, given: dict[str, Any]) -> dict[str, Any]:
     """Return the keys that the folder stands for. `given` are the user's, which will win."""
     folder = Path(trace).expanduser()
     found: dict[str, Any] = {"trace.file": str(jobs_in(folder)), "policy": "fair_tree"}
-    if "assume" not in given:
-        found["assume.turnaround"] = "recorded"
+    found["assume.turnaround"] = "recorded"  # read from the record, so under any `assume` preset
     if not any(key.startswith("placement.") for key in given):
         found["placement"] = "slurm"
     for key, names in _FILES.items():

@@ -67,3 +67,19 @@ def test_the_example_site_is_close_to_its_record():
     of_mean, of_starts = errors_of(ROOT / "traces" / "example_site")
     assert abs(of_mean) < 0.15
     assert of_starts < 0.4
+
+
+def test_validate_grades_the_replay_that_the_folder_gives():
+    folder = ROOT / "traces" / "example_site"
+    checks = sim.validate(folder, warmup=0, replicates=1).set_index("check")
+    replayed = sim.simulate(folder, warmup=0).metrics["wait_mean_s"]
+    assert checks.simulated["wait_mean_s"] == pytest.approx(replayed)
+
+
+@pytest.mark.parametrize(
+    ("keys", "turnaround_s"),
+    [({"assume": "default"}, 1), ({"assume": "nothing"}, 1), ({"assume.turnaround": "0s"}, 0)],
+)
+def test_only_its_own_key_turns_off_a_folders_turnaround(keys, turnaround_s):
+    run = sim.simulate(ROOT / "traces" / "example_site", warmup=0, **keys)
+    assert run.attempts.restart_s.min() == turnaround_s
