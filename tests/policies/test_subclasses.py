@@ -2,6 +2,7 @@
 
 import pytest
 
+from sim import PolicyError
 from sim.policies import FairShare, FairTree, Fifo, Priority, Usage
 from sim.testing import check_policy
 from tests.direct import replay
@@ -69,6 +70,15 @@ def test_the_ratio(under):
 
     run = under(Favouring, HOG, LATE)
     assert (victims(run), run.attempts.funded.tolist()) == ([], [True, False])
+
+
+def test_a_ratio_that_is_not_a_number_is_refused(under):
+    class Undefined(FairShare):
+        def budget_ratio(self, name, used, held):
+            return float("nan")
+
+    with pytest.raises(PolicyError, match="budget_ratio gave NaN for a"):
+        under(Undefined, HOG, LATE)
 
 
 def test_funding_decides_who_preempts(under):

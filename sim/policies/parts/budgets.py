@@ -230,6 +230,8 @@ class BudgetTree:
             return ratio
         held = branch.held * branch.per_share / (share * (self._capacity - self._offline or 1))
         ratio = self.remembered[branch.meter] = self._blend(branch.name, ratio, float(held))
+        if math.isnan(ratio):
+            raise ValueError(f"budget_ratio gave NaN for {branch.name}, which cannot be ranked.")
         return ratio
 
     def in_order(self, leaves: Collection[Branch], depth: int = 0) -> Iterator[Branch]:
