@@ -21,7 +21,7 @@ class Replayed:
 
     @cached_property
     def run(self):
-        return replaying.measured(*self._made)
+        return replaying.measured(*self._made).run
 
     def __getattr__(self, name):
         late = name in ("metrics", "info", "gaming", "guests")

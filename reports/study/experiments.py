@@ -29,7 +29,9 @@ class Experiment(NamedTuple):
     def run(self, workers: int | None) -> None:
         places = {"out": self.folder, "cache": RUNS / "cache", "workers": workers}
         with warnings.catch_warnings(action="ignore"):  # each folder's report has them
-            results = sim.sweep(grid=self.grid, report=False, **places, **self.keys)
+            results = sim.sweep(
+                grid=self.grid, interval="timing", report=False, **places, **self.keys
+            )
         if failures := results.attrs.get("failures"):
             raise RuntimeError(f"{self.topic} on {self.site}: {failures}")
 

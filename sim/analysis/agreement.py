@@ -110,7 +110,7 @@ class Agreement:
 
 def _share_held(data: RunData) -> float:
     """Utilization of the whole cluster, as the record does not say what was out of service."""
-    return share(data.held.average(data.span), data.capacity)
+    return share(data.average(data.held), data.capacity)
 
 
 def _net_waits(data: RunData, column: str) -> pd.DataFrame:

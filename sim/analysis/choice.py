@@ -75,42 +75,75 @@ def _close_calls(tables: Tables, limits: Sequence[Limit], cell: str) -> list[str
     ]
 
 
-def _clearly_above(costs: pd.DataFrame, other: pd.Series, family: int) -> pd.Series:
-    """Which cells' costs detectably exceed the other's, among `family` comparisons."""
-    gaps = costs.sub(other, axis=0)
-    return gaps.mean() > intervals.margin(gaps.std(), gaps.count(), max(family, 1))
+def recommend(
+    tables: Tables, objective: Objective, limits: Sequence[Limit], incumbent: str | None = None
+) -> Recommendation:
+    """Recommend the cell with the best mean among those whose means keep the limits.
 
-
-def recommend(tables: Tables, objective: Objective, limits: Sequence[Limit]) -> Recommendation:
-    """Recommend the cell with the best mean among those whose means keep the limits."""
+    An incumbent that keeps them gives way only to a cell that is detectably better.
+    """
     costs, excesses = objective.costs(tables), _excesses(tables, limits)
-    for cell in costs.columns[objective.measure.estimates(tables)["mean"].isna()]:
+    for cell in costs.index[costs.isna()]:
         excesses[cell][NO_VALUE] = math.inf
     missed = {cell: list(found) for cell, found in excesses.items() if found}
     asked = Recommendation(str(objective), list(map(str, limits)), missed)
-    ranked = list(costs.drop(columns=list(missed)).mean().sort_values(kind="stable").index)
+    asked = replace(asked, interval=tables.basis.interval, incumbent=incumbent)
+    ranked = list(costs.drop(list(missed)).sort_values(kind="stable").index)
     if not ranked:
         return replace(asked, nearest=min(missed, key=lambda cell: sum(excesses[cell].values())))
-    best, *others = ranked
-    worse = _clearly_above(costs[others], costs[best], len(others))
+    if incumbent is not None and incumbent in ranked:
+        others = [cell for cell in ranked if cell != incumbent]
+        better, _ = objective.clearly_apart(tables, incumbent, others)
+        return _chosen(asked, better[0] if better else incumbent, ranked, tables, objective, limits)
+    return _chosen(asked, ranked[0], ranked, tables, objective, limits)
+
+
+def _chosen(
+    asked: Recommendation,
+    cell: str,
+    ranked: Sequence[str],
+    tables: Tables,
+    objective: Objective,
+    limits: Sequence[Limit],
+) -> Recommendation:
+    others, is_kept = [other for other in ranked if other != cell], cell == asked.incumbent
+    _, worse = objective.clearly_apart(tables, cell, others)
     return replace(
         asked,
-        cell=best,
-        ties=[cell for cell in others if not worse[cell]],
-        rivals=others[:RIVALS],
-        close_calls=_close_calls(tables, limits, best),
+        cell=cell,
+        challenger=others[0] if is_kept and others else None,
+        ties=[other for other in others if other not in worse],
+        rivals=[] if is_kept else others[:RIVALS],
+        close_calls=_close_calls(tables, limits, cell),
     )
 
 
 def confirm(
-    choice: Recommendation, fresh: Tables, objective: Objective, limits: Sequence[Limit]
+    choice: Recommendation,
+    tables: Tables,
+    fresh: Tables,
+    objective: Objective,
+    limits: Sequence[Limit],
 ) -> Recommendation:
-    """Judge the choice again on fresh replicates, since the best of many is partly the luckiest."""
-    assert choice.cell is not None
-    costs, excesses = objective.costs(fresh), _excesses(fresh, limits)
-    rivals = [cell for cell in choice.rivals if cell in costs and not excesses[cell]]
-    better = _clearly_above(-costs[rivals], -costs[choice.cell], len(rivals))
-    beaten_by, missed = [cell for cell in rivals if better[cell]], list(excesses[choice.cell])
-    return replace(
+    """Judge the choice again on fresh replicates, since the best of many is partly the luckiest.
+
+    If they show it merely tied with an incumbent that keeps the limits, the incumbent stays.
+    """
+    cell, incumbent, excesses = choice.cell, choice.incumbent, _excesses(fresh, limits)
+    assert cell is not None
+    rivals = [rival for rival in choice.rivals if excesses.get(rival) == {}]
+    beaten_by, missed = objective.clearly_apart(fresh, cell, rivals)[0], list(excesses[cell])
+    choice = replace(
         choice, confirmed=not (missed or beaten_by), fresh_misses=missed, beaten_by=beaten_by
+    )
+    if incumbent is None or incumbent not in excesses or incumbent in choice.misses:
+        return choice
+    if not missed and objective.clearly_apart(fresh, cell, [incumbent])[1]:
+        return choice
+    ranked = list(
+        objective.costs(tables).drop(list(choice.misses)).sort_values(kind="stable").index
+    )
+    kept = _chosen(choice, incumbent, ranked, tables, objective, limits)
+    return replace(
+        kept, challenger=cell, confirmed=False, ties=list(dict.fromkeys([cell, *kept.ties]))
     )

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from sim.analysis import timeline
-from sim.analysis.run_data import RunData, once_per_run
+from sim.analysis.run_data import BLOCKS, RunData, once_per_run
 from sim.analysis.statistics import share
 from sim.analysis.timeline import Floats, Steps
 from sim.model.accounts import ROOT, lineage, parent_of
@@ -27,26 +28,38 @@ def by_account(data: RunData) -> pd.DataFrame:
 
     `fairness` is used over entitled. `owed_delivered` is used over owed, up to 1.
     """
+    starts = data.whole.block_edges[:-1]
+    hours = _gpu_s_by_block(data.whole)[:, :, data.counts(starts)].sum(axis=2) / HOUR
+    _, entitled, owed, used, _ = hours.T
+    with np.errstate(invalid="ignore", divide="ignore"):
+        fairness, delivered = (np.where(due > 0, used / due, np.nan) for due in (entitled, owed))
+    columns = ["budget", "entitled", "owed", "used", "borrowed", "fairness", "owed_delivered"]
+    return pd.DataFrame(
+        np.column_stack([hours, fairness, delivered.clip(max=1)]), data.teams, columns
+    )
+
+
+@once_per_run
+def _gpu_s_by_block(data: RunData) -> Floats:
+    """By team: the GPU time of its budget, entitlement, due, use and borrowing, in each block."""
     wanted_by, attempts = timeline.gpus_by_account(data.wanted), data.attempts
     demand = {team: wanted_by(team) for team in data.teams}
-    edges = _edges(data.run, demand, data.span)
-    times, hours = edges[:-1], np.diff(edges) / HOUR
-    due = np.zeros((len(demand), 3))
+    edges = _edges(data.run, demand, data.block_edges)
+    times, blocks = edges[:-1], np.searchsorted(data.block_edges, edges[:-1], "right") - 1
+    lengths_s, due = np.diff(edges), np.zeros((len(demand), 3, BLOCKS))
     step = max(1000, _CELLS_AT_ONCE // max(1, len(demand)))
     for first in range(0, len(times) if demand else 0, step):
-        due += _due(data, demand, times[first : first + step], hours[first : first + step])
+        some = slice(first, first + step)
+        due += np.array(_due(data, demand, times[some], lengths_s[some], blocks[some]))
     # Use is summed over the same steps as the entitlement, so that the two can be divided.
     unfunded = attempts[["account", "start", "end", "gpus"]][~attempts.funded]
     used, borrowed = (
-        np.array([held_by(team).at(times) @ hours for team in demand])
+        np.array(
+            [np.bincount(blocks, held_by(team).at(times) * lengths_s, BLOCKS) for team in demand]
+        )
         for held_by in map(timeline.gpus_by_account, (attempts, unfunded))
     )
-    columns = ["budget", "entitled", "owed", "used", "borrowed"]
-    table = pd.DataFrame(np.column_stack([due, used, borrowed]), data.teams, columns)
-    return table.assign(
-        fairness=used / table.entitled.where(table.entitled > 0),
-        owed_delivered=(used / table.owed.where(table.owed > 0)).clip(upper=1),
-    )
+    return np.hstack([due, *(own.reshape(-1, 1, BLOCKS) for own in (used, borrowed))])
 
 
 def owed_delivered(data: RunData) -> float:
@@ -60,25 +73,33 @@ def unfunded_share(data: RunData) -> float:
     return share(teams.borrowed.sum(), teams.used.sum())
 
 
-def _due(data: RunData, demand: dict[str, Steps], times: Floats, hours: Floats) -> list[Floats]:
-    """Each account's budget, entitlement and owed time, over steps that begin at these times."""
+def _due(
+    data: RunData,
+    demand: dict[str, Steps],
+    times: Floats,
+    lengths_s: Floats,
+    blocks: NDArray[np.intp],
+) -> list[list[ArrayLike]]:
+    """Each account's budget, entitlement and owed time by block, over steps from these times."""
     weight_at, share_at = (timeline.account_history(data.run, name) for name in ("weight", "share"))
     demands = {name: steps.at(times) for name, steps in demand.items()}
     paths = {path for name in demand for path in lineage(name)}
     weights = {path: weight_at(path, times) for path in paths}
     gpus = data.capacity - data.offline.at(times)
     return [
-        np.array([budget @ hours, entitled @ hours, np.minimum(budget, demands[name]) @ hours])
+        [np.bincount(blocks, own * lengths_s, BLOCKS) for own in (budget, entitled, owed)]
         for name, entitled in entitlements(gpus, demands, weights).items()
         for budget in [share_at(name, times) * gpus]
+        for owed in [np.minimum(budget, demands[name])]
     ]
 
 
-def _edges(run: Run, demand: dict[str, Steps], span: tuple[int, int]) -> Floats:
-    """The instants in the span at which demand, use, a share or the capacity changes."""
+def _edges(run: Run, demand: dict[str, Steps], blocks: Floats) -> Floats:
+    """The blocks' edges, and when within them demand, use, a share or the capacity changes."""
+    span = blocks[0], blocks[-1]
     changes = [steps.times for steps in demand.values()]
     changes += [run.attempts.start, run.attempts.end, run.accounts.since, run.offline.time]
-    edges = timeline.distinct(np.clip(np.concatenate([span, *changes]), *span)).astype(float)
+    edges = timeline.distinct(np.clip(np.concatenate([blocks, *changes]), *span)).astype(float)
     most = max(1000, _MOST_CELLS // max(1, len(demand)))
     return edges if len(edges) <= most else np.linspace(*span, most)
 
@@ -179,4 +200,5 @@ def bursts_by_team(data: RunData) -> dict[str, Bursts]:
 
 
 def all_bursts(data: RunData) -> Bursts:
-    return Bursts(*np.hstack([np.zeros((5, 0)), *bursts_by_team(data).values()]))
+    every = np.hstack([np.zeros((5, 0)), *bursts_by_team(data.whole).values()])
+    return Bursts(*every[:, data.counts(every[0])])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from sim.analysis import timeline
 from sim.analysis.run_data import RunData
 from sim.analysis.statistics import mean
 from sim.store.run import Run
@@ -77,6 +78,8 @@ def _mean_delays(data: RunData, *, gamers: bool) -> tuple[float, float]:
     """The mean delay of the gamers' or the others' jobs: as replayed, and if all are honest."""
     table = data.run.gaming
     own = np.asarray(table.tactics != "", bool) == gamers
+    if len(table) and data is not data.whole:
+        own &= timeline.rows_of(table.job_id, data.jobs) >= 0
     return mean(table.delay.to_numpy()[own]), mean(table.honest_delay.to_numpy()[own])
 
 

@@ -1,96 +1,200 @@
-"""One run by team, job size, kind and cause of waiting, and what its GPU time is worth."""
+"""One run by group of jobs and by cause of waiting, and what its GPU time is worth."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from sim.analysis import fairness, metrics, quantities
-from sim.analysis.metrics import rounded
-from sim.analysis.run_data import RunData, size_bands
-from sim.analysis.timeline import floats
+from sim.analysis import fairness, metrics, quantities, timeline
+from sim.analysis.run_data import RunData, once_per_run, size_bands
+from sim.analysis.timeline import Floats, floats
 from sim.model.units import HOUR
 from sim.store.run import Run
 from sim.store.tables import CAUSES
 
-GROUPINGS = {"team": "account", "size": "size", "kind": "kind"}
-"""For each grouping, the column of the jobs that it goes by."""
-_OF_JOBS = (
-    *("jobs", "wait_mean_s", "wait_p50_s", "wait_p90_s", "wait_p99_s", "wait_max_s"),
-    *("wait_gpu_weighted_s", "preemptions"),
-)
-"""Metrics of the measured jobs alone, whose definitions therefore serve for a group too."""
+GROUPINGS = {
+    "team": "account",
+    "size": "size",
+    "kind": "kind",
+    "qos": "qos",
+    "partition": "partition",
+    "gpu_type": "gpu_type",
+    "user": "user",
+}
+"""For each grouping, the column of the jobs or of their requests that it goes by."""
+UNNAMED = "(none)"
+"""The group of the jobs that name no QOS, partition, GPU type or user, where others do."""
+_PERCENTILES = {"wait_p50_s": 50, "wait_p90_s": 90, "wait_p99_s": 99, "wait_max_s": 100}
+_COUNTS = ("jobs", "preemptions", "jobs_preempted")
 _OF_TEAMS = ("fairness", "owed_delivered")
-METRICS = (*_OF_JOBS, "goodput_gpu_hours", "lost_gpu_hours", *_OF_TEAMS)
+METRICS = (
+    *("jobs", "wait_mean_s", *_PERCENTILES, "wait_gpu_weighted_s", "preemptions"),
+    *("goodput_gpu_hours", "lost_gpu_hours", *_OF_TEAMS, "jobs_preempted"),
+)
 MONEY = {"goodput_value": "goodput_gpu_hours", "lost_cost": "lost_gpu_hours"}
 """Each amount of money is the price times these GPU-hours."""
 
+_Ints = NDArray[np.int64]
 
-def summarise(run: Run) -> pd.DataFrame:
+
+class _Grouping(NamedTuple):
+    """Which group each job and attempt is in, as a position in `names`."""
+
+    names: list[str]
+    of_jobs: _Ints
+    """For the measured jobs."""
+    of_attempts: _Ints
+    order: _Ints
+    """The measured jobs' positions, by group and then by wait."""
+
+
+def summarise(run: Run | RunData) -> pd.DataFrame:
     """A row for each group. Within one grouping, counts and GPU-hours add up to the run's."""
-    data = RunData(run)
-    hours, tables = _gpu_hours(data), []
+    data = run if isinstance(run, RunData) else RunData(run)
+    rows = np.vectorize(metrics.rounded, otypes=[float])(values(data))
+    table = pd.DataFrame(rows, index(data), METRICS).reset_index()
+    counts = ["jobs"] if data.run.is_recorded else _COUNTS
+    return table.astype({"by": str, "group": str} | dict.fromkeys(counts, "int64"))
+
+
+def index(data: RunData) -> pd.MultiIndex:
+    """The grouping and the name of each row of `values`."""
+    pairs = [(by, name) for by, own in _groupings(data.whole).items() for name in own.names]
+    return pd.MultiIndex.from_tuples(pairs, names=["by", "group"])
+
+
+def values(data: RunData) -> Floats:
+    """A row for each group, and a column for each of METRICS.
+
+    They are defined as the run's metrics are, but found for all groups at once: there may be
+    thousands of users.
+    """
+    jobs, tables = data.whole.jobs, []
+    counted, hours = data.counts(jobs.submit), _gpu_hours(data)
+    columns = np.array([*floats(jobs, "wait", "gpus", "duration", "preemptions")])
+    teams = fairness.by_account(data)
+    unknown = ["preemptions", "jobs_preempted", *hours] * data.run.is_recorded
+    for by, grouping in _groupings(data.whole).items():
+        rows, count = grouping.order[counted[grouping.order]], len(grouping.names)
+        found = dict(_of_jobs(grouping.of_jobs[rows], count, *columns[:, rows]))
+        found |= {name: _sums(grouping.of_attempts, hours[name], count) for name in hours}
+        if by == "team":
+            found |= {name: teams[name].reindex(grouping.names).to_numpy() for name in _OF_TEAMS}
+        known = {name: own for name, own in found.items() if name not in unknown}
+        tables.append([known.get(name, np.full(count, np.nan)) for name in METRICS])
+    return np.hstack(tables).T
+
+
+def _sums(group: _Ints, amounts: Floats, count: int) -> Floats:
+    return np.bincount(group, amounts, count).astype(float)
+
+
+def _of_jobs(
+    group: _Ints, count: int, wait: Floats, gpus: Floats, duration: Floats, preemptions: Floats
+) -> Iterator[tuple[str, Floats]]:
+    """Yield the metrics of the measured jobs, which come sorted by group and then by wait."""
+
+    total = partial(_sums, group, count=count)
+
+    def ratio(part: Floats, whole: Floats) -> Floats:
+        return part / np.where(whole > 0, whole, np.nan)
+
+    jobs = total(np.ones(len(wait)))
+    yield "jobs", jobs
+    yield "wait_mean_s", ratio(total(wait), jobs)
+    yield "wait_gpu_weighted_s", ratio(total(wait * gpus * duration), total(gpus * duration))
+    yield "preemptions", total(preemptions)
+    yield "jobs_preempted", total(preemptions.clip(max=1))
+    waits, firsts = np.append(wait, np.nan), jobs.cumsum() - jobs
+    for name, percent in _PERCENTILES.items():
+        rank = (jobs - 1) * percent / 100
+        below, above = (
+            waits[np.where(jobs > 0, firsts + way(rank), -1).astype(int)]
+            for way in (np.floor, np.ceil)
+        )
+        yield name, below + (above - below) * (rank % 1)
+
+
+@once_per_run
+def _groupings(data: RunData) -> dict[str, _Grouping]:
+    """The groupings that the trace has names for. A guest is in its host's groups, but for size."""
+    run, jobs = data.run, data.jobs
+    ids = jobs.job_id
+    if len(run.guests):
+        ids = ids.map(run.guests.set_index("job_id").host).fillna(ids)
+    job_rows, attempt_rows = (timeline.rows_of(own, run.jobs) for own in (ids, run.attempts.job_id))
+    admitted = np.asarray(run.jobs.state != "rejected", bool)
+    by_wait, found = np.argsort(jobs.wait.to_numpy(), kind="stable"), {}
+    for by, labels in _labels(run):
+        of_jobs = jobs["size"].array.codes if by == "size" else labels.codes[job_rows]
+        present = np.zeros(len(labels.categories), bool)
+        present[of_jobs] = present[labels.codes[admitted]] = True
+        position = present.cumsum() - 1
+        names = [name or UNNAMED for name in labels.categories[present]]
+        order = by_wait[np.argsort(of_jobs[by_wait], kind="stable")]
+        found[by] = _Grouping(names, position[of_jobs], position[labels.codes[attempt_rows]], order)
+    return found
+
+
+def _labels(run: Run) -> Iterator[tuple[str, pd.Categorical]]:
+    """Yield each grouping with the group of every job of the run."""
+    rows = timeline.rows_of(run.jobs.job_id, run.requests) if len(run.requests) else None
     for by, column in GROUPINGS.items():
-        totals = hours.groupby(column, observed=True)[list(MONEY.values())].sum()
-        waited = waits_by(data, by)
-        names = list(dict.fromkeys([*totals.index, *waited.index]))  # a guest has no attempts
-        table = waited.reindex(names).join(totals.set_axis(list(totals.index)))
-        for name in _OF_TEAMS:
-            table[name] = fairness.by_account(data)[name] if by == "team" else np.nan
-        tables.append(table)
-    table = pd.concat(tables, keys=GROUPINGS, names=["by", "group"]).astype(float)
-    table = table.fillna(dict.fromkeys(["jobs", "preemptions", *MONEY.values()], 0))
-    table = table.map(rounded).astype(float).reset_index()
-    table = table.astype({"by": str, "group": str, "jobs": "int64", "preemptions": "int64"})
-    unknown = ["preemptions", *MONEY.values()] if run.is_recorded else []
-    return table.assign(**dict.fromkeys(unknown, np.nan))
+        if by == "size":
+            yield by, size_bands(run.jobs.gpus)
+        elif column in run.jobs or rows is not None:
+            names = run.jobs[column] if column in run.jobs else run.requests[column].take(rows)
+            codes, distinct = pd.factorize(names.fillna(""), sort=True)
+            if by in ("team", "kind") or any(distinct):
+                yield by, pd.Categorical.from_codes(codes, list(distinct))
+
+
+def _gpu_hours(data: RunData) -> dict[str, Floats]:
+    """For each attempt: the work kept in the measured span, and the work lost if it is measured."""
+    start, end, restart_s, lost_s = floats(data.attempts, "start", "end", "restart_s", "lost_s")
+    work_s, busy, gpus, measured = floats(data.attempts, "work_s", "busy", "gpus", "measured")
+    working, losing = start + restart_s, end - lost_s
+    inside = data.seconds_between(working, losing)
+    inside /= np.where(losing > working, losing - working, np.inf)
+    seconds = {"goodput_gpu_hours": work_s * busy * inside, "lost_gpu_hours": lost_s * measured}
+    return {name: own * gpus / HOUR for name, own in seconds.items()}
 
 
 def waits_by(data: RunData, by: str) -> pd.DataFrame:
-    """The waits and preemptions of each team, size or kind that has measured jobs."""
-    needed = data.jobs[["wait", "gpus", "duration", "preemptions"]]
-    return _measure(data, needed.groupby(data.jobs[GROUPINGS[by]], observed=True), _OF_JOBS)
+    """The metrics of each group that has measured jobs."""
+    table = pd.DataFrame(_values_once(data), index(data), METRICS)
+    own = (table.index.get_level_values("by") == by) & (table.jobs > 0)
+    return table[own].droplevel("by").rename_axis(None)
+
+
+_values_once = once_per_run(values)
 
 
 def waits_by_cause(data: RunData) -> pd.DataFrame:
     """The time that each cause cost the jobs that met it, and its `share` of queued GPU time."""
     seconds = {cause: data.jobs[f"wait_{cause}"] for cause in CAUSES}
-    met = [(cause, own[own > 0].to_frame("wait")) for cause, own in seconds.items() if own.any()]
-    table = _measure(data, met, ["jobs", "wait_mean_s", "wait_p50_s", "wait_p90_s", "wait_p99_s"])
+    met = {cause: own[own > 0].to_frame("wait") for cause, own in seconds.items() if own.any()}
+    names = ["jobs", "wait_mean_s", "wait_p50_s", "wait_p90_s", "wait_p99_s"]
+    parts = map(data.with_jobs, met.values())
+    rows = [[metrics.named(name).of(part) for name in names] for part in parts]
+    table = pd.DataFrame(rows, list(met), names, float)
     if table.empty:  # a page on which nothing waits still lists every cause
         return table.reindex(CAUSES).assign(share=np.nan)
     return table.assign(share=table.index.map(quantities.queued_shares(data)))
 
 
 def cause_shares(data: RunData, by: str) -> pd.DataFrame:
-    """Each cause's share of queued GPU time, for each team, size or kind."""
+    """Each cause's share of queued GPU time, for each group."""
     seconds = data.jobs[[f"wait_{cause}" for cause in CAUSES]].set_axis(CAUSES, axis=1)
     gpu_s = seconds.mul(data.jobs.gpus.astype(float), axis=0)
-    totals = gpu_s.groupby(data.jobs[GROUPINGS[by]], observed=True).sum()
-    return totals.div(totals.sum(axis=1), axis=0).set_axis(totals.index.astype(str))
-
-
-def _measure(
-    data: RunData, groups: Iterable[tuple[str, pd.DataFrame]], names: Sequence[str]
-) -> pd.DataFrame:
-    """A row of these metrics for each group of jobs."""
-    parts = {group: data.with_jobs(jobs) for group, jobs in groups}
-    rows = [[metrics.named(name).of(part) for name in names] for part in parts.values()]
-    return pd.DataFrame(rows, list(parts), list(names), float)
-
-
-def _gpu_hours(data: RunData) -> pd.DataFrame:
-    """For each job: the work kept in the measured span, and the work lost if it is measured."""
-    attempts, jobs = data.attempts, data.run.jobs[data.run.jobs.state != "rejected"]
-    start, end, restart_s, lost_s = floats(attempts, "start", "end", "restart_s", "lost_s")
-    working, losing = start + restart_s, end - lost_s
-    inside = losing.clip(*data.span) - working.clip(*data.span)
-    inside /= np.where(losing > working, losing - working, np.inf)
-    kept_s = attempts.work_s * attempts.busy * inside
-    seconds = {"goodput_gpu_hours": kept_s, "lost_gpu_hours": lost_s * attempts.measured}
-    by_job = pd.DataFrame(seconds).mul(attempts.gpus / HOUR, axis=0).groupby(attempts.job_id).sum()
-    about = jobs[["job_id", "account", "kind"]].assign(size=size_bands(jobs.gpus))
-    return about.join(by_job, on="job_id")
+    grouping = _groupings(data).get(by)
+    if grouping is None:
+        return gpu_s.iloc[:0]
+    totals = gpu_s.groupby(grouping.of_jobs).sum().rename(index=grouping.names.__getitem__)
+    return totals.div(totals.sum(axis=1), axis=0)
 
 
 def priced(

@@ -1,15 +1,23 @@
-"""Means and paired differences over replicates, with their confidence intervals."""
+"""Means and paired differences, with their 95% intervals. docs/compare.md has the method."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sim.analysis import blocks
+from sim.analysis.run_data import BLOCKS
 from sim.model.errors import InputError, suggest
+from sim.store.study import ALL, PERIOD, TIMING, WHAT_OF, Basis, Tables
 
 _MISS = 0.05
 """How often an interval, or any of a family of them, may miss."""
 _GROUP = ["by", "group"]
+_WORK_DONE = (
+    *("goodput", "goodput_gpu_hours", "goodput_value"),
+    *("throughput_gpu_hours_per_day", "throughput_jobs_per_day"),
+)
+"""Metrics of which a policy that gets less in one block may get that much more in the next."""
 
 
 def margin(spread: Any, count: Any, family: Any = 1) -> Any:
@@ -17,19 +25,20 @@ def margin(spread: Any, count: Any, family: Any = 1) -> Any:
 
     With Bonferroni's correction, all the intervals of a `family` hold at once.
     """
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return _students_t(count, family) * spread / np.sqrt(count)
+
+
+def _students_t(count: Any, family: Any) -> Any:
     from scipy.special import stdtrit
 
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return stdtrit(count - 1.0, 1 - _MISS / 2 / family) * spread / np.sqrt(count)
+    return stdtrit(count - 1.0, 1 - _MISS / 2 / family)
 
 
-def means(values: pd.DataFrame, *, of_groups: bool = False) -> pd.DataFrame:
-    """The `mean` and `margin` of each column, from a row for each replicate.
-
-    A total that is undefined in any replicate has no mean. A group counts in those that have it.
-    """
+def means(values: pd.DataFrame) -> pd.DataFrame:
+    """The `mean` and `margin` of each column, from a row for each replicate."""
     half_width = margin(values.std(), values.count())
-    return pd.DataFrame({"mean": values.mean(skipna=of_groups), "margin": half_width})
+    return pd.DataFrame({"mean": values.mean(skipna=False), "margin": half_width})
 
 
 def by_replicate(results: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -43,64 +52,109 @@ def metric_names(table: pd.DataFrame) -> list[str]:
     return list(table[after].select_dtypes("number"))
 
 
-def _by_metric(table: pd.DataFrame, caller: str) -> tuple[pd.DataFrame, list[str]]:
-    """The results with one `value` to a row, and the columns that say what it is a value of."""
-    if not (isinstance(table, pd.DataFrame) and {"cell", "replicate"} <= set(table) and len(table)):
-        raise InputError(f"{caller} needs the table that compare or sweep returns.")
-    group = _GROUP if set(_GROUP) <= set(table) else []
-    if table.duplicated(keys := ["cell", "replicate", *group]).any():
-        raise InputError("The table has a cell's replicate twice, so it cannot be paired.")
+def _by_metric(table: pd.DataFrame) -> pd.DataFrame:
+    """The results with one `value` to a row. A total is of the group `all`."""
+    keys = ["cell", "replicate", *_GROUP]
+    if not set(_GROUP) <= set(table):
+        table = table.assign(by=ALL, group=ALL)
     # pandas refuses a name that a column has, and a user's metric may have any but the empty one.
     long = table.melt(keys, metric_names(table), "metric", "")
-    return long.assign(value=long.pop("").astype(float)), [*group, "metric"]
+    return long.assign(value=long.pop("").astype(float))
 
 
-def summary(table: pd.DataFrame) -> pd.DataFrame:
-    """Each cell's mean of every metric over the replicates, with a 95% interval.
+def _defined(long: pd.DataFrame, column: str) -> pd.Series:
+    """A group counts in the copies that have it. A total that is undefined in any has no mean."""
+    known = long[column].notna()
+    if (long.by != ALL).all():
+        return known
+    return known.groupby([long.cell, long.metric]).transform("all")
 
-    `table` is the results of `compare` or `sweep`, in total or by group. To tell whether two cells
-    differ, use `differences`: their own intervals may overlap although they do.
-    """
-    long, about = _by_metric(table, "summary")
+
+def levels(table: pd.DataFrame, basis: Basis) -> pd.DataFrame:
+    """Each cell's `mean` of every metric, with its `margin`, `spread` and kind of `interval`."""
+    long = _by_metric(table)
     long = long.iloc[pd.factorize(long.cell)[0].argsort(kind="stable")]
-    rows = pd.MultiIndex.from_frame(long[["cell", *about]]).unique()
-    values = long.pivot(index="replicate", columns=rows.names, values="value").reindex(columns=rows)
-    found = means(values, of_groups="group" in about).assign(replicates=values.count())
-    mean, half = found["mean"], found.margin.where(found["mean"].notna())
-    return found.assign(margin=half, low=mean - half, high=mean + half).reset_index()
+    rows = long.assign(kept=long.value.where(_defined(long, "value")))
+    found = rows.groupby(["cell", *WHAT_OF], sort=False, as_index=False).agg(
+        mean=("kept", "mean"), spread=("kept", "std"), replicates=("value", "count")
+    )
+    found = _with_margins(found, basis, blocks.of_rows(basis.blocks, found), family=1)
+    return found.assign(low=found["mean"] - found.margin, high=found["mean"] + found.margin)
 
 
-def differences(table: pd.DataFrame, baseline: str | None = None) -> pd.DataFrame:
-    """Each cell less the baseline, replicate by replicate, with a 95% interval.
+def paired(
+    table: pd.DataFrame, basis: Basis, baseline: str | None = None, family: int | None = None
+) -> pd.DataFrame:
+    """Each cell less the baseline, copy by copy, with the intervals of `family` holding at once.
 
-    `table` is the results of `compare` or `sweep`, in total or by group. The baseline is by default
-    the first cell. The intervals of one metric hold for all teams, sizes or kinds at once.
+    By default each interval for other periods stands alone. The others, which are far narrower,
+    hold for all the groups of one grouping at once.
     """
-    long, about = _by_metric(table, "differences")
-    cells, grouped = list(table.cell.unique()), "group" in about
+    long, cells = _by_metric(table), list(table.cell.unique())
     baseline = cells[0] if baseline is None else baseline
     if baseline not in cells:
         raise InputError(f"baseline={baseline} is not a cell. {suggest(baseline, cells)}")
     before = long[long.cell == baseline].drop(columns="cell").rename(columns={"value": "before"})
-    pairs = long[long.cell != baseline].merge(before, on=["replicate", *about])
+    pairs = long[long.cell != baseline].merge(before, on=["replicate", *WHAT_OF])
     pairs = pairs.assign(change=pairs.value - pairs.before)
-    # A group may have no measured job in one copy. A total that is undefined in any has no mean.
-    whole = pairs.change.notna()
-    if not grouped:
-        whole = whole.groupby([pairs.cell, pairs.metric]).transform("all")
-    rows = pairs[whole].groupby(["cell", *about], sort=False)
+    rows = pairs[_defined(pairs, "change")].groupby(["cell", *WHAT_OF], sort=False, as_index=False)
     found = rows.agg(
         before=("before", "mean"),
         after=("value", "mean"),
         difference=("change", "mean"),
-        margin=("change", "std"),
+        spread=("change", "std"),
         replicates=("change", "count"),
-    ).reset_index()
-    family = found.groupby(["cell", "by", "metric"]).group.transform("size") if grouped else 1
-    found["margin"] = margin(found.margin, found.replicates, family)
+    )
+    if family is None and basis.interval != PERIOD:
+        family = found.groupby(["cell", "by", "metric"]).group.transform("size")
+    left_out = blocks.of_rows(basis.blocks, found, less=baseline)
+    found = _with_margins(found, basis, left_out, 1 if family is None else family)
     found.insert(1, "baseline", baseline)
-    return found.assign(
+    return found.drop(columns="spread").assign(
         low=found.difference - found.margin,
         high=found.difference + found.margin,
         detectable=found.difference.abs() > found.margin,
     )
+
+
+def all_paired(tables: Tables, baseline: str | None = None) -> pd.DataFrame:
+    """The differences of the totals, and then those of the groups."""
+    baseline = baseline or tables.results.cell.iloc[0]
+    has_groups = tables.groups is not None and baseline in set(tables.groups.cell)
+    parts = (tables.results, tables.groups) if has_groups else (tables.results,)
+    return pd.concat([paired(part, tables.basis, baseline) for part in parts], ignore_index=True)
+
+
+def _with_margins(
+    found: pd.DataFrame, basis: Basis, left_out: pd.DataFrame | None, family: Any
+) -> pd.DataFrame:
+    """Add each row's `margin`, and the name of its `interval`: timing, where blocks say nothing."""
+    half_width, interval = margin(found.spread, found.replicates, family), basis.interval
+    if left_out is not None:
+        error = _jackknife_error(left_out[blocks.COLUMNS].to_numpy())
+        if "difference" in found:
+            passing = _passing_error(left_out[blocks.COLUMNS].to_numpy())
+            error = np.where(found.metric.isin(_WORK_DONE), np.minimum(error, passing), error)
+        error = np.maximum(error, (found.spread / np.sqrt(found.replicates)).fillna(0))
+        known = left_out.blocks.notna()
+        half_width = half_width.mask(known, _students_t(left_out.blocks, family) * error)
+        interval = np.where(known, PERIOD, TIMING)  # type: ignore[assignment]
+    found = found.assign(interval=interval)
+    found.insert(list(found).index("replicates"), "margin", half_width)
+    return found
+
+
+def _jackknife_error(left_out: Any) -> Any:
+    """The standard error of each row's value, from its values without each block."""
+    return left_out.std(axis=1) * np.sqrt(BLOCKS - 1)
+
+
+def _passing_error(left_out: Any) -> Any:
+    """The standard error of a difference in work done, if one policy merely does it earlier.
+
+    The lead then rises and falls without growing, and the difference is the lead at the span's end
+    less that at its start. The jackknife would count each rise and its fall as separate chances.
+    """
+    by_block = left_out.sum(axis=1, keepdims=True) - (BLOCKS - 1) * left_out
+    lead = np.pad(by_block.cumsum(axis=1) / BLOCKS, ((0, 0), (1, 0)))
+    return np.sqrt(2) * lead.std(axis=1, ddof=1)

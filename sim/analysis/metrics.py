@@ -104,7 +104,7 @@ _OF_A_RUN = (
     Metric("queued_share_capacity", lambda data: queued_shares(data)["capacity"], SHARE),
 
     # Capacity and demand, over the measured span.
-    Metric("utilization", lambda data: share(data.held.average(data.span), online_gpus(data)),
+    Metric("utilization", lambda data: share(data.average(data.held), online_gpus(data)),
            SHARE, LOWER, "Utilization", in_record=True),
     Metric("goodput", quantities.share_used_for("work"), SHARE, LOWER, "Goodput", "goodput"),
     Metric("idle_holding_share", quantities.share_used_for("idle_holding"),
@@ -121,10 +121,11 @@ _OF_A_RUN = (
            SHARE, HIGHER, "Stranded for lack of CPUs or memory", "stranded GPUs"),
     Metric("throughput_jobs_per_day", quantities.jobs_per_day,
            NUMBER, LOWER, "Throughput, jobs a day", in_record=True),
-    Metric("throughput_gpu_hours_per_day", lambda data: quantities.gpus_by_use(data)["work"] * 24,
+    Metric("throughput_gpu_hours_per_day",
+           lambda data: quantities.gpus_used_for(data, "work") * 24,
            NUMBER, LOWER, "Throughput, GPU-hours a day"),
     Metric("offered_load", quantities.offered_load, LOAD, label="Offered load", in_record=True),
-    Metric("demand_mean", lambda data: data.demand.average(data.span) / data.capacity,
+    Metric("demand_mean", lambda data: data.average(data.demand) / data.capacity,
            NUMBER, in_record=True),
     Metric("demand_peak", lambda data: data.demand.levels.max() / data.capacity,
            NUMBER, in_record=True),
@@ -133,6 +134,8 @@ _OF_A_RUN = (
 
     # Disruption of the measured jobs.
     Metric("preemptions", lambda data: data.jobs.preemptions.sum(), NUMBER, HIGHER, "Preemptions"),
+    Metric("jobs_preempted", lambda data: (data.jobs.preemptions > 0).sum(),
+           NUMBER, HIGHER, "Jobs preempted"),
     Metric("preemptions_max", lambda data: data.jobs.preemptions.to_numpy().max(initial=0),
            NUMBER, HIGHER),
     Metric("evicted_gpus_per_gpu",
@@ -173,7 +176,7 @@ _OF_A_RUN = (
     Metric("drain_max_s", lambda data: largest(drain_times(data)), SECONDS, HIGHER),
     Metric("attempts_failed", quantities.attempts_ended("failed"), NUMBER, HIGHER),
     Metric("attempts_drained", quantities.attempts_ended("drained"), NUMBER, HIGHER),
-    Metric("outage_share", lambda data: data.offline.average(data.span) / data.capacity,
+    Metric("outage_share", lambda data: data.average(data.offline) / data.capacity,
            SHARE, HIGHER, "Capacity lost to outages"),
     Metric("outage_gpu_hours", quantities.outage_gpu_hours,
            NUMBER, HIGHER, "GPU-hours lost to outages"),
@@ -205,7 +208,7 @@ _OF_GROUPS = (
     Metric("goodput_value", None, NUMBER, LOWER, "Value of goodput"),
     Metric("lost_cost", None, NUMBER, HIGHER, "Cost of lost work"),
 )
-"""Columns of the table by team, size and kind that are not in metrics.json."""
+"""Columns of the table by group that are not in metrics.json."""
 
 BUILT_IN = {metric.name: metric for metric in (*_OF_A_RUN, *_OF_GROUPS)}
 NAMES = tuple(metric.name for metric in _OF_A_RUN)
@@ -218,9 +221,9 @@ def named(name: str) -> Metric:
     return BUILT_IN.get(name) or Metric(name, None, unit)
 
 
-def compute(run: Run) -> dict[str, float]:
+def compute(run: Run | RunData) -> dict[str, float]:
     """The value of every built-in metric."""
-    data = RunData(run)
+    data = run if isinstance(run, RunData) else RunData(run)
     return {metric.name: rounded(metric.of(data)) for metric in _OF_A_RUN}
 
 

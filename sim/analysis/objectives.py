@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -36,19 +36,21 @@ class Measure(NamedTuple):
         title = metrics.named(self.metric).title
         return f"{title} ({self.group})" if self.by else title
 
-    def values(self, tables: Tables) -> pd.DataFrame:
-        """A row for each replicate and a column for each cell; NaN where there is no value."""
-        rows = self._rows(tables)
-        if self.by:
-            rows = rows[rows.group == self.group]
-        found = intervals.by_replicate(rows, self.metric) if self.metric in rows else pd.DataFrame()
-        results = tables.results
-        return found.reindex(index=results.replicate.unique(), columns=results.cell.unique())
-
     def estimates(self, tables: Tables) -> pd.DataFrame:
-        """Each cell's `mean`, `margin` and `spread` over the replicates."""
-        values = self.values(tables).astype(float)
-        return intervals.means(values, of_groups=bool(self.by)).assign(spread=values.std())
+        """Each cell's `mean`, `margin` and `spread` over the replicates; NaN without a value."""
+        found = intervals.levels(self._values(tables), tables.basis).set_index("cell")
+        return found[["mean", "margin", "spread"]].reindex(tables.results.cell.unique())
+
+    def changes(self, tables: Tables, baseline: str, family: int) -> pd.DataFrame:
+        """Each cell's difference from the baseline, with `family` intervals holding at once."""
+        found = intervals.paired(self._values(tables), tables.basis, baseline, max(family, 1))
+        return found.set_index("cell")
+
+    def _values(self, tables: Tables) -> pd.DataFrame:
+        rows, about = self._rows(tables), ["cell", "replicate"]
+        if self.by:
+            rows, about = rows[rows.group == self.group], [*about, "by", "group"]
+        return rows.reindex(columns=[*about, self.metric])
 
     def each(self, tables: Tables) -> list["Measure"]:
         """Expand a group of `*` into a measure for each group that has a value."""
@@ -103,9 +105,17 @@ class Objective(NamedTuple):
     def __str__(self) -> str:
         return f"{'min' if self.worse == HIGHER else 'max'}:{self.measure}"
 
-    def costs(self, tables: Tables) -> pd.DataFrame:
-        """The measure's values, signed so that lower is better."""
-        return self.measure.values(tables) * worsening(self.worse, 1)
+    def costs(self, tables: Tables) -> pd.Series:
+        """Each cell's mean, signed so that lower is better."""
+        return self.measure.estimates(tables)["mean"] * worsening(self.worse, 1)
+
+    def clearly_apart(
+        self, tables: Tables, cell: str, others: Sequence[str]
+    ) -> tuple[list[str], list[str]]:
+        """Of the others, those detectably better than the cell, and those detectably worse."""
+        found = self.measure.changes(tables, cell, len(others))
+        costs = found.difference[found.detectable].reindex(others) * worsening(self.worse, 1)
+        return list(costs.index[costs < 0]), list(costs.index[costs > 0])
 
 
 class Verdict(NamedTuple):
@@ -115,7 +125,7 @@ class Verdict(NamedTuple):
     check: str
     """What was checked: a metric, a limit, `trace` or `replay`."""
     status: str
-    """`ok`, `better`, `worse`, `limit`, `missing`, `trace` or `error`."""
+    """`ok`, `better`, `worse`, `limit`, `missing`, `setting`, `jobs`, `trace` or `error`."""
     metric: str = ""
     old: float = math.nan
     new: float = math.nan

@@ -8,7 +8,7 @@ import pandas as pd
 from sim.analysis import timeline
 from sim.analysis.run_data import RunData, once_per_run
 from sim.analysis.statistics import mean, share
-from sim.analysis.timeline import Floats, floats
+from sim.analysis.timeline import Floats, Steps, floats
 from sim.model.units import DAY, HOUR, MINUTE
 from sim.store.tables import CAUSES
 
@@ -64,28 +64,31 @@ def queued_shares(data: RunData) -> dict[str, float]:
 
 def stranded_by(cause: str) -> _Function:
     """The share of capacity that was available while some job waited for this cause alone."""
-    return lambda data: share(
-        timeline.stranded(data.run, cause).average(data.span), online_gpus(data)
-    )
+    stranded = once_per_run(lambda data: timeline.stranded(data.run, cause))
+    return lambda data: share(data.average(stranded(data.whole)), online_gpus(data))
 
 
 def online_gpus(data: RunData) -> float:
     """The mean GPUs that outages left, over the measured span."""
-    return data.capacity - data.offline.average(data.span)
+    return data.capacity - data.average(data.offline)
 
 
 @once_per_run
-def gpus_by_use(data: RunData) -> dict[str, float]:
-    return {use: steps.average(data.span) for use, steps in timeline.uses(data.attempts)}
+def _uses(data: RunData) -> dict[str, Steps]:
+    return dict(timeline.uses(data.attempts))
 
 
 def share_used_for(use: str) -> _Function:
-    return lambda data: share(gpus_by_use(data)[use], online_gpus(data))
+    return lambda data: share(gpus_used_for(data, use), online_gpus(data))
+
+
+def gpus_used_for(data: RunData, use: str) -> float:
+    return data.average(_uses(data.whole)[use])
 
 
 def jobs_per_day(data: RunData) -> float:
     (start, end), ends = data.span, data.jobs.end[data.jobs.state == "finished"].to_numpy(float)
-    return share(((start <= ends) & (ends <= end)).sum() * DAY, end - start)
+    return share(((start <= ends) & (ends <= end) & data.counts(ends)).sum() * DAY, data.measured_s)
 
 
 def offered_load(data: RunData) -> float:
@@ -136,7 +139,8 @@ def attempts_ended(outcome: str) -> _Function:
 @once_per_run
 def outages(data: RunData) -> pd.DataFrame:
     """The outages that began after the warm-up."""
-    return data.run.outages[data.run.outages.start >= data.run.info["warmup_s"]]
+    starts = data.run.outages.start
+    return data.run.outages[(starts >= data.run.info["warmup_s"]) & data.counts(starts)]
 
 
 @once_per_run
@@ -152,7 +156,8 @@ def repairs_needing_person(data: RunData) -> int:
 
 def outage_gpu_hours(data: RunData) -> float:
     warmup_s, end_s = data.run.info["warmup_s"], data.run.info["end_s"]
-    return data.offline.gpu_hours((warmup_s, max(warmup_s, end_s)))
+    hours = data.offline.gpu_hours
+    return hours((warmup_s, max(warmup_s, end_s))) - hours(data.gap)
 
 
 @once_per_run

@@ -8,9 +8,10 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from sim.analysis import timeline
-from sim.analysis.timeline import Steps
+from sim.analysis.timeline import Floats, Steps
 from sim.store.run import Run
 from sim.store.tables import CAUSES, conform
 
@@ -24,6 +25,8 @@ SIZES = {
     128: "128+ GPUs",
 }
 """Bands of job size, by the smallest in each."""
+BLOCKS = 6
+"""The measured span is cut into this many, whose disagreement shows how far periods differ."""
 _Result = TypeVar("_Result")
 
 
@@ -36,6 +39,9 @@ class RunData:
         times, repair, drain = timeline.floats(run.offline, "time", "repair_gpus", "drain_gpus")
         self.offline = Steps.of_samples(times, repair + drain, run.info["end_s"])
         """The GPUs that outages took: those under repair, and those idle on draining nodes."""
+        self.gap = (0.0, 0.0)
+        """The time that a copy from `without` leaves out."""
+        self._whole: RunData | None = None
         self.results: dict[object, Any] = {}
 
     @cached_property
@@ -53,7 +59,7 @@ class RunData:
     @cached_property
     def attempts(self) -> pd.DataFrame:
         """The attempts, with the columns that describe their jobs."""
-        columns = ("gpus", "account", "kind", "busy", "measured")
+        columns = ("gpus", "account", "kind", "busy", "measured", "submit")
         about = timeline.jobs_of(self.run, self.run.attempts.job_id, *columns)
         return pd.DataFrame(dict([*self.run.attempts.items(), *about.items()]), copy=False)
 
@@ -80,11 +86,49 @@ class RunData:
         """The accounts with a job that was not rejected, in alphabetical order."""
         return sorted(self.wanted.account.unique())
 
+    @cached_property
+    def block_edges(self) -> Floats:
+        return np.linspace(*self.span, BLOCKS + 1).round()
+
     def with_jobs(self, jobs: pd.DataFrame) -> "RunData":
         """The same run with only these jobs measured, which gives a group's waits."""
         part = copy(self)
         part.jobs, part.results = jobs, {}
         return part
+
+    def without(self, block: int) -> "RunData":
+        """The same run, measured without one block of time and the jobs submitted in it."""
+        part = self.with_jobs(self.jobs)
+        part._whole, part.gap = self, (self.block_edges[block], self.block_edges[block + 1])
+        part.jobs = self.jobs[part.counts(self.jobs.submit)]
+        measured = self.attempts.measured & part.counts(self.attempts.submit)
+        part.attempts = pd.DataFrame(dict(self.attempts.items(), measured=measured), copy=False)
+        return part
+
+    @property
+    def whole(self) -> "RunData":
+        """The original of a copy from `without`, which keeps what all such copies share."""
+        return self._whole or self
+
+    def counts(self, times: ArrayLike) -> NDArray[np.bool_]:
+        """Which of these times are not left out. One outside the span is in the nearest block."""
+        times = np.asarray(times).clip(self.span[0], self.span[1] - 1)
+        return (times < self.gap[0]) | (times >= self.gap[1])
+
+    def seconds_between(self, starts: Floats, ends: Floats) -> Floats:
+        """How much of each stretch of time is measured."""
+        inside, left_out = (ends.clip(*s) - starts.clip(*s) for s in (self.span, self.gap))
+        return np.asarray(inside - left_out)
+
+    @property
+    def measured_s(self) -> float:
+        return (self.span[1] - self.span[0]) - (self.gap[1] - self.gap[0])
+
+    def average(self, steps: Steps) -> float:
+        """The mean level over the measured time."""
+        first, last, gap_first, gap_last = steps.area([*self.span, *self.gap])
+        area = (last - first) - (gap_last - gap_first)
+        return float(area / self.measured_s) if self.measured_s > 0 else np.nan
 
 
 def once_per_run(compute: Callable[[RunData], _Result]) -> Callable[[RunData], _Result]:

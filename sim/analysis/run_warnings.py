@@ -123,11 +123,22 @@ def _short_window(run: Run) -> Iterator[str]:
         )
 
 
+def is_saturated(run: Run) -> bool:
+    """Whether the cluster does not keep up with its work, so that the queue keeps growing."""
+    load, growth = run.metrics["offered_load"], run.metrics["backlog_growth_gpus_per_day"]
+    overloaded = load >= 1 and growth > 0.5 and not run.has_feedback
+    return bool((overloaded or _piles_up(run, growth)) and run.metrics["wait_max_s"] > 0)
+
+
+def _piles_up(run: Run, growth: float) -> bool:
+    start, end = timeline.measured_span(run)
+    return growth * (end - start) / DAY > timeline.capacity(run)
+
+
 def _saturation(run: Run) -> Iterator[str]:
     metrics = run.metrics
     start, end = timeline.measured_span(run)
     load, growth = metrics["offered_load"], metrics["backlog_growth_gpus_per_day"]
-    piling_up = growth * (end - start) / DAY > timeline.capacity(run)
     if (end - start) * 10 < run.info["end_s"] - start:
         yield (
             f"All measured jobs arrive within {human_time(end - start)}. Utilization, "
@@ -144,7 +155,7 @@ def _saturation(run: Run) -> Iterator[str]:
             f"shrinks by {counted(round(-growth), 'GPU')} a day. Waits then depend on which period "
             "the trace covers."
         )
-    elif (load >= 1 or piling_up) and metrics["wait_max_s"] > 0:
+    elif (load >= 1 or _piles_up(run, growth)) and metrics["wait_max_s"] > 0:
         trend = "and the queue is steady"
         if growth > 0.5:
             trend = f"and the queue grows by {counted(round(growth), 'GPU')} a day"

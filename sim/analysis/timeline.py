@@ -43,11 +43,8 @@ class Steps:
         edges = np.asarray(edges, float)
         return np.asarray(np.diff(self.area(edges)) / np.diff(edges))
 
-    def gpu_hours(self, span: tuple[int, int]) -> float:
+    def gpu_hours(self, span: tuple[float, float]) -> float:
         return float(np.diff(self.area(span))[0] / HOUR)
-
-    def average(self, span: tuple[int, int]) -> float:
-        return float(self.averages(span)[0]) if span[1] > span[0] else np.nan
 
 
 def floats(table: pd.DataFrame, *columns: str, missing: float = np.nan) -> Iterator[Floats]:
@@ -81,10 +78,15 @@ def measured_span(run: Run) -> tuple[int, int]:
     return start, last if last > start else max(start, run.info["end_s"])
 
 
+def rows_of(ids: pd.Series, table: pd.DataFrame) -> NDArray[np.int32]:
+    """Each job id's position in the table, or -1. Arrow needs no Python strings for this."""
+    asked, known = (pa.array(column, pa.large_string()) for column in (ids, table.job_id))
+    return np.asarray(pc.index_in(asked, known).fill_null(-1).to_numpy())
+
+
 def jobs_of(run: Run, ids: pd.Series, *columns: str) -> pd.DataFrame:
-    """These columns of each id's job. Arrow looks the ids up without making Python strings."""
-    asked, known = (pa.array(column, pa.large_string()) for column in (ids, run.jobs.job_id))
-    rows = pc.index_in(asked, known).fill_null(-1).to_numpy()
+    """These columns of each id's job."""
+    rows = rows_of(ids, run.jobs)
     taken = {name: run.jobs[name].array.take(rows, allow_fill=True) for name in columns}
     return pd.DataFrame(taken, ids.index, copy=False)
 

@@ -1,10 +1,10 @@
 """The Python interface. It takes the same keys as the command line."""
 
 from sim.analysis.explain import explain
-from sim.analysis.intervals import differences, summary
 from sim.api.checks import check, validate
 from sim.api.network import calibrate, collective, steptime
 from sim.api.replays import compare, load_run, simulate, sweep
+from sim.api.results import differences, summary
 from sim.api.traces import load_trace
 
 __all__ = [

@@ -72,9 +72,9 @@ class Keywords(NamedTuple):
     workload: Workload | None
     """The jobs, if they came as a DataFrame."""
 
-    def cells(self, varied: Mapping[str, list[Any]], *, sweep: bool = False) -> list[Cell]:
+    def cells(self, varied: Mapping[str, list[Any]], *, kind: str = "run") -> list[Cell]:
         composer = Composer(generated=bool(self.workload and self.workload.source.generated))
-        return make_cells(self.overrides | dict(varied), composer, sweep=sweep)
+        return make_cells(self.overrides | dict(varied), composer, kind=kind)
 
 
 def read_keywords(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sim.analysis import choice
+from sim.analysis import carried, choice, seeds
 from sim.analysis.groups import GROUPINGS
 from sim.api.keywords import Policies, choose_policies, entry_point, read_keywords, refuse_tables
 from sim.api.traces import FilePath, Trace, trace_keys
@@ -17,12 +17,12 @@ from sim.experiments import studies
 from sim.experiments.runner import Runner
 from sim.model import keys
 from sim.model.errors import InputError, warn
-from sim.report import summary
+from sim.report import certainty, sensitivity, summary
 from sim.store.folder import read_run
 from sim.store.run import Run
 from sim.store.study import Study
 
-_NO_OBJECTIVE = ("compare", "validate")
+_OF_A_STUDY = ("objective", "require", "incumbent", "sensitivity")
 
 
 @entry_point
@@ -44,14 +44,14 @@ def compare(
 ) -> pd.DataFrame:
     """Several policies on the same jobs: one row of metrics per policy and replicate.
 
-    A mapping gives each policy its label. With `by` as `team`, `size` or `kind`, each row is split
-    by those groups. It runs in this process unless `workers` says otherwise.
+    A mapping gives each policy its label. With `by` as `team`, `size`, `kind`, `qos`, `partition`,
+    `gpu_type` or `user`, each row is split by those groups. It runs in this process unless
+    `workers` says otherwise.
     """
     if policies is None and len(keys.listed(settings.get("scenario"))) < 2:
         policies = ("priority", "fair_share")
     varied = {} if policies is None else {"policy": choose_policies(policies)}
     study = run_study("compare", trace, None, settings, varied, by)
-    warn([*summary.failures(study), *summary.warnings(study)])
     return _table(study, by)
 
 
@@ -81,9 +81,8 @@ def sweep(
             listed = choose_policies(values if isinstance(values, Mapping) else listed)
         varied[key] = [v.item() if isinstance(v, np.generic) else v for v in listed]
     study = run_study("sweep", trace, policy, settings, varied, by)
-    warn([*summary.failures(study), *summary.warnings(study)])
-    table = _table(study, by)
-    table.attrs["pareto"] = choice.pareto_front(study.results, choice.front_metrics(study))
+    table, results = _table(study, by), seeds.as_replicates(study.results)
+    table.attrs["pareto"] = choice.pareto_front(results, choice.front_metrics(study))
     if study.recommendation:
         table.attrs["recommendation"] = asdict(study.recommendation)
     return table
@@ -100,13 +99,13 @@ def run_study(
     """Run a study from Python's arguments. `varied` has the values of the keys that vary."""
     if by is not None:
         keys.choice("by", by, GROUPINGS)
-    for key in filter(settings.get, ("objective", "require") if kind in _NO_OBJECTIVE else ()):
-        raise InputError(f"{key} does not apply to {kind}. Use sweep.")
+    if kind != "run":  # which may be given the whole configuration of a sweep
+        studies.refuse_keys(kind, [key for key in _OF_A_STUDY if settings.get(key)])
     serial = {} if kind == "run" else {"workers": 1}
     keywords = read_keywords(*trace_keys(trace), serial | settings)
     keywords = keywords._replace(overrides=studies.with_defaults(kind, keywords.overrides))
     chosen = {} if policy is None else {"policy": [choose_policy(policy)]}
-    cells = keywords.cells(chosen | dict(varied), sweep=kind == "sweep")
+    cells = keywords.cells(chosen | dict(varied), kind=kind)
     if len(cells) > 1 and (name := {"run": "simulate", "validate": "validate"}.get(kind)):
         raise InputError(f"{name} takes one scenario. Use compare.")
     out = cells[0].config.out
@@ -114,10 +113,17 @@ def run_study(
 
 
 def _table(study: Study, by: str | None) -> pd.DataFrame:
-    table = study.results
+    """The table that Python gets of a study. Its warnings are raised here."""
+    table, paired = study.results, seeds.paired_study(study)
+    warn([*summary.failures(paired), *summary.warnings(paired), *certainty.shortfall(paired)])
     if by is not None and study.groups is not None:
+        if by not in ("team", "size", "kind", *study.groups.by.unique()):
+            raise InputError(f"by={by} needs a trace that names it, and this one names none.")
         about = table.loc[:, :"replicate"]
         table = about.merge(study.groups[study.groups.by == by], on=["cell", "replicate"])
+    table = carried.attached(table, study.basis)
+    if study.sensitivity is not None:
+        table.attrs["sensitivity"] = sensitivity.for_python(paired)
     if study.failures:
         table.attrs["failures"] = study.failures
     return table

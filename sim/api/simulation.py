@@ -127,7 +127,7 @@ class Simulation:
             runs.append(run_of(self._cell, self._workload, scenario, policy, outcome, self._cpu_s))
         if self._earlier_policies:  # no one policy's rules explain the whole run
             runs[0].info["policy_rules"] = asdict(PolicyRules())
-        run = measured(runs, scenarios[0], self._cell)
+        run = measured(runs, scenarios[0], self._cell).run
         run = user_metrics.add_to(run, self._cell.metric_functions())
         warn(run.info["warnings"])
         return run

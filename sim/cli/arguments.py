@@ -59,8 +59,6 @@ def one_value_each(verb: str, args: Sequence[str], instead: str) -> dict[str, li
     """Read the overrides of a command that has one cell. `instead` says how to have several."""
     overrides = replay_overrides(args)
     for key, values in overrides.items():
-        if key in ("objective", "require"):
-            raise InputError(f"{key} does not apply to {verb}. Use sweep.")
         if len(values) > 1:
             raise InputError(f"{key} has {len(values)} values, and {verb} takes one. {instead}")
     return overrides

@@ -67,7 +67,7 @@ def _replay(cell: Cell, workload: Workload) -> Iterator[str]:
     notes = [*scenario.source.assumed, *scenario.notes.assumptions]
     if overrides(policy, "assumptions"):  # a policy knows its own once a replay has begun
         begun = replace(cell, config=cell.config.replace(until_s=1, warmup_s=0))
-        stated = replay_cell(begun, workload).info["assumptions"]
+        stated = replay_cell(begun, workload).run.info["assumptions"]
         notes += [note for note in stated if note["key"] == "policy"]
     used = [note for note in notes if policy.uses_time_limits or note["key"] != "assume.time_limit"]
     return inspection.replay_of(scenario, cell, used)

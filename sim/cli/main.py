@@ -50,7 +50,9 @@ With no trace, a generated lab of 1,024 GPUs runs; trace=ai2 is a saturated one.
   cluster=NAME         h100, a100, b200, pcie and others; cluster.nodes=N sets the size
   accounts.file=FILE   the budget tree
   assume=nothing       durations as recorded, and preemption for free
-  replicates=5         compare shaken copies of the trace, for 95% intervals
+  replicates=5         copies of the trace to compare on
+  incumbent=CELL       the present policy, which a tie keeps
+  sensitivity=true     also compare under other plausible assumptions
   out=DIR              where results go
 
 schedsim VERB --help lists that command's keys. Add --keys to a command to see their values."""

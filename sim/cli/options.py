@@ -8,8 +8,9 @@ from typing import NamedTuple
 import yaml
 
 from sim.config.cell import Cell
+from sim.config.combination import Overrides
 from sim.config.compose import Composer
-from sim.config.grid import Overrides, make_cells
+from sim.config.grid import make_cells
 from sim.model.errors import InputError
 
 _SHORT = {"-m": "--multirun", "-c": "--cfg", "-cd": "--config-dir"}
@@ -20,9 +21,9 @@ class Options(NamedTuple):
     show_keys: bool
     multirun: bool
 
-    def cells(self, overrides: Overrides, *, sweep: bool = False) -> list[Cell]:
+    def cells(self, overrides: Overrides, *, kind: str = "run") -> list[Cell]:
         """Return the cells to replay. With `--keys`, print them and return none."""
-        cells = make_cells(overrides, self.composer, sweep=sweep)
+        cells = make_cells(overrides, self.composer, kind=kind)
         if not self.show_keys:
             return cells
         configs = (cell.plain_config() for cell in cells)

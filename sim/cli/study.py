@@ -10,6 +10,7 @@ from pathlib import Path
 from sim.cli import terminal
 from sim.cli.arguments import one_value_each, replay_overrides
 from sim.cli.options import split_options
+from sim.cli.study_summary import show_study
 from sim.experiments import studies
 from sim.experiments.runner import Runner
 from sim.model.errors import InputError
@@ -33,15 +34,14 @@ def carry_out(verb: str, given: list[str], summarise: Callable[[Study], None] | 
         return carry_out("sweep", ["replicates=1", *given])
     instead = _FOR_SEVERAL.get(verb)
     overrides = one_value_each(verb, args, instead) if instead else replay_overrides(args)
-    cells = options.cells(studies.with_defaults(verb, overrides), sweep=verb == "sweep")
+    studies.refuse_keys(verb, overrides)
+    cells = options.cells(studies.with_defaults(verb, overrides), kind=verb)
     if not cells:
         return 0
     if len(cells) < 2 and verb == "compare":
         raise InputError(
             "compare needs a key with several values, like policy=priority,fair_share."
         )
-    for key in {"objective", "require"} & set(overrides) if verb == "compare" else ():
-        raise InputError(f"{key} does not apply to compare. Use sweep.")
     config = cells[0].config
     out = folder_for(verb, config.out)
     replacing = bool(own_files(out))
@@ -51,7 +51,7 @@ def carry_out(verb: str, given: list[str], summarise: Callable[[Study], None] | 
     if runner.reused:
         reused = counted(runner.reused, "finished replay")
         terminal.tell("", [f"Reused {reused}, and ran {runner.replayed:,}."])
-    terminal.show_study(study, summarise)
+    show_study(study, summarise, in_full=config.tables)
     print(f"Results: {out}{' (replacing the earlier ones)' if replacing else ''}")
     if config.report:
         print(f"Report:  {out / REPORT_FILE}")

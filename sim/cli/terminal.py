@@ -1,7 +1,7 @@
-"""Prints to the terminal: the progress bar, tables, and a study's summary."""
+"""Prints to the terminal: the progress bar, sentences and tables."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 
 import pandas as pd
@@ -13,11 +13,8 @@ from rich.text import Text
 
 from sim.config.cell import Progress
 from sim.model.text import printable
-from sim.report import gains, summary, sweeps, topics
-from sim.store.study import Study
 
-_MAJOR_ASSUMPTIONS = ("cluster.nodes", "accounts.file", "accounts.unknown", "policy")
-_MOST_ROWS = 30
+_ENDLESS = 10_000
 
 
 @contextmanager
@@ -28,31 +25,19 @@ def progress_bar() -> Iterator[Progress]:
         yield lambda share: bar.update(task, completed=share)
 
 
-def show_study(study: Study, summarise: Callable[[Study], None] | None) -> None:
-    show(summary.subject(study), "")
-    if summarise:
-        summarise(study)
-    else:
-        show(*(_sweep if study.kind == "sweep" else _comparison)(study), summary.certainty(study))
-    notes = (note for run in study.runs.values() for note in run.info["assumptions"])
-    show(*dict.fromkeys(note["text"] for note in notes if note["key"] in _MAJOR_ASSUMPTIONS))
-    tell("warning: ", summary.warnings(study))
-    tell("error: ", summary.failures(study))
-
-
 def tell(prefix: str, sentences: Iterable[str]) -> None:
     for sentence in sentences:
         print(prefix + printable(sentence), file=sys.stderr)
 
 
-def show(*parts: str | pd.DataFrame) -> None:
-    """Print sentences, and tables of text."""
+def show(*parts: str | pd.DataFrame, width: int | None = None) -> None:
+    """Print sentences, and tables of text. Without a `width`, only a terminal's breaks lines."""
     console = Console(highlight=False, markup=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 10_000
+    console.width = min(width or _ENDLESS, console.width if console.is_terminal else _ENDLESS)
     for part in parts:
         if isinstance(part, str):
-            console.print(printable(part))
+            for line in Text(printable(part)).wrap(console, console.width):
+                console.print(line.plain.rstrip())
         elif not part.empty:
             console.print(_table(part), "")
 
@@ -65,29 +50,3 @@ def _table(cells: pd.DataFrame) -> Table:
     for row in cells.itertuples():
         table.add_row(*map(printable, row))
     return table
-
-
-def _comparison(study: Study) -> Iterator[str | pd.DataFrame]:
-    yield from summary.metric_tables(study.results, topics.headlines(study))
-    for topic in topics.present(study):
-        for table in summary.metric_tables(study.results, topic.metrics):
-            yield table.rename_axis(topic.title)
-    shifts = gains.shifts(study)
-    for cell, own in shifts.items():
-        yield f"Who gains and who pays, under {cell} against {study.results.cell.iloc[0]}:"
-        yield ""
-        for shift in own:
-            if len(shifts) <= 2 or study.replicates == 1:
-                yield shift.table(_MOST_ROWS).drop(columns=["Jobs", "Δ p90 wait"])
-            if study.replicates > 1:
-                yield from (shift.sentence(), "")
-    if shifts:
-        yield from gains.method(study)
-
-
-def _sweep(study: Study) -> Iterator[str | pd.DataFrame]:
-    cells = sweeps.cell_table(study)
-    yield from (cells.head(_MOST_ROWS), sweeps.topic_table(study).head(_MOST_ROWS))
-    if len(cells) > _MOST_ROWS:
-        yield from (f"That is the first {_MOST_ROWS} of {len(cells):,} cells.", "")
-    yield from (*sweeps.advice(study), "")

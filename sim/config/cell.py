@@ -35,6 +35,7 @@ class Cell:
     """A policy passed from Python, in place of the configuration's `_target_`."""
     policy_label: str | None = None
     """The policy's own label, if the cells differ in policy."""
+    is_incumbent: bool = False
     arguments: tuple[str, ...] | None = None
     """The arguments that would repeat the command that it belongs to."""
     warnings: list[str] = field(default_factory=list, compare=False)

@@ -94,6 +94,7 @@ _CACHE = OUTPUT._replace(
     wording="true, false, a folder",
 )
 _REPLICATED = ("compare", "sweep", "check", "validate")
+_COMPARED = ("compare", "sweep")
 _REPORTED = ("run", "compare", "sweep", "validate")
 
 
@@ -125,7 +126,7 @@ class Config(Group):
     price: float | None = key(None, real(0), "The price of a GPU-hour, in any currency.")
 
     replicates: int = _study_key(
-        5, whole(1, MOST_REPLICATES), "Shaken copies of the trace. 1: as given.", _REPLICATED
+        5, whole(1, MOST_REPLICATES), "Copies of the trace. 1: as given.", _REPLICATED
     )
     shake_s: int = key(
         "60s", PERIOD, "How far a copy moves a submission.", scope="comparison", verbs=_REPLICATED
@@ -137,6 +138,16 @@ class Config(Group):
         scope="comparison",
         verbs=_REPLICATED,
     )
+    interval: str = _study_key(
+        "period",
+        one_of("period", "timing"),
+        "period: also covers which weeks were seen.",
+        _COMPARED,
+    )
+    incumbent: str | None = _study_key(
+        None, TEXT, "The present policy, or none. Null: a site folder's own.", _COMPARED
+    )
+    sensitivity: bool = _study_key(False, FLAG, "Also replay under other assumptions.", _COMPARED)
     workers: int | None = _study_key(None, whole(1), "Processes. Null: every core.", _REPLICATED)
     cache: Path | bool = _study_key(True, _CACHE, "Keep finished replays for reuse.", _REPLICATED)
     max_replays: int = _study_key(10_000, whole(1), "A larger grid is refused.", _REPLICATED)
@@ -151,6 +162,7 @@ class Config(Group):
     )
     report: bool = _study_key(True, FLAG, "Write the HTML report.", _REPORTED)
     figures: bool = _study_key(False, FLAG, "Also write the figures as SVG and PNG.", _REPORTED)
+    tables: bool = _study_key(False, FLAG, "Print the full tables, not one screen.", _REPORTED)
     csv: bool = _study_key(False, FLAG, "Also write the tables as CSV.", _REPORTED)
 
     def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from sim.analysis.objectives import Verdict
 from sim.config.cell import Cell
+from sim.config.combination import Overrides, combinations
 from sim.config.compose import Composer
-from sim.config.grid import Overrides, combinations
 from sim.config.scenario_file import with_target_as_policy
 from sim.config.schema import STUDY_KEYS
 from sim.experiments.baseline import BaselineScenario

@@ -2,9 +2,10 @@
 
 from dataclasses import asdict, replace
 from time import process_time
-from typing import Any
+from typing import Any, NamedTuple
 
 from sim.analysis import gaming, metrics, run_warnings
+from sim.analysis.run_data import RunData
 from sim.config.cell import Cell, Progress
 from sim.config.schema import Config
 from sim.engine.recorded import recorded_outcome
@@ -25,6 +26,12 @@ from sim.store.run import Run
 from sim.version import __version__
 
 
+class Measured(NamedTuple):
+    run: Run
+    data: RunData
+    """What its metrics were found from, which its groups and blocks need too."""
+
+
 def replay_cell(
     cell: Cell,
     workload: Workload,
@@ -32,7 +39,7 @@ def replay_cell(
     memory_s: int | None = None,
     shaken: int | None = None,
     progress: Progress | None = None,
-) -> Run:
+) -> Measured:
     """`memory_s` is the longest window of the policies compared; `shaken` numbers a replicate."""
     memory_s = cell.memory_s() if memory_s is None else memory_s
     if isinstance(cell.new_policy(), Recorded):
@@ -102,23 +109,26 @@ def run_of(
     return _as_run(cell, scenario, outcome, replay_cpu_s=cpu_s, recorded=False, policy_rules=rules)
 
 
-def measured(runs: list[Run], scenario: Scenario, cell: Cell, shaken: int | None = None) -> Run:
+def measured(
+    runs: list[Run], scenario: Scenario, cell: Cell, shaken: int | None = None
+) -> Measured:
     """The first of the runs of `scenarios_of`, with its metrics and warnings."""
     run = runs[0]
     if scenario.tactics is not None and scenario.guests is not None:
         run = replace(run, guests=gaming.serve_guests(run, scenario.guests))
         run = replace(run, gaming=gaming.against_honest(run, runs[1], scenario.tactics))
-    run = replace(run, metrics=metrics.compute(run))
+    data = RunData(run)
+    run = replace(run, metrics=metrics.compute(data))
     unkept = backlog.warnings(run, scenario.jobs) if scenario.source.has_sweeps else ()
     found = [*unkept, *run_warnings.find(run), *scenario.notes.warnings, *cell.warnings]
     warnings = list(dict.fromkeys(found))  # a file that two keys name is read twice
-    return replace(run, info=run.info | {"shaken": shaken, "warnings": warnings})
+    return Measured(replace(run, info=run.info | {"shaken": shaken, "warnings": warnings}), data)
 
 
 def _as_run(cell: Cell, scenario: Scenario, outcome: Outcome, **info: object) -> Run:
     run = Run(
         **outcome.tables,
-        **scenario_tables(scenario, outcome.end),
+        **scenario_tables(scenario, outcome.end, cell.config.assume.profiles),
         info=_info(cell, scenario, outcome) | info,
         config=cell.plain_config(),
     )

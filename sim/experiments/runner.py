@@ -1,5 +1,6 @@
 """Replays cells on their replicates. Every study and every check goes through here."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from sim.analysis import groups, user_metrics
+from sim.analysis import blocks, groups, user_metrics
 from sim.config.cell import Cell, Progress, within
 from sim.config.trace import FileKeys
 from sim.experiments import fingerprint, workers
@@ -60,6 +61,17 @@ class Batch(NamedTuple):
             table[column] = table[column].map(str, na_action="ignore")
         return Tables(table.join(pd.DataFrame(values)), pd.concat(parts, ignore_index=True))
 
+    def blocks(self) -> pd.DataFrame | None:
+        """Every cell's metrics with each block left out; None if any replay is too short."""
+        if any(result.blocks is None for own in self.results.values() for result in own):
+            return None
+        tables = (
+            blocks.priced(result.blocks, self.cells[label].config.price).assign(cell=label)
+            for label, own in self.results.items()
+            for result in own
+        )
+        return blocks.averaged(pd.concat(tables))
+
 
 @dataclass
 class Runner:
@@ -77,25 +89,38 @@ class Runner:
     _workloads: dict[str, Workload] = field(default_factory=dict)
     _modules: dict[str, str] = field(default_factory=dict)
 
-    def workload(self, cell: Cell) -> Workload:
+    def workload(self, cell: Cell, draw: int = 0) -> Workload:
         """Read or generate the cell's jobs, once for all the cells that share them."""
         trace, seed = cell.config.trace, cell.config.seed
-        name = repr((trace.replace(load=None), isinstance(trace, FileKeys) or seed))
+        name = repr((trace.replace(load=None), isinstance(trace, FileKeys) or (seed, draw)))
         if name not in self._workloads:
             given = None if isinstance(trace, FileKeys) and trace.file else self.given
-            self._workloads[name] = given or load_workload(trace, seed)
+            self._workloads[name] = given or load_workload(trace, seed, draw)
         return self._workloads[name]
 
     def tasks(
-        self, cell: Cell, numbers: Copies, memory_s: int, *, alone: bool = False
+        self,
+        cell: Cell,
+        numbers: Copies,
+        memory_s: int,
+        *,
+        alone: bool = False,
+        redraw: bool = False,
     ) -> Iterator[Task]:
-        """Yield a task for each copy. A replay that is `alone` in its study is never cached."""
+        """Yield a task for each copy. A replay that is `alone` in its study is never cached.
+
+        With `redraw`, each copy of a generated workload is generated anew.
+        """
         user_metrics.check(cell.metric_functions(), taken=cell.varied)
-        workload, memory_s = self.workload(cell), memory_s if cell.config.warmup_s is None else 0
+        memory_s = memory_s if cell.config.warmup_s is None else 0
         inputs = None if alone else fingerprint.inputs_of(cell, with_metrics=True)
         cache = None if alone else self._cache(cell)
-        key = cache and fingerprint.replay_key(cell, workload.source)
+        key_of = functools.cache(
+            lambda draw: fingerprint.replay_key(cell, self.workload(cell, draw).source)
+        )
         for number in numbers:
+            draw = (number or 0) if redraw else 0
+            workload, key = self.workload(cell, draw), cache and key_of(draw)
             entry = cache / key / str(number) / f"{memory_s}.zip" if cache and key else None
             yield Task(cell, workload, number, memory_s, inputs, entry)
 

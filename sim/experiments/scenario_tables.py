@@ -8,13 +8,17 @@ import pandas as pd
 
 from sim.model.accounts import Accounts
 from sim.model.cluster import Cluster
+from sim.network import profiles
+from sim.network.profiles import Profile
 from sim.scenario.build import Scenario
 from sim.scenario.dependencies import as_text
 from sim.scenario.requests import BLANKS
 from sim.store.tables import SCHEMAS, conform, empty
 
 
-def scenario_tables(scenario: Scenario, end: int) -> dict[str, pd.DataFrame]:
+def scenario_tables(
+    scenario: Scenario, end: int, known: tuple[Profile, ...]
+) -> dict[str, pd.DataFrame]:
     resets = cache(lambda next_reset: tuple(_until(end, next_reset)))
     claims = [
         (number, option.partition, *limit[:-1], resets(limit.next_reset), *rest)
@@ -26,7 +30,7 @@ def scenario_tables(scenario: Scenario, end: int) -> dict[str, pd.DataFrame]:
         "gaming": empty("gaming"),
         "guests": empty("guests"),
         "accounts": _accounts_table(scenario.accounts),
-        "requests": _requests_table(scenario),
+        "requests": _requests_table(scenario, known),
         "limits": _table("limits", claims),
         "calendar": _table("calendar", list(scenario.repairs.windows)),
     }
@@ -51,14 +55,16 @@ def _table(name: str, rows: list[Any]) -> pd.DataFrame:
     return conform(name, pd.DataFrame(rows, columns=list(SCHEMAS[name]))) if rows else empty(name)
 
 
-def _requests_table(scenario: Scenario) -> pd.DataFrame:
+def _requests_table(scenario: Scenario, known: tuple[Profile, ...]) -> pd.DataFrame:
+    models = [name for name in scenario.jobs.model.dropna().unique() if profiles.find(known, name)]
     jobs = scenario.jobs
-    named = any((jobs[name] != "").any() for name in ("qos", "partition", "gpu_type"))
+    named = models or any((jobs[name] != "").any() for name in ("qos", "partition", "gpu_type"))
     if not (named or scenario.repairs.windows or {"limit_class", *BLANKS} & set(jobs)):
         return empty("requests")
     blanks = {
         name: blank for name, blank in (BLANKS | {"limit_class": 0}).items() if name not in jobs
     }
+    blanks["model"] = jobs.model.where(jobs.model.isin(models), "")
     if "awaits" in jobs:
         blanks["after"] = jobs.awaits.map(as_text).where(jobs.part_of.isna(), "")
     return conform("requests", jobs.assign(**blanks))

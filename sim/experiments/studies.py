@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -10,16 +10,19 @@ from typing import Any
 
 import pandas as pd
 
-from sim.analysis import choice, groups, intervals
+from sim.analysis import carried, choice, findings, groups, intervals, seeds
 from sim.analysis.agreement import Agreement
-from sim.analysis.objectives import Objective
 from sim.config.cell import Cell
-from sim.config.grid import spelled
+from sim.config.combination import spelled
+from sim.config.grid import COMPARING
 from sim.config.policy_choice import choose_policy
-from sim.config.schema import MOST_REPLICATES
+from sim.config.schema import all_keys
 from sim.experiments import study_warnings
 from sim.experiments.objectives import limits_of, objective_of
+from sim.experiments.recommending import cells_of, with_recommendation
 from sim.experiments.runner import Batch, Runner, copies
+from sim.experiments.sampling import Sampling
+from sim.experiments.sensitivity import with_sensitivity
 from sim.experiments.task import Task
 from sim.model.errors import InputError
 from sim.policies.recorded import NAME, Recorded
@@ -29,8 +32,8 @@ from sim.store.run import Run
 from sim.store.staging import check_writable, staged
 from sim.store.study import Study
 
-_LEAST_FRESH = 3
-"""Replicates that confirm a recommendation. With fewer, an interval is too wide to say anything."""
+_OF_SOME_VERBS = ("objective", "require", "interval", "incumbent", "sensitivity")
+_USUAL_VARIANTS = 9
 
 Places = Mapping[str, list[str]]
 """Each cell's run folders, relative to the study's."""
@@ -44,6 +47,14 @@ def with_defaults(kind: str, overrides: dict[str, list[Any]]) -> dict[str, list[
     return {"replicates": [1]} | overrides if kind == "run" else overrides
 
 
+def refuse_keys(verb: str, given: Iterable[str]) -> None:
+    """Raise if a key is given that only other commands follow."""
+    for key in given:
+        if key in _OF_SOME_VERBS and verb not in (verbs := all_keys()[key].verbs):
+            others = " or ".join(other for other in verbs if other != "check")
+            raise InputError(f"{key} does not apply to {verb}. Use {others}.")
+
+
 def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner) -> Study:
     """Replay every cell with the same copies and warm-up, and write the result if given `out`."""
     config = cells[0].config
@@ -52,10 +63,12 @@ def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner
     limits = limits_of(config) if objective else []
     if kind == "run" and config.replicates > 1:
         raise InputError("replicates needs the compare command; run is one replay.")
+    if kind == "sweep" and config.sensitivity and not objective:
+        raise InputError("In a sweep, sensitivity questions the recommendation. Add an objective.")
     if kind == "validate":
         cells = [_record_of(cells[0], runner), cells[0]]
-    places, memory_s = _places(cells), max(memories_s)
-    share = len(cells) / (len(cells) + (min(len(cells), 1 + choice.RIVALS) if objective else 0))
+    places, sampling = _places(cells), Sampling.of(kind, cells, runner, max(memories_s))
+    replayed, confirmed = _progress(kind, len(cells), bool(objective), config.sensitivity)
     layout = folder.result_layout(csv=config.csv, report=config.report)
     with ExitStack() as stack:
         stage = None
@@ -63,18 +76,40 @@ def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner
             check_writable(out, layout)
         elif out:
             stage = stack.enter_context(staged(out, layout))
-        batch = runner.run(list(_tasks(kind, cells, memory_s, places, stage, runner)), end=share)
+        batch = runner.run(list(_tasks(kind, cells, sampling, places, stage)), end=replayed)
         if not batch.results or (kind == "validate" and batch.failures):
             raise next(iter(batch.failures.values()))
-        study = _study(kind, batch, memories_s)
+        for cell in cells:
+            if cell.is_incumbent and (error := batch.failures.get(cell.label)):
+                raise InputError(f"The incumbent, {cell.label}, failed: {error}") from error
+        study = _study(kind, batch, sampling, memories_s)
         if objective:
-            study = replace(study, recommendation=choice.recommend(study.tables, objective, limits))
-            study = _confirmed(study, batch, objective, memory_s, runner, share)
+            aim, progress = (objective, limits), (replayed, confirmed)
+            study = with_recommendation(study, batch, sampling, aim, progress)
+        if config.sensitivity and kind in COMPARING:
+            study = with_sensitivity(
+                study, _judged(study, batch, sampling), batch, sampling, confirmed
+            )
         if out:
             stage = stage or stack.enter_context(staged(out, layout))
             study = _write(study, places, stage, csv=config.csv)
             _write_report(study, stage, page=config.report, figures=config.figures)
     return study
+
+
+def _progress(kind: str, cells: int, confirms: bool, questions: bool) -> tuple[float, float]:
+    """The shares of the work that are done after the cells' replays, and after the fresh ones."""
+    fresh = min(cells, 1 + choice.RIVALS) * confirms
+    whole = cells + fresh + _USUAL_VARIANTS * (2 if kind == "sweep" else cells) * questions
+    return cells / whole, (cells + fresh) / whole
+
+
+def _judged(study: Study, batch: Batch, sampling: Sampling) -> list[Cell]:
+    """The cells that the study's conclusions are about: all, or the first and a sweep's choice."""
+    if (chosen := study.recommendation) is None:
+        return list(batch.cells.values())
+    settings = list(dict.fromkeys([sampling.setting(study.baseline), *chosen.featured]))
+    return cells_of(batch, sampling, [*settings, *chosen.rivals][:2])
 
 
 def reopen(path: Path) -> Study:
@@ -91,14 +126,15 @@ def rebuild_report(path: Path, *, figures: bool) -> None:
 
 def _write_report(study: Study, stage: Path, *, page: bool, figures: bool) -> None:
     # Imported here, because matplotlib is slow to import.
+    study = seeds.paired_study(study)
     if figures:
         from sim.report.gallery import files
 
         folder.write_figures(files(study), stage)
     if page:
-        from sim.report.page import render
+        from sim.report.page import pages
 
-        (stage / folder.REPORT_FILE).write_text(render(study), encoding="utf-8")
+        folder.write_pages(pages(study), stage)
 
 
 def _record_of(cell: Cell, runner: Runner) -> Cell:
@@ -125,16 +161,15 @@ def _places(cells: Sequence[Cell]) -> Places:
 def _tasks(
     kind: str,
     cells: Sequence[Cell],
-    memory_s: int,
+    sampling: Sampling,
     places: Places,
     stage: Path | None,
-    runner: Runner,
 ) -> Iterator[Task]:
     numbers = copies(cells[0].config.replicates)
     if kind == "validate":  # the record is of the trace as given
         numbers = [None, *numbers[1:]]
     for cell in cells:
-        for number, task in enumerate(runner.tasks(cell, numbers, memory_s, alone=kind == "run")):
+        for number, task in enumerate(sampling.tasks(cell, numbers, alone=kind == "run")):
             place = stage / places[cell.label][number] if stage else None
             yield replace(task, folder=place, keep_run=number == 0 and kind != "sweep")
 
@@ -153,7 +188,7 @@ def _of_run(run: Run) -> Study:
     )
 
 
-def _study(kind: str, batch: Batch, memories_s: list[int]) -> Study:
+def _study(kind: str, batch: Batch, sampling: Sampling, memories_s: list[int]) -> Study:
     command = None
     if (arguments := next(iter(batch.cells.values())).arguments) is not None:
         command = [kind, *(text for text in arguments if (kind, text) != ("run", "replicates=1"))]
@@ -167,33 +202,20 @@ def _study(kind: str, batch: Batch, memories_s: list[int]) -> Study:
     }
     return Study(
         kind=kind,
-        **batch.tables()._asdict(),
+        **sampling.tables(batch)._asdict(),
         runs=batch.runs,
         warnings={label: own[0].info["warnings"] for label, own in batch.results.items()},
         general_warnings=list(study_warnings.find(kind, batch, varied, memories_s)),
         varied=varied,
         failures={label: str(error) for label, error in batch.failures.items()},
+        incumbent=next((label for label, cell in batch.cells.items() if cell.is_incumbent), None),
+        saturated=[
+            label
+            for label, own in batch.results.items()
+            if 2 * sum(result.is_saturated for result in own) >= len(own)
+        ],
         command=command,
     )
-
-
-def _confirmed(
-    study: Study, batch: Batch, objective: Objective, memory_s: int, runner: Runner, done: float
-) -> Study:
-    """Replay the recommended cell and its rivals on fresh copies, and judge it again on those."""
-    if (chosen := study.recommendation) is None or chosen.cell is None:
-        return study
-    numbers = range(MOST_REPLICATES, MOST_REPLICATES + max(study.replicates, _LEAST_FRESH))
-    cells = [cell for cell in batch.cells.values() if cell.label in (chosen.cell, *chosen.rivals)]
-    tasks = [task for cell in cells for task in runner.tasks(cell, numbers, memory_s)]
-    fresh = runner.run(tasks, start=done)
-    failed = [f"{label} failed on a fresh copy: {why}" for label, why in fresh.failures.items()]
-    study = replace(study, general_warnings=[*study.general_warnings, *failed])
-    if chosen.cell in fresh.failures:
-        return replace(study, recommendation=replace(chosen, confirmed=False))
-    tables = fresh.tables(first_replicate=numbers[0])
-    confirmed = choice.confirm(chosen, tables, objective, limits_of(cells[0].config))
-    return replace(study, recommendation=confirmed, confirmation=tables.results)
 
 
 def _write(study: Study, places: Places, stage: Path, *, csv: bool) -> Study:
@@ -204,14 +226,19 @@ def _write(study: Study, places: Places, stage: Path, *, csv: bool) -> Study:
     for label in study.failures:
         shutil.rmtree((stage / places[label][0]).parent, ignore_errors=True)
     finished = {label: own for label, own in places.items() if label not in study.failures}
-    derived = {}
-    if study.kind == "compare" and len(finished) > 1:
-        totals = intervals.differences(study.results).assign(by="all", group="all")
-        by_group = intervals.differences(study.groups)
-        derived["differences"] = pd.concat([totals[list(by_group)], by_group], ignore_index=True)
+    derived, paired = (
+        {"results": carried.attached(study.results, study.basis)},
+        seeds.paired_study(study),
+    )
+    compared = paired.tables
+    if study.kind == "sweep":
+        featured = study.recommendation.featured if study.recommendation else []
+        compared = compared.of_cells([paired.baseline, *featured])
+    if study.kind in COMPARING and compared.results.cell.nunique() > 1:
+        derived["differences"] = findings.with_large_but_uncertain(intervals.all_paired(compared))
     if study.kind == "validate":
         derived["validation"] = Agreement(*study.runs.values()).table()
     if study.kind == "sweep":
-        derived["pareto"] = choice.pareto_table(study)
+        derived["pareto"] = choice.pareto_table(paired)
     folder.write_study(study, finished, derived, stage, csv=csv)
     return folder.read_study(stage) if study.kind == "sweep" else study

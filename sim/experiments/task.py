@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from sim.analysis import groups, metrics, run_warnings, timeline, user_metrics
+from sim.analysis import blocks, groups, metrics, run_warnings, user_metrics
+from sim.analysis.run_data import RunData
 from sim.config.cell import Cell, Progress
+from sim.config.trace import FileKeys
 from sim.experiments import fingerprint
-from sim.experiments.replaying import replay_cell
+from sim.experiments.replaying import Measured, replay_cell
 from sim.io import loaded
 from sim.io.loaded import Loaded
 from sim.model.errors import InputError, PolicyError
@@ -85,17 +87,26 @@ class Task:
     def _replay(self, progress: Progress) -> tuple[Run, RunSummary]:
         cell = self.cell
         if remeasured := self._remeasured():
-            run, used = remeasured
+            (run, data), used = remeasured
         else:
-            run = replay_cell(
+            run, data = replay_cell(
                 cell, self.workload, memory_s=self.memory_s, shaken=self.shaken, progress=progress
             )
             used = loaded.so_far() if cell.has_plug_in else Loaded({}, {})
         if not self.inputs:
             return run, RunSummary(run.metrics, run.info)
-        (start, end), by_group = timeline.measured_span(run), groups.summarise(run)
-        span_s = int(end - start)
-        return run, RunSummary(run.metrics, run.info, by_group, _schedule(run), span_s, used)
+        # The copies of a generated workload are other periods themselves, if any are wanted.
+        needs_blocks = self.shaken is None or isinstance(cell.config.trace, FileKeys)
+        return run, RunSummary(
+            run.metrics,
+            run.info,
+            groups.summarise(data),
+            _schedule(run),
+            span_s=int(data.measured_s),
+            loaded=used,
+            blocks=blocks.left_out(data) if needs_blocks else None,
+            is_saturated=run_warnings.is_saturated(run),
+        )
 
     def _write(self, folder: Path, run: Run | None, summary: RunSummary) -> None:
         cell = self.cell
@@ -108,7 +119,7 @@ class Task:
             for file in folder.iterdir():  # they keep the time at which the replay finished
                 os.utime(file, ns=(self.entry.stat().st_mtime_ns,) * 2)
 
-    def _remeasured(self) -> tuple[Run, Loaded] | None:
+    def _remeasured(self) -> tuple[Measured, Loaded] | None:
         """Reuse the same replay from another warm-up, which changes only the jobs that count."""
         config = self.cell.config
         if not self.entry or config.assume.gaming.has_players:  # their honest twin is not cached
@@ -139,9 +150,10 @@ class Task:
         rest = [text for text in run.info["warnings"] if text not in stale]
         jobs = run.jobs.assign(measured=after.astype(bool))
         run = replace(run, jobs=jobs, info=run.info | {"warmup_s": now.warmup_s})
-        run = replace(run, metrics=metrics.compute(run))
+        data = RunData(run)
+        run = replace(run, metrics=metrics.compute(data))
         warnings = [*run_warnings.find(run), *now.notes.warnings, *rest]
-        return replace(run, info=run.info | {"warnings": warnings}), summary.loaded
+        return Measured(replace(run, info=run.info | {"warnings": warnings}), data), summary.loaded
 
 
 def _schedule(run: Run) -> str:

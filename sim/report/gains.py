@@ -1,19 +1,18 @@
-"""Who gains and who pays, in tables and sentences for the page and for the terminal."""
+"""Who gains and who pays, in tables for the page and for the terminal."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import pandas as pd
 
-from sim.analysis import intervals
 from sim.analysis.metrics import named
 from sim.analysis.run_data import SIZES
-from sim.model.errors import some_of
-from sim.model.units import counted, human_time
-from sim.report import numbers
-from sim.store.study import Study
+from sim.model.units import human_time
+from sim.report import certainty, numbers
+from sim.report.comparison import Comparison
+from sim.report.names import NOUNS, capital
+from sim.store.study import PERIOD, Study
 
-NOUNS = {"team": "team", "size": "job size", "kind": "kind of job"}
 _WAITS = ("wait_mean_s", "wait_p90_s")
 _IF_KNOWN = ("goodput_gpu_hours", "lost_gpu_hours", "goodput_value", "lost_cost")
 """A trace's own record has none of these, and a study without a price has no money."""
@@ -25,7 +24,7 @@ class Shift(NamedTuple):
     cell: str
     by: str
     changes: pd.DataFrame
-    """Rows of `intervals.differences`."""
+    """Rows of `intervals.paired`."""
 
     def of(self, metric: str) -> pd.DataFrame:
         return self.changes[self.changes.metric == metric].set_index("group")
@@ -51,44 +50,31 @@ class Shift(NamedTuple):
         }
         for metric in (*_WAITS, *(name for name in _IF_KNOWN if len(self.of(name)))):
             columns[f"Δ {named(metric).title}"] = [
-                numbers.difference(metric, row.difference, row.margin, brief=True)
+                numbers.difference(metric, row.before, row.difference, row.margin, brief=True)
                 for row in self.of(metric).reindex(names).itertuples()
             ]
-        table = pd.DataFrame(columns, names).rename_axis(NOUNS[self.by].capitalize())
+        table = pd.DataFrame(columns, names).rename_axis(capital(NOUNS[self.by]))
         table.attrs["left_out"] = self.changes.group.nunique() - len(names)
         return table
 
-    def sentence(self) -> str:
-        rows = self.of("wait_mean_s")
-        clear = rows.difference[rows.detectable].sort_values(key=abs, ascending=False)
-        texts = pd.Series([f"{name} ({human_time(abs(s))})" for name, s in clear.items()])
-        sides = {"falls": texts[clear.to_numpy() < 0], "rises": texts[clear.to_numpy() > 0]}
-        parts = [f"{word} for {some_of(side, 4)}" for word, side in sides.items() if len(side)]
-        if not parts:
-            return f"No {NOUNS[self.by]} has a detectable change in mean wait."
-        rest = len(rows) - len(clear)
-        unclear = f" No change is detectable for {counted(rest, 'other')}." if rest else ""
-        return f"By {NOUNS[self.by]}, the mean wait {'; it '.join(parts)}.{unclear}"
 
-
-def shifts(study: Study) -> dict[str, list[Shift]]:
-    """Each cell's shifts (in a sweep, the recommended cell's), for groupings of two or more."""
-    baseline = study.results.cell.iloc[0]
-    if study.groups is None or study.groups.empty or baseline not in set(study.groups.cell):
-        return {}
-    found: dict[str, list[Shift]] = {}
-    shown = study.groups[study.groups.cell.isin(list(study.runs))]
-    for cell, own in intervals.differences(shown, baseline).groupby("cell", sort=False):
+def shifts(found: Comparison) -> dict[str, list[Shift]]:
+    """Each cell's shifts (in a sweep, the featured cell's), for groupings of two or more."""
+    every: dict[str, list[Shift]] = {}
+    for cell, own in found.changes.groupby("cell", sort=False):
         each = (Shift(cell, by, own[own.by == by]) for by in NOUNS)
-        found[cell] = [shift for shift in each if shift.changes.group.nunique() > 1]
-    return {cell: own for cell, own in found.items() if own}
+        every[cell] = [shift for shift in each if shift.changes.group.nunique() > 1]
+    return {cell: own for cell, own in every.items() if own}
 
 
 def method(study: Study) -> Iterator[str]:
-    if study.replicates > 1:
+    if certainty.has_intervals(study):
+        yield "Δ is the paired difference from the baseline, or “none” if neither clear nor large."
         yield (
-            "Δ is the paired difference from the baseline, or “none” if none is detectable. Its "
-            "intervals are widened so that, at 95%, all those of one column hold at once."
+            "Each interval holds at 95% by itself, so of twenty unchanged groups one may seem to "
+            "change. A group whose jobs all came at about one time has none."
+            if study.basis.interval == PERIOD
+            else "Its intervals are widened so that, at 95%, all those of one column hold at once."
         )
     else:
         yield "Δ is the difference from the baseline in one replay, so it may be chance."

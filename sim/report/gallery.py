@@ -7,12 +7,14 @@ from matplotlib.figure import Figure
 from sim.analysis import choice
 from sim.analysis.agreement import Agreement
 from sim.analysis.objectives import Measure
-from sim.report import gains, sweeps
+from sim.report import certainty, gains, sweeps
+from sim.report.comparison import Comparison
 from sim.report.figures import breakdowns, group_changes, over_time, style, sweep, validation, waits
 from sim.report.report_data import ReportData
 from sim.store.study import Study
 
 MOST_SLICES = 6
+_DRAWN = ("team", "size", "kind")
 
 
 @style.house_style()
@@ -21,7 +23,7 @@ def files(study: Study) -> dict[str, bytes]:
     if study.kind == "validate":
         figures = dict(of_validation(Agreement(*study.runs.values())))
     else:
-        figures = dict(of_runs(study, ReportData(study.runs, study)))
+        figures = dict(of_runs(Comparison(study), ReportData(study.runs, study)))
     for section, _, figure in of_sweep(study) if study.kind == "sweep" else ():
         figures[f"{section}_{1 + sum(name.startswith(section) for name in figures)}"] = figure
     return {
@@ -31,16 +33,16 @@ def files(study: Study) -> dict[str, bytes]:
     }
 
 
-def of_runs(study: Study, report: ReportData) -> Iterator[tuple[str, Figure]]:
+def of_runs(found: Comparison, report: ReportData) -> Iterator[tuple[str, Figure]]:
     """Yield the figures of the runs that have something to show. Call it within the house style."""
-    shifts = gains.shifts(study) if study.replicates > 1 else {}
-    for by in gains.NOUNS:
+    shifts = gains.shifts(found) if certainty.has_intervals(found.study) else {}
+    for by in _DRAWN:
         drawn = [shift for own in shifts.values() for shift in own if shift.by == by]
         if drawn := [shift for shift in drawn if shift.cell in report.colours]:
             yield f"gains_by_{by}", group_changes.changes(drawn, report.colours)
     if any(data.jobs.wait.any() for data in report.drawn.values()):
         yield "waits", waits.overall(report)
-        for by in gains.NOUNS:
+        for by in _DRAWN:
             if len(report.rows(by)) > 1:
                 yield f"waits_by_{by}", waits.by_group(report, by)
     if len(report.rows("cause")) > 1:

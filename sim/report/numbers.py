@@ -4,9 +4,12 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from sim.analysis import metrics
+from sim.analysis import findings, metrics
 from sim.analysis.metrics import Unit
 from sim.model.units import DAY, HOUR, MINUTE, human_time, time_unit
+
+_NEGLIGIBLE = 0.05
+"""Less than this, in seconds, percent or units, is written as 0 on a first page."""
 
 
 def percent(value: float) -> str:
@@ -83,12 +86,63 @@ def interval(metric: str, mean: float, margin: float, *, change: bool = False) -
     return _with_unit(f"{middle:{sign},.{places}f} ± {bound:,.{places}f}", unit, change=change)
 
 
-def difference(metric: str, mean: float, margin: float, *, brief: bool = False) -> str:
-    """Write a change, or say that none is detectable. With a margin of NaN it is just written."""
-    if not abs(mean) <= margin:
-        return interval(metric, mean, margin, change=True)
-    detail = f" ({interval(metric, mean, margin, change=True)})" if margin else ""
-    return "none" if brief else f"none detectable{detail}"
+def difference(
+    metric: str, before: float, change: float, margin: float, *, brief: bool = False
+) -> str:
+    """Write a change, and say if it is not detectable. With a margin of NaN it is just written."""
+    written = interval(metric, change, margin, change=True)
+    if not abs(change) <= margin:
+        return written
+    if findings.is_large(metric, before, before + change):
+        return f"large but uncertain ({written})"
+    return "none" if brief else "none detectable" + f" ({written})" * bool(margin)
+
+
+def rough(metric: str, value: float, margin: float) -> str:
+    """The value, rounded at the margin's first figure, but to one or two figures of its own."""
+    if math.isnan(value):
+        return "n/a"
+    size, unit = unit_of(metric, value)
+    if abs(value / size) < _NEGLIGIBLE and metrics.named(metric).unit is not Unit.UNKNOWN:
+        return _with_unit("0", unit, change=False)
+    first = _place(value / size)
+    finest = first - (2 if unit == "%" and margin < 0.005 and first > 0 else 1)
+    place = min(first, max(finest, _place(margin / size) if margin > 0 else finest))
+    amount = round(value / size, -place)
+    if unit_of(metric, amount * size)[1] != unit:  # 60 min is 1 h
+        return rough(metric, amount * size, margin)
+    return _with_unit(_at_place(amount, place), unit, change=False)
+
+
+def rough_range(metric: str, change: float, margin: float) -> str:
+    """A change as `−50 to −10 min`: its interval, rounded outwards at the margin's first figure."""
+    if not margin > 0.01 * abs(change):
+        size, unit = unit_of(metric, change)
+        place = _place(change / size) - 1
+        return _with_unit(
+            _at_place(round(change / size, -place), place, "+"), unit, change=True
+        ) * bool(change)
+    size, unit = unit_of(metric, abs(change) + margin)
+    ends = []
+    for end, outwards in (
+        ((change - margin) / size, math.floor),
+        ((change + margin) / size, math.ceil),
+    ):
+        place = _place(margin / size)
+        if abs(change) > margin:  # or rounding might show an interval that includes 0
+            place = min(place, _place(end))
+        ends.append(_at_place(outwards(end / 10**place) * 10**place, place, "+"))
+    return _with_unit(" to ".join(ends), unit, change=True)
+
+
+def _place(value: float) -> int:
+    """The power of ten of the first figure."""
+    return math.floor(math.log10(abs(value))) if value else 0
+
+
+def _at_place(value: float, place: int, sign: str = "") -> str:
+    text = f"{value + 0.0:{sign * bool(value)},.{max(0, -place)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def _with_unit(amount: str, unit: str, *, change: bool) -> str:

@@ -11,22 +11,60 @@ import yaml
 from sim.analysis import agreement, choice
 from sim.analysis.metrics import named
 from sim.model.units import human_time
-from sim.report import gains, gallery, summary, summary_text, sweeps, tables, topics, validation
+from sim.report import (
+    certainty,
+    first_page,
+    gains,
+    gallery,
+    harms,
+    names,
+    picture,
+    recommendation,
+    sensitivity,
+    summary,
+    sweeps,
+    tables,
+    team_page,
+    topics,
+    validation,
+    verdict,
+)
+from sim.report.comparison import Comparison
 from sim.report.figures import style
 from sim.report.figures.validation import MOST_ACCOUNTS
 from sim.report.report_data import MOST_RUNS_DRAWN, MOST_TEAMS_DRAWN, ReportData
+from sim.store.folder import REPORT_FILE
 from sim.store.run import Run
 from sim.store.study import NO_PART_IN_A_PAGE, Study
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 """Characters that show nothing, or that would turn the text after a name around."""
-_BETWEEN = re.compile(r"(?<=\d) (?=(s|min|h|d|pt|GPUs?)\b)|(?<=[±→]) ")
+_BETWEEN = re.compile(r"(?<=\d) (?=(s|min|h|d|pt|GPUs?)\b)|(?<=[±→]) | (?=→)")
 """Spaces at which a line should not break."""
+_CALLED = (
+    *(certainty, first_page, gains, harms, names, picture, recommendation, sensitivity, style),
+    *(summary, sweeps, tables, topics, validation, verdict),
+)
+"""The modules that the templates call for the tables and sentences that they show."""
 
 
 @style.house_style()
-def render(study: Study) -> str:
-    content = _of_validation(study) if study.kind == "validate" else _of_runs(study)
+def pages(study: Study) -> dict[str, str]:
+    """The report and the teams' pages, by their paths in the study's folder."""
+    if study.kind == "validate":
+        return {REPORT_FILE: _report(study, _of_validation(study))}
+    found = Comparison(study)
+    teams = list(team_page.each(found))
+    shared = {"study": study, "found": found, "how_sure": " ".join(certainty.sentences(study))}
+    shared["risks"] = [*first_page.saturation(found), *first_page.assumed(study)]
+    template = _environment().get_template("team.html")
+    return {
+        REPORT_FILE: _report(study, _of_runs(found) | {"team_pages": teams}),
+        **{page.file: template.render(shared, page=page) for page in teams},
+    }
+
+
+def _report(study: Study, content: dict[str, object]) -> str:
     if study.kind == "sweep":
         content |= _of_sweep(study)
     template = {"validate": "validation.html", "sweep": "sweep.html"}.get(study.kind, "replay.html")
@@ -34,7 +72,11 @@ def render(study: Study) -> str:
         "study": study,
         "labels": list(study.runs),
         "subject": summary.subject(study),
-        "warnings": summary_text.warnings(study),
+        "warnings": [
+            *summary.failures(study),
+            *summary.warnings(study),
+            *first_page.assumed(study),
+        ],
         "assumptions": _assumptions(study),
         "command": study.command and shlex.join(["schedsim", *study.command]),
         "configs": {label: _keys(run) for label, run in study.runs.items()},
@@ -42,17 +84,17 @@ def render(study: Study) -> str:
     return _environment().get_template(template).render(content)
 
 
-def _of_runs(study: Study) -> dict[str, object]:
+def _of_runs(found: Comparison) -> dict[str, object]:
     """All of a run's or a comparison's page, and the second half of a sweep's."""
-    report = ReportData(study.runs, study)
+    report = ReportData(found.study.runs, found.study)
     drawn, step_s = report.drawn.values(), report.edges[1]
     spans = (end - start for start, end in (data.span for data in drawn))
     attempts = {label: data.attempts for label, data in report.simulated.items()}
     return {
         "report": report,
         "colours": report.colours,
-        "figures": {name: style.as_data_uri(fig) for name, fig in gallery.of_runs(study, report)},
-        "paragraphs": summary_text.paragraphs(study, report),
+        "figures": {name: style.as_data_uri(fig) for name, fig in gallery.of_runs(found, report)},
+        "found": found,
         "untimed": [label for label, own in attempts.items() if own.communication.isna().all()],
         "any_faster": any((data.attempts.slowdown < 0.99).any() for data in drawn),
         "step": human_time(step_s) if step_s >= 1 else "under a second",
@@ -79,6 +121,7 @@ def _of_validation(study: Study) -> dict[str, object]:
         "period": human_time(found.period_s),
         "most_accounts": MOST_ACCOUNTS,
         "limits": agreement,
+        "team_pages": [],
     }
 
 
@@ -93,9 +136,8 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["unbroken"] = lambda text: _BETWEEN.sub("\xa0", text)
-    # The templates call these modules for the tables and sentences that they show.
-    environment.globals.update(gains=gains, summary=summary, tables=tables, topics=topics)
-    environment.globals.update(style=style, sweeps=sweeps, validation=validation)
+    for module in _CALLED:
+        environment.globals[module.__name__.rpartition(".")[2]] = module
     return environment
 
 

@@ -8,36 +8,59 @@ import pandas as pd
 from sim.analysis import intervals, timeline
 from sim.analysis.metrics import named
 from sim.model.errors import some_of
+from sim.model.text import listed
 from sim.model.units import counted, human_time
-from sim.report import numbers
-from sim.store.study import Study
+from sim.report import certainty, numbers
+from sim.report.comparison import Comparison
+from sim.store.study import ALL, TIMING, Study
 
 _MOST_NAMED = 4
 
 
-def metric_tables(results: pd.DataFrame, wanted: Sequence[str]) -> list[pd.DataFrame]:
-    """Text tables of the cells' means and of their differences; for two cells, side by side."""
-    names = [name for name in wanted if name in results]
-    results, titles = results[["cell", "replicate", *names]], [named(name).title for name in names]
+def metric_tables(found: Comparison, wanted: Sequence[str]) -> list[pd.DataFrame]:
+    """Text tables of the cells' means and of their differences; for two cells, side by side.
+
+    A metric is left out if it is 0 in every cell, or unknown in every cell.
+    """
+    cells = list(found.study.runs)
+    means = pd.DataFrame(
+        [[found.mean(cell, (ALL, ALL, name)) for cell in cells] for name in wanted],
+        list(wanted),
+        cells,
+    )
+    is_idle = (
+        (means.abs() < 1e-9).all(axis=1) & (means.index != "wait_mean_s")
+    ) | means.isna().all(axis=1)
+    means = means[~is_idle]
+    names, titles = list(means.index), [named(name).title for name in means.index]
     columns = {
-        cell: [numbers.shown(name)(rows[name].mean(skipna=False)) for name in names]
-        for cell, rows in results.groupby("cell", sort=False)
+        cell: [numbers.shown(name)(own[name]) for name in names] for cell, own in means.items()
     }
-    means, changes = (pd.DataFrame(own, titles) for own in (columns, _differences(results, names)))
-    return [means.join(changes)] if len(columns) <= 2 else [means, changes]
+    levels, changes = (pd.DataFrame(own, titles) for own in (columns, _differences(found, names)))
+    return [levels.join(changes)] if len(cells) <= 2 else [levels, changes]
 
 
-def _differences(results: pd.DataFrame, names: list[str]) -> dict[str, list[str]]:
-    """A column for each cell less the baseline, with intervals; none without replicates."""
-    if not names or results.replicate.nunique() < 2:
+def _differences(found: Comparison, names: list[str]) -> dict[str, list[str]]:
+    """A column for each cell less the baseline, with intervals; none without intervals."""
+    if not names or not certainty.has_intervals(found.study):
         return {}
+    totals, usual = found.changes[found.changes.by == ALL], found.study.basis.interval
     return {
-        f"{cell} − {own.baseline.iloc[0]}": [
-            numbers.difference(row.Index, row.difference, row.margin)
+        f"{cell} − {found.baseline}": [
+            numbers.difference(row.Index, row.before, row.difference, row.margin)
+            + " (timing only)" * (row.interval == TIMING != usual)
             for row in own.set_index("metric").reindex(names).itertuples()
         ]
-        for cell, own in intervals.differences(results).groupby("cell", sort=False)
+        for cell, own in totals.groupby("cell", sort=False)
     }
+
+
+def key_to_names(found: Comparison) -> str:
+    """Tie the labels, which the details and the commands use, to the first page's names."""
+    each = [
+        f"{cell} is {found.name(cell)}" for cell in found.study.runs if found.name(cell) != cell
+    ]
+    return f"Here {listed(each)}." if each else ""
 
 
 def subject(study: Study) -> str:
@@ -64,25 +87,6 @@ def subject(study: Study) -> str:
     gpus = " or ".join(f"{size:,}" for size in sizes)
     where = "" if alike else f"In the first replay of {first.info['policy']}: "
     return f"{where}{what} from {trace['name']}, on {gpus} GPUs. {measured} {span}"
-
-
-def certainty(study: Study) -> str:
-    count = study.replicates
-    given = "95% intervals" if study.kind == "sweep" else "paired differences and 95% intervals"
-    if count > 1 and study.first.config.get("resample") == "users":
-        return (
-            f"Means of {count} copies of the trace with resampled users, with {given}. They show "
-            "sensitivity to who submits and when, among users like these."
-        )
-    if count > 1:
-        return (
-            f"Means of {count} shaken copies of the trace, with {given}. They show sensitivity "
-            "to timing, not how another month's work would fare."
-        )
-    return (
-        "One replay is one sample: moving submissions by a minute can change these numbers. "
-        "compare, with more than one replicate, gives intervals."
-    )
 
 
 def once_each(by_label: Mapping[str, list[str]]) -> list[str]:
@@ -158,6 +162,6 @@ def warnings(study: Study) -> list[str]:
     if len(unlike):
         counts = unlike.iloc[0]
         counts = counts if len(counts) <= _MOST_NAMED else counts.drop_duplicates()
-        listed = some_of((f"{count:,.0f} under {label}" for label, count in counts.items()), 4)
-        general.append(f"The waits are not of the same jobs, so compare them with care: {listed}.")
+        each = some_of((f"{count:,.0f} under {label}" for label, count in counts.items()), 4)
+        general.append(f"The waits are not of the same jobs, so compare them with care: {each}.")
     return [*general, *_condensed(found)]

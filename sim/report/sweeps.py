@@ -1,18 +1,15 @@
-"""A sweep as axes and slices, tables and sentences, for the page and for the terminal."""
+"""A sweep as axes and slices and tables, for the page and for the terminal."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import pandas as pd
 
 from sim.analysis import choice, objectives, user_metrics
-from sim.analysis.metrics import HIGHER, worsening
 from sim.analysis.objectives import Measure
-from sim.model.errors import some_of
-from sim.model.units import counted, seconds_in
+from sim.model.units import seconds_in
 from sim.report import numbers, topics
-from sim.store.study import Recommendation, Study, Tables
+from sim.store.study import Study
 
 
 class Axis(NamedTuple):
@@ -78,8 +75,7 @@ def ranked(study: Study) -> list[str]:
     cells, advice = list(study.results.cell.unique()), study.recommendation
     if advice is None:
         return cells
-    measure, worse = objectives.parse_objective(advice.objective)
-    costs = measure.estimates(study.tables)["mean"] * worsening(worse, 1)
+    costs = objectives.parse_objective(advice.objective).costs(study.tables)
     return sorted(costs.sort_values(kind="stable").index, key=advice.misses.__contains__)
 
 
@@ -89,7 +85,7 @@ def cell_table(study: Study) -> pd.DataFrame:
     more = [work, "preemptions", *user_metrics.names_in(study.results)]
     table = _by_cell(study, [*measures(study), *map(Measure, more)])
     front = choice.pareto_front(study.results, choice.front_metrics(study))
-    notes = [", ".join(_notes(cell, study.recommendation, front)) for cell in table.index]
+    notes = [", ".join(_notes(cell, study, front)) for cell in table.index]
     return table.assign(Notes=notes)
 
 
@@ -110,84 +106,17 @@ def _by_cell(study: Study, wanted: list[Measure]) -> pd.DataFrame:
     return pd.DataFrame(columns, cells).rename_axis("Cell")
 
 
-def _notes(cell: str, advice: Recommendation | None, front: list[str]) -> Iterator[str]:
+def _notes(cell: str, study: Study, front: list[str]) -> Iterator[str]:
+    advice = study.recommendation
+    if cell == study.incumbent:
+        yield "present"
     if advice and cell == advice.cell:
         yield "recommended"
     elif advice and cell in advice.ties:
         yield "tied"
     elif advice and cell in advice.misses:
         yield "misses a limit"
+    if cell in study.saturated:
+        yield "saturated"
     if cell in front:
         yield "Pareto"
-
-
-def advice(study: Study) -> list[str]:
-    """The recommendation, in sentences."""
-    if (chosen := study.recommendation) is None:
-        return [
-            "For a recommendation, add an objective and any limits, like objective=wait_p90_s "
-            "'require=lost_share<2%,fairness_worst>=90%'."
-        ]
-    if chosen.cell is None:
-        assert chosen.nearest is not None
-        misses = map(partial(_with_value, study, chosen.nearest), chosen.misses[chosen.nearest])
-        return [
-            f"No setting keeps the limits ({', '.join(chosen.require)}).",
-            f"The nearest is {chosen.nearest}, which misses {some_of(misses, 4)}.",
-        ]
-    return list(_for_a_choice(study, chosen, chosen.cell))
-
-
-def _for_a_choice(study: Study, chosen: Recommendation, cell: str) -> Iterator[str]:
-    measure, worse = objectives.parse_objective(chosen.objective)
-    count = study.results.cell.nunique()
-    among = counted(count, "setting")
-    if chosen.require:
-        keeping = count - len(chosen.misses)
-        among = f"those that keep {' and '.join(chosen.require)} ({keeping:,} of {count:,})"
-    yield f"Recommended: {cell}."
-    yield (
-        f"It has the {'lowest' if worse == HIGHER else 'highest'} {measure} of "
-        f"{among}: {_estimate(measure, study.tables, cell)}."
-    )
-    if study.replicates == 1:
-        yield "With one replicate, no setting can be told apart from it."
-    elif chosen.ties:
-        yield f"These cannot be told apart from it: {some_of(chosen.ties)}."
-    elif chosen.rivals:
-        yield "Each of the others is detectably worse."
-    if chosen.close_calls:
-        yield f"It may miss {some_of(chosen.close_calls, 4)}: the limit lies within its interval."
-    if (study.results.jobs_abandoned[study.results.cell == cell] > 0).any():
-        yield "It abandons jobs, which flatters its waits. jobs_abandoned<=0 in require bars that."
-    yield _confirmation(study, chosen, cell, measure)
-
-
-def _confirmation(study: Study, chosen: Recommendation, cell: str, measure: Measure) -> str:
-    if study.confirmation is None:
-        return "Not confirmed: it failed on a fresh replicate."
-    fresh = f"on {study.confirmation.replicate.nunique()} fresh replicates"
-    if not chosen.confirmed:
-        reasons = [f"it misses {some_of(chosen.fresh_misses, 4)}"] * bool(chosen.fresh_misses)
-        reasons += [f"{other} is detectably better" for other in chosen.beaten_by]
-        return f"Not confirmed: {fresh}, {' and '.join(reasons)}. Use more replicates."
-    held = ["it keeps the limits"] * bool(chosen.require)
-    held += ["no runner-up is detectably better"] * bool(chosen.rivals)
-    if not measure.by:
-        held.insert(0, f"it gives {_estimate(measure, Tables(study.confirmation, None), cell)}")
-    return f"Confirmed {fresh}{': ' * bool(held)}{'; '.join(held)}."
-
-
-def _estimate(measure: Measure, tables: Tables, cell: str) -> str:
-    mean, margin, _ = measure.estimates(tables).loc[cell]
-    return numbers.interval(measure.metric, mean, margin)
-
-
-def _with_value(study: Study, cell: str, missed: str) -> str:
-    if missed == choice.NO_VALUE:
-        return missed
-    measure = objectives.parse_limits("require", missed)[0].measure
-    value = measure.estimates(study.tables)["mean"][cell]
-    if pd.isna(value):
-        return f"{missed} (there is no such value)"
-    return f"{missed} (with {numbers.exact(measure.metric, value)})"

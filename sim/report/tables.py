@@ -11,6 +11,7 @@ from sim.analysis.occupancy import Episode
 from sim.analysis.statistics import share
 from sim.model.units import counted, human_time
 from sim.report import numbers
+from sim.report.names import NOUNS, capital
 from sim.report.numbers import percent, whole
 from sim.report.report_data import ByLabel, ReportData
 
@@ -72,7 +73,7 @@ def _by_row(tables: ByLabel, rows: Sequence[str], columns: _Columns, name: str) 
 
 
 def waits(report: ReportData, by: str) -> pd.DataFrame:
-    return _by_row(report.waits(by), report.rows(by), _WAITS, by.capitalize())
+    return _by_row(report.waits(by), report.rows(by), _WAITS, capital(NOUNS.get(by, by)))
 
 
 def budgets(report: ReportData) -> pd.DataFrame:

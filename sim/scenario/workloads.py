@@ -11,11 +11,13 @@ from sim.traces import backlog, lab
 from sim.traces.reader import read_trace
 
 
-def load_workload(trace: TraceKeys, seed: int) -> Workload:
+def load_workload(trace: TraceKeys, seed: int, draw: int = 0) -> Workload:
+    """Each `draw` of a generated workload is independent of the others, and of other seeds'."""
+    rng = np.random.default_rng([seed, 3, draw] if draw else seed)
     if isinstance(trace, LabKeys):
-        return lab.generate(trace, np.random.default_rng(seed))
+        return lab.generate(trace, rng)
     if isinstance(trace, BacklogKeys):
-        return backlog.generate(trace, np.random.default_rng(seed))
+        return backlog.generate(trace, rng)
     if not trace.file:
         raise InputError("trace=file needs a path: give it after the command, or as trace.file.")
     return read_trace(trace.file, trace)

@@ -15,7 +15,7 @@ from sim.io.loaded import Loaded
 from sim.store.folder import RUN_FILE, read_run, write_run
 from sim.store.run import Run
 
-_GROUPS, _SUMMARY = "groups.parquet", "summary.json"
+_GROUPS, _BLOCKS, _SUMMARY = "groups.parquet", "blocks.parquet", "summary.json"
 
 
 class RunSummary(NamedTuple):
@@ -30,15 +30,21 @@ class RunSummary(NamedTuple):
     span_s: int = 0
     loaded: Loaded = Loaded({}, {})
     """What a plug-in may have depended on."""
+    blocks: pd.DataFrame | None = None
+    """Its metrics with each block of the span left out, if the span is long enough."""
+    is_saturated: bool = False
 
 
 def save(run: Run, summary: RunSummary, entry: Path) -> None:
+    rest = [summary.schedule, summary.span_s, summary.loaded, summary.is_saturated]
     with TemporaryDirectory() as files, atomic_write(entry) as path, ZipFile(path, "w") as archive:
         write_run(run, Path(files))
         for file in sorted(Path(files).iterdir()):
             archive.write(file, file.name)
         archive.writestr(_GROUPS, summary.groups.to_parquet(index=False))
-        archive.writestr(_SUMMARY, json.dumps([summary.schedule, summary.span_s, summary.loaded]))
+        if summary.blocks is not None:
+            archive.writestr(_BLOCKS, summary.blocks.to_parquet(index=False))
+        archive.writestr(_SUMMARY, json.dumps(rest))
 
 
 def read_summary(entry: Path) -> RunSummary | None:
@@ -49,17 +55,18 @@ def read_summary(entry: Path) -> RunSummary | None:
         metrics, info, rest = (json.loads(files[n]) for n in ("metrics.json", RUN_FILE, _SUMMARY))
     except (OSError, BadZipFile, KeyError):
         return None
-    schedule, span_s, stored = rest
+    schedule, span_s, stored, is_saturated = rest
     if not (loaded := Loaded(*stored)).is_current():
         return None
     metrics = {name: math.nan if value is None else value for name, value in metrics.items()}
     groups = pd.read_parquet(BytesIO(files[_GROUPS]))
-    return RunSummary(metrics, info, groups, schedule, span_s, loaded)
+    blocks = pd.read_parquet(BytesIO(files[_BLOCKS])) if _BLOCKS in files else None
+    return RunSummary(metrics, info, groups, schedule, span_s, loaded, blocks, is_saturated)
 
 
 def unpack(entry: Path, folder: Path) -> None:
     with ZipFile(entry) as archive:
-        archive.extractall(folder, set(archive.namelist()) - {_GROUPS, _SUMMARY})
+        archive.extractall(folder, set(archive.namelist()) - {_GROUPS, _BLOCKS, _SUMMARY})
 
 
 def load(entry: Path) -> Run:

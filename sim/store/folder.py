@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -17,7 +18,7 @@ from sim.model.errors import InputError, some_of
 from sim.store.migration import FIRST_TABLES, complete_info, complete_table
 from sim.store.run import Run
 from sim.store.staging import Layout, restore
-from sim.store.study import Recommendation, Study
+from sim.store.study import TIMING, USERS, Basis, Recommendation, Study, shown_in_a_sweep
 from sim.store.tables import SCHEMAS, from_arrow, to_arrow
 
 FORMAT_VERSION = 1
@@ -26,13 +27,26 @@ COMPARISON_FILE = "comparison.json"
 RECOMMENDATION_FILE = "recommendation.json"
 REPORT_FILE = "report.html"
 RUNS_FOLDER = "runs"
+TEAMS_FOLDER = "teams"
 FIGURES_FILE = Path("figures", "figures.json")
 """Lists the figures that schedsim wrote, so that no other file is ever replaced."""
+
+_PAGE_MARK = "<title>schedsim: "
 
 MARKERS = (RUN_FILE, COMPARISON_FILE)
 """One of these, written last, marks a result as finished."""
 
-_ABOUT_A_STUDY = ("kind", "varied", "warnings", "cautions", "failures", "command")
+_ABOUT_A_STUDY = (
+    "kind",
+    "varied",
+    "warnings",
+    "cautions",
+    "failures",
+    "command",
+    "incumbent",
+    "saturated",
+)
+_TABLES_OF_A_STUDY = ("results", "groups", "confirmation", "sensitivity")
 _FIELD_OF = {key: key for key in _ABOUT_A_STUDY} | {"cautions": "general_warnings"}
 """The field of a `Study` that each key of comparison.json holds."""
 
@@ -73,7 +87,18 @@ def _run_names(*, csv: bool, also: Sequence[str] = ()) -> list[str]:
 
 
 def _page(folder: Path) -> list[Path]:
-    return [folder / REPORT_FILE] * has_mark(folder / REPORT_FILE, "<title>schedsim: ")
+    """The report, and the teams' pages that it links to. A copy that a user made is not ours."""
+    if not has_mark(report := folder / REPORT_FILE, _PAGE_MARK):
+        return []
+    linked = re.findall(rf'href="({TEAMS_FOLDER}/[\w-]+\.html)"'.encode(), report.read_bytes())
+    pages = (folder / name.decode() for name in dict.fromkeys(linked))
+    return [report, *(page for page in pages if has_mark(page, _PAGE_MARK))]
+
+
+def write_pages(pages: Mapping[str, str], stage: Path) -> None:
+    for name, text in pages.items():
+        (stage / name).parent.mkdir(exist_ok=True)
+        (stage / name).write_text(text, encoding="utf-8")
 
 
 def _figure_files(folder: Path) -> list[Path]:
@@ -171,8 +196,8 @@ def write_study(
 
     The `derived` tables are for users: nothing reads them back.
     """
-    tables = {name: getattr(study, name) for name in ("results", "groups", "confirmation")}
-    for name, table in (tables | dict(derived)).items():
+    tables = {name: getattr(study, name) for name in _TABLES_OF_A_STUDY}
+    for name, table in (tables | {"blocks": study.basis.blocks} | dict(derived)).items():
         if table is not None:
             table.to_parquet(folder / f"{name}.parquet", index=False)
             if csv:
@@ -182,6 +207,7 @@ def write_study(
         _write_json(content, folder / RECOMMENDATION_FILE)
     files = sorted(path.name for path in folder.iterdir() if path.is_file())
     about = {key: getattr(study, field) for key, field in _FIELD_OF.items()}
+    about |= {"interval": study.basis.interval, "too_short": study.basis.too_short}
     header = {"format_version": FORMAT_VERSION, "cells": cells, "files": files}
     _write_json(header | about, folder / COMPARISON_FILE)
 
@@ -193,20 +219,24 @@ def read_study(folder: Path) -> Study:
     files = ["results.parquet", *stored.get("files", [])]
     try:
         cells = list(stored["cells"].items())
-        for name in ("results", "groups", "confirmation"):
+        for name in (*_TABLES_OF_A_STUDY, "blocks"):
             file = f"{name}.parquet"
             about[name] = pd.read_parquet(folder / file) if file in files else None
+        about["results"].attrs = {}  # they repeat the blocks, for those who open that file alone
         if RECOMMENDATION_FILE in files:
             fields = _read_versioned(folder / RECOMMENDATION_FILE)
             about["recommendation"] = Recommendation(**fields)
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
         raise InputError(f"{folder} is damaged or incomplete: {error}") from error
     if about["kind"] == "sweep":
-        shown = (cells[0][0], getattr(about.get("recommendation"), "cell", None))
-        cells = [(label, places) for label, places in cells if label in shown]
+        shown = shown_in_a_sweep(list(dict(cells)), about.get("recommendation"))
+        cells = [(label, stored["cells"][label]) for label in shown]
     runs = {label: read_run(folder / places[0]) for label, places in cells}
     about.setdefault("warnings", {label: run.info["warnings"] for label, run in runs.items()})
-    return Study(runs=runs, **about)
+    resampled = next(iter(runs.values())).config.get("resample") == USERS
+    interval = stored.get("interval", USERS if resampled else TIMING)
+    basis = Basis(interval, about.pop("blocks"), stored.get("too_short", False))
+    return Study(runs=runs, basis=basis, **about)
 
 
 def _read_versioned(path: Path) -> dict[str, Any]:

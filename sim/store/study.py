@@ -1,21 +1,57 @@
 """The record of a command: one run, a comparison or a sweep."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from sim.store.run import Run
 
-NO_PART_IN_A_PAGE = ("out", "report", "figures", "csv", "workers", "cache")
+NO_PART_IN_A_PAGE = ("out", "report", "figures", "csv", "workers", "cache", "tables")
 """Keys that say only where and how results are made."""
+
+PERIOD, TIMING, USERS = "period", "timing", "users"
+"""What an interval covers: timing and the period seen; timing alone; or timing and the users."""
+ALL = "all"
+"""Stands for the whole run in the columns `by` and `group`."""
+WHAT_OF = ["by", "group", "metric"]
+"""The columns that say what a number is a value of."""
+
+
+class Basis(NamedTuple):
+    """What a study's intervals rest on."""
+
+    interval: str = TIMING
+    blocks: pd.DataFrame | None = None
+    """Each cell's metrics with each block of the span left out. Without these, an interval for
+    other periods comes from replicates that are themselves other periods."""
+    too_short: bool = False
+    """Whether `interval=period` was asked for, but the trace cannot give it."""
 
 
 class Tables(NamedTuple):
     results: pd.DataFrame
     """A row for each cell and replicate."""
     groups: pd.DataFrame
-    """A row for each cell, replicate and team, size or kind."""
+    """A row for each cell, replicate and group of jobs."""
+    basis: Basis = Basis()
+
+    def of_cells(self, cells: Collection[str]) -> "Tables":
+        results, groups, blocks = (
+            None if table is None else table[table.cell.isin(cells)]
+            for table in (self.results, self.groups, self.basis.blocks)
+        )
+        return Tables(results, groups, self.basis._replace(blocks=blocks))
+
+
+def split_seed(label: str) -> tuple[str, int | None]:
+    """A cell's label without `seed=N`, and that seed."""
+    found = re.search(r" seed=(\d+)(?= |$)", label)
+    return (
+        (label[: found.start()] + label[found.end() :], int(found[1])) if found else (label, None)
+    )
 
 
 @dataclass(frozen=True)
@@ -33,6 +69,27 @@ class Recommendation:
     confirmed: bool | None = None
     fresh_misses: list[str] = field(default_factory=list)
     beaten_by: list[str] = field(default_factory=list)
+    interval: str = TIMING
+    incumbent: str | None = None
+    challenger: str | None = None
+    worse: list[dict[str, Any]] = field(default_factory=list)
+    saturated: bool = False
+
+    @property
+    def keeps_incumbent(self) -> bool:
+        return self.cell is not None and self.cell == self.incumbent
+
+    @property
+    def featured(self) -> list[str]:
+        """The cells that a report looks at closely, beside the first."""
+        return [cell for cell in (self.cell, self.challenger, self.nearest) if cell]
+
+
+def shown_in_a_sweep(labels: list[str], advice: Recommendation | None) -> list[str]:
+    """The cells whose runs a sweep's report needs. Of several seeds, the first stands for all."""
+    firsts = {split_seed(label)[0]: label for label in reversed(labels)}
+    featured = (firsts.get(cell, cell) for cell in advice.featured) if advice else ()
+    return list(dict.fromkeys([labels[0], *featured]))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -45,7 +102,7 @@ class Study:
     groups: pd.DataFrame | None
     """None for a run, and for a folder that predates the table."""
     runs: dict[str, Run]
-    """The first replicate of each cell; in a stored sweep, of the first and the recommended."""
+    """The first replicate of each cell; in a sweep, of the first and the featured."""
     warnings: dict[str, list[str]]
     """The warnings of each cell's first replicate."""
     general_warnings: list[str] = field(default_factory=list)
@@ -57,6 +114,15 @@ class Study:
     recommendation: Recommendation | None = None
     confirmation: pd.DataFrame | None = None
     """The results of the fresh replicates."""
+    basis: Basis = field(default_factory=Basis)
+    incumbent: str | None = None
+    """The cell that is the present policy, if one is. It comes first."""
+    saturated: list[str] = field(default_factory=list)
+    """The cells whose queue keeps growing, in at least half of their replicates."""
+    sensitivity: pd.DataFrame | None = None
+    """The differences under other values of each assumption."""
+    seeds: int = 0
+    """How many seeds stand as its replicates, once its cells have been paired by seed."""
     command: list[str] | None = None
     """The verb and arguments that repeat it, if it can be typed."""
 
@@ -66,12 +132,16 @@ class Study:
 
     @property
     def tables(self) -> Tables:
-        return Tables(self.results, self.groups)
+        return Tables(self.results, self.groups, self.basis)
 
     @property
     def results_of_runs(self) -> pd.DataFrame:
         """The results of only those cells that are in `runs`."""
         return self.results[self.results.cell.isin(list(self.runs))]
+
+    @property
+    def baseline(self) -> str:
+        return str(self.results.cell.iloc[0])
 
     @property
     def varied_keys(self) -> list[str]:

@@ -96,7 +96,7 @@ SCHEMAS = {
     "requests": {
         **dict.fromkeys(["job_id", "qos", "partition", "gpu_type"], "text"),
         **dict.fromkeys(["cpus", "memory_mb", "shards", "time_limit", "limit_class"], "int"),
-        **dict.fromkeys(["exclusive", "reservation", "array", "after"], "text"),
+        **dict.fromkeys(["exclusive", "reservation", "array", "after", "model"], "text"),
     },
     "limits": {
         "limit_class": "int",

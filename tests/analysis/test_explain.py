@@ -209,8 +209,10 @@ def test_fragmentation_counts_the_stranded_gpus():
 
 
 def test_placement_algorithm_and_step_time():
-    run = replay([job("j", 0, HOUR, 32)], nodes=4, racks=2, assume="default")
+    jobs = [job("j", 0, HOUR, 32, model="llama3_8b"), job("unnamed", 2 * HOUR, HOUR, 32)]
+    run = replay(jobs, nodes=4, racks=2, assume="default")
     attempt, text = run.attempts.iloc[0], told(run, "j")
+    assert "step" not in told(run, "unnamed")  # whose model is only assumed
     assert "on nodes 0-3, with 8 GPUs on each, across 2 racks" in text
     assert (
         f"take {attempt.step_time_s * 1000:.0f} ms, with gradients exchanged by {attempt.algorithm}"
@@ -218,7 +220,7 @@ def test_placement_algorithm_and_step_time():
     )
     slow = replay([job("j", 0, HOUR, 8)], cluster={"name": "pcie"}, assume={"recorded_on": "h100"})
     longer = f"{slow.attempts.slowdown[0] - 1:,.0%} longer than where its duration was recorded"
-    assert longer in told(slow, "j")
+    assert f"Its model is assumed from its size. If so, it takes {longer}" in told(slow, "j")
 
 
 def test_every_fate_reads_sensibly():

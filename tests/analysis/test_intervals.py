@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import sim
-from sim.analysis import choice, intervals, objectives
+from sim.analysis import choice, objectives
 from sim.scenario.replicates import shake
 from sim.store.study import Tables
 from tests.support import HOUR, job
@@ -112,15 +112,24 @@ def test_the_best_within_the_limits_is_recommended_with_its_ties():
     ],
 )
 def test_fresh_replicates_can_overturn_a_choice(lost, near, expected):
-    found = choice.recommend(tables({"wasteful": 0.03}, **WAITS), *AIM)
-    found = choice.confirm(found, tables(lost, best=[10, 20, 30], near=near), *AIM)
+    found = choice.recommend(first := tables({"wasteful": 0.03}, **WAITS), *AIM)
+    found = choice.confirm(found, first, tables(lost, best=[10, 20, 30], near=near), *AIM)
     assert (found.confirmed, found.beaten_by, found.fresh_misses) == expected
 
 
 def test_a_summary_has_each_cells_mean_and_students_interval():
     results = pd.DataFrame({"cell": [*"bbbaaa"], "replicate": [0, 1, 2] * 2})
-    found = intervals.summary(results.assign(m=[1, 2, 6, 4, 4, 4], gap=[1, 2, np.nan, 1, 2, 3]))
-    assert list(found) == ["cell", "metric", "mean", "margin", "replicates", "low", "high"]
+    found = sim.summary(results.assign(m=[1, 2, 6, 4, 4, 4], gap=[1, 2, np.nan, 1, 2, 3]))
+    assert list(found) == [
+        "cell",
+        "metric",
+        "mean",
+        "margin",
+        "replicates",
+        "low",
+        "high",
+        "interval",
+    ]
     assert list(found.cell + " " + found.metric) == ["b m", "b gap", "a m", "a gap"]
     ends = stats.t.interval(0.95, 2, 3, stats.sem([1, 2, 6]))
     assert found.loc[0, ["mean", "low", "high"]].tolist() == pytest.approx([3, *ends])
@@ -131,13 +140,13 @@ def test_a_summary_has_each_cells_mean_and_students_interval():
 def test_in_a_summary_a_group_counts_in_the_replicates_that_have_it():
     rows = [("a", 0, "team", "x", 1), ("a", 1, "team", "x", 3), ("a", 1, "team", "y", 7)]
     table = pd.DataFrame(rows, columns=["cell", "replicate", "by", "group", "m"])
-    found = intervals.summary(table).set_index("group")
+    found = sim.summary(table).set_index("group")
     assert found[["mean", "replicates"]].to_numpy().tolist() == [[2, 2], [7, 1]]
     assert found.margin.isna().tolist() == [False, True]
 
 
 def test_a_summary_refuses_what_is_not_a_table_of_results():
     with pytest.raises(sim.InputError, match="summary needs the table"):
-        intervals.summary(RACES)
+        sim.summary(RACES)
     with pytest.raises(sim.InputError, match="replicate twice"):
-        intervals.summary(pd.DataFrame({"cell": "a", "replicate": 0, "m": [1, 2]}))
+        sim.summary(pd.DataFrame({"cell": "a", "replicate": 0, "m": [1, 2]}))

@@ -7,9 +7,9 @@ import pytest
 
 from sim.analysis import fairness, groups
 from sim.analysis.audit import broken_rules
-from sim.analysis.intervals import differences
 from sim.analysis.metrics import BUILT_IN
 from sim.analysis.run_data import RunData
+from sim.api import differences
 from tests.support import HOUR, job, many, replay, warned
 
 

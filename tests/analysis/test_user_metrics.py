@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import sim
-from sim.analysis import choice, groups, intervals, metrics, objectives, user_metrics
+from sim.analysis import choice, groups, metrics, objectives, user_metrics
 from sim.analysis.objectives import Verdict
 from sim.report import checks, numbers, page
 from sim.store import folder
@@ -123,7 +123,7 @@ def test_it_cannot_take_the_name_of_a_varied_key():
 def test_it_has_differences_and_a_summary_whatever_its_name(runs, name):
     results = study_of(runs, {name: OWN["nodes"]}).results
     assert sim.differences(results).set_index("metric").difference[name] == 1
-    summary = intervals.summary(results)
+    summary = sim.summary(results)
     assert summary["mean"][summary.metric == name].tolist() == [1, 2]
 
 
@@ -136,7 +136,7 @@ def test_it_can_be_the_objective_and_a_limit_and_the_sweeps_page_shows_it(runs):
         for limit in ("large_wait_s<1m", "large_wait_s<30s")
     )
     assert (loose.cell, tight.cell) == ("nodes=1", "nodes=2")
-    html = page.render(study_of(runs, OWN, "sweep", recommendation=tight))
+    html = page.pages(study_of(runs, OWN, "sweep", recommendation=tight))["report.html"]
     assert "lowest nodes of those that keep large_wait_s < 30s (1 of 2): 2." in text_in(html)
     assert "Preemptions large_wait_s Notes" in text_in(html)
     assert "nodes" in figure_texts(html)["Three metrics along one key of the grid, with intervals"]
@@ -158,7 +158,7 @@ def test_a_small_value_is_not_rounded_to_nothing():
 
 def test_its_name_stays_text_in_the_page_and_in_spreadsheets(runs, tmp_path):
     study = study_of(runs, OWN | dict.fromkeys(HOSTILE, OWN["nodes"]))
-    html = page.render(study)
+    html = page.pages(study)["report.html"]
     assert (html.count("<script"), html.count("<img src=x")) == (1, 0)
     assert "large_wait_s 40 s 0 s −40 ± 0 s" in text_in(html)
     assert all(f"{name} 1 2 +1 ± 0" in text_in(html) for name in HOSTILE)

@@ -83,7 +83,9 @@ def test_bad_arguments(arguments, words):
 
 def test_cells_share_their_copies_assumptions_and_measured_jobs(tmp_path):
     policies = {"a": "priority", "b": {"window": "2d"}, "c": {"window": "1d"}}
-    results = sim.compare(SMALL_LAB, policies, replicates=2, out=tmp_path, report=False)
+    results = sim.compare(
+        SMALL_LAB, policies, replicates=2, interval="timing", out=tmp_path, report=False
+    )
     assert results[["cell", "replicate"]].to_numpy().tolist() == [
         [c, n] for c in "abc" for n in (0, 1)
     ]

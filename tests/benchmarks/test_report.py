@@ -58,7 +58,7 @@ def test_page(benchmark, capsys, tmp_path, lab, teams):
     began = time.process_time()
     study = studies.reopen(tmp_path)
     opened = time.process_time()
-    size = len(benchmark.pedantic(page.render, [study], rounds=1).encode())
+    size = len(benchmark.pedantic(page.pages, [study], rounds=1)["report.html"].encode())
     opening_s, drawing_s = opened - began, time.process_time() - opened
     assert len(study.first.jobs) >= JOBS
     assert size < 10e6

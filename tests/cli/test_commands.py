@@ -25,7 +25,7 @@ def test_run_writes_the_folder_and_prints_the_reports_path(schedsim):
         "config.yaml",
         "report.html",
     } <= {path.name for path in folder.iterdir()}
-    assert "Mean wait" in out
+    assert "Average wait" in out
     assert "warning:" in err
     assert "warning:" not in out
     info = json.loads((folder / "run.json").read_text())
@@ -59,7 +59,9 @@ def test_a_key_applies_to_the_policies_that_have_it(schedsim):
 
 
 def test_replicates_give_intervals(schedsim):
-    out = schedsim("compare", EXAMPLE, "policy=fifo,fair_share", "replicates=3", "report=false").out
+    out = schedsim(
+        "compare", EXAMPLE, "policy=fifo,fair_share", "replicates=3", "report=false", "tables=true"
+    ).out
     assert "fair_share − fifo" in out
     assert "±" in out
 

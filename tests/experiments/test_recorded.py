@@ -75,7 +75,7 @@ def test_jobs_without_a_start_are_counted_and_a_small_cluster_is_pointed_out():
 def test_as_a_baseline_it_is_never_shaken(schedsim, write):
     trace = write("jobs.csv", pd.DataFrame(HISTORY).to_csv(index=False))
     keys = ("policy=recorded,fifo", "replicates=2", "workers=1", "price=2", "out=o")
-    status, out, err = schedsim("compare", trace, *keys)
+    status, out, err = schedsim("compare", trace, *keys, "tables=true")
     results = pd.read_parquet("o/results.parquet")
     assert status == 0
     assert results.query("cell == 'recorded'").wait_mean_s.tolist() == [46.25, 46.25]

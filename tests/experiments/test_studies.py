@@ -1,5 +1,4 @@
 import json
-import re
 
 import numpy as np
 import pandas as pd
@@ -22,13 +21,14 @@ def test_a_comparison_says_who_gains_who_pays_and_what_it_costs(schedsim):
     pd.DataFrame(jobs).to_csv("t.csv", index=False)
     args = ("policy=fifo,priority", "cluster.nodes=1", "price=2", "replicates=3", "report=false")
     out = schedsim("compare", "t.csv", *args, "out=o").out
-    assert re.search(
-        r"falls for rush \(8.\d h\); it rises for bulk \(1 h\)\. No change .* 1 other", out
-    )
+    out = " ".join(out.split())
+    assert "The average wait for team bulk rises from 0 s to 1 h." in out
+    assert "clearly longer for 1 of 3 teams" in out
     changes = pd.read_parquet("o/differences.parquet").set_index(["group", "metric"]).difference
     assert changes["bulk", "lost_gpu_hours"] == pytest.approx(8 * 900 / HOUR, abs=0.3)
     assert changes["all", "lost_cost"] == pytest.approx(2 * changes["bulk", "lost_gpu_hours"])
     assert changes["rush", "lost_cost"] == 0
+    assert changes["rush", "wait_mean_s"] == pytest.approx(-8.75 * HOUR, abs=120)
 
 
 @pytest.mark.parametrize("gaming", [{}, {"squat": 1, "split": 0.5}])

@@ -1,6 +1,7 @@
 """Each kind of report, as Chromium shows it."""
 
 import base64
+import re
 
 import pandas as pd
 import pytest
@@ -123,7 +124,7 @@ def test_tables_sort_by_amount_and_filter_by_name(browser, page_of):
     browser.open(page := page_of("300 teams"))
     browser.evaluate("""
       all = (within, query) => [...within.querySelectorAll(query)];
-      table = all(document, "details").find((box) => /waits by team/.test(box.textContent));
+      table = all(document, "#rest details").find((box) => /waits by team/.test(box.textContent));
       column = (n) => all(table, "tbody tr:not([hidden])").map((row) => row.cells[n].textContent);
       sortByMean = () => (table.querySelectorAll("button")[2].click(), column(2));
     """)
@@ -140,8 +141,31 @@ def test_tables_sort_by_amount_and_filter_by_name(browser, page_of):
     assert browser.evaluate(typed) == ["department-2/research-group-290"]
 
 
-def test_printing_unfolds_the_tables(browser, page_of):
+def printed_pages(browser):
+    pdf = base64.b64decode(browser.call("Page.printToPDF")["data"])
+    return len(re.findall(rb"/Type /Page\b", pdf))
+
+
+@pytest.mark.parametrize("kind", ["300 teams", pytest.param("compare", marks=pytest.mark.slow)])
+def test_the_first_page_prints_alone_on_one_sheet_until_the_rest_is_opened(browser, page_of, kind):
+    browser.open(page_of(kind))
+    assert printed_pages(browser) == 1
+    browser.evaluate("rest.open = true")
+    assert printed_pages(browser) > 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["300 teams", "compare"])
+def test_a_teams_page_has_no_errors_requests_or_overflow(browser, page_of, kind):
+    for page in page_of(kind).parent.glob("teams/[wl]*.html"):
+        assert faults(browser, page) == []
+    assert printed_pages(browser) == 1
+    assert browser.evaluate("document.title").startswith("schedsim: team ")
+
+
+def test_printing_the_details_unfolds_their_tables(browser, page_of):
     browser.open(page_of("three jobs"))
+    browser.evaluate("rest.open = true")
     folded = 'document.querySelectorAll("details:not([open], .keys)").length'
     before = browser.evaluate(folded)
     browser.evaluate(f'addEventListener("beforeprint", () => {{ printed = {folded}; }})')

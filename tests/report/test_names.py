@@ -48,7 +48,7 @@ def test_in_the_terminal_and_in_spreadsheets(schedsim, tmp_path):
     too_large = job(STEERING, 0, 9, 99, HOSTILE[0])
     pd.DataFrame([*jobs_named([*HOSTILE, STEERING]), too_large | {"job_id": "+1"}]).to_csv(trace)
     keys = ("policy=fifo,easy", "cluster.nodes=2", "replicates=1", "workers=1", "report=false")
-    status, out, err = schedsim("compare", trace, *keys, "csv=true", "out=o")
+    status, out, err = schedsim("compare", trace, *keys, "csv=true", "tables=true", "out=o")
     assert status == 0
     assert all(name in out for name in (trace.name, *HOSTILE))
     assert not re.search("[\x1b\u202e]", out + err)

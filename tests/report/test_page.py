@@ -8,7 +8,7 @@ import pytest
 
 import sim
 from sim.experiments import studies
-from sim.report import numbers, summary_text
+from sim.report import first_page, numbers
 from sim.store.tables import CAUSES
 from tests.report.pages import SCATTERED, figure_texts, page_in, recorded_jobs, text_in
 from tests.support import EXAMPLE, HOUR, job, many, replay
@@ -61,9 +61,9 @@ def test_the_page_of_three_jobs_says_what_is_evident(tmp_path):
     replay(SCATTERED, nodes=2, out=tmp_path)
     text = text_in(page_in(tmp_path))
     for words in (
-        "1 of 3 jobs waits. The mean wait is 20 min, and the longest is 1 h.",
+        "the average job waits 20 min, and the longest wait is 1 h.",
         "For 100% of the queued GPU time, there were enough GPUs, but scattered",
-        "longest for team language (1 h)",
+        "longest for jobs of team language (1 h)",
         "1 hour 1.0 1 h 7 pretrain language 6 GPUs 7 GPUs",  # the episode
         "1 eval-2 speech 4 2 h none",  # the job in its way
         "useful work 9 (56.2%) idle 7 (43.8%)",
@@ -80,7 +80,7 @@ def test_what_was_given_is_not_called_assumed(write):
     jobs = pd.DataFrame(SCATTERED)
     for settings, assumed in (({}, True), ({"cluster": cluster, "accounts": accounts}, False)):
         sim.simulate(jobs, out=cluster.parent / "o", report=False, **settings)
-        said = summary_text.warnings(studies.reopen(cluster.parent / "o"))[-1]
+        said = first_page.assumed(studies.reopen(cluster.parent / "o"))[-1]
         assert ("cluster's size" in said, "budgets" in said) == (assumed, assumed)
 
 
@@ -92,11 +92,13 @@ def test_a_comparison_opens_with_who_pays_and_how_sure_that_is(tmp_path):
     sim.compare(pd.DataFrame(jobs), ["fifo", "priority"], out=tmp_path, **settings)
     text = text_in(page_in(tmp_path))
     for words in (
-        "The mean wait is 50 min under priority and 50 min under fifo.",
-        "longer for team patient (50 min → 1.8 h)",
-        "shorter for team urgent (1.7 h → 40 min)",
-        "For 1 of 3 teams no change is detectable.",
-        "means of 3 copies of the trace, each with its submissions moved by up to 1 s",
+        "Keep first come, first served: there is no clear gain overall from static priority",
+        "Average wait 50 min 50 min no clear change",
+        "The average wait for team patient rises from 50 min to 1.8 h.",
+        "The average wait for team urgent falls from 1.7 h to 40 min.",
+        "clearly longer for 1 of 3 teams",
+        "too short to say anything of other periods",
+        "timing alone: 3 copies of the trace, each with its submissions moved by up to 1 s",
         "does not replace a pilot",
     ):
         assert words in text
@@ -136,7 +138,7 @@ def test_nothing_is_made_up_about_recorded_history(tmp_path):
 
 
 def test_repairs_sessions_gaming_and_throughput_show_only_when_they_are_on(schedsim, tmp_path):
-    common = ("trace.gpus=32", "trace.users=12", "trace.span=2d", "out=o")
+    common = ("trace.gpus=32", "trace.users=12", "trace.span=2d", "out=o", "tables=true")
     on = (
         "outages.drains_per_node_day=1",
         "interactive.share=0.4",
@@ -148,7 +150,7 @@ def test_repairs_sessions_gaming_and_throughput_show_only_when_they_are_on(sched
     assert [words for words in BEHAVIOUR if words not in out or words not in text] == []
     assert all(words in text for words in ("Generated workload", "idle holding", "communication"))
     pd.DataFrame(SCATTERED).to_csv("batch.csv")
-    out = schedsim("run", "batch.csv", "report=false").out
+    out = schedsim("run", "batch.csv", "report=false", "tables=true").out
     assert "Mean wait" in out
     assert not any(words in out for words in (*BEHAVIOUR, "burst"))
 

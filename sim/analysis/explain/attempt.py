@@ -16,8 +16,8 @@ def tell_attempt(page: Page, history: History, attempt: Row, since: int, before:
     page.paragraph(f"{history.when(attempt.start)}  Ran {length} on {_place(history, attempt)}.")
     victims = _victims(history, attempt, since)
     page.say(_funding(history, attempt), _protection(history, attempt), victims)
-    if before is None or _pace(attempt) != _pace(before):
-        page.say(_pace(attempt))
+    if before is None or _pace(history, attempt) != _pace(history, before):
+        page.say(_pace(history, attempt))
     page.say(_ending(history, attempt), _spent(attempt))
 
 
@@ -30,16 +30,18 @@ def _place(history: History, attempt: Row) -> str:
     return f"{history.nodes(attempt.nodes)}, with {gpus}" + f", across {racks} racks" * (racks > 1)
 
 
-def _pace(attempt: Row) -> str:
+def _pace(history: History, attempt: Row) -> str:
+    """The step time of an assumed model says nothing of the job, unless it changed its duration."""
     if pd.isna(attempt.step_time_s):
         return ""
+    change, way = abs(attempt.slowdown - 1), "longer" if attempt.slowdown > 1 else "shorter"
+    differs = f"{percent(change)} {way} than where its duration was recorded." * (change >= 0.005)
+    if history.has_assumed_model(attempt.job_id):
+        return differs and f"Its model is assumed from its size. If so, it takes {differs}"
     text = f"A training step is predicted to take {human_micros(attempt.step_time_s * 1e6)}"
     if pd.notna(attempt.algorithm):
         text += f", with gradients exchanged by {attempt.algorithm}"
-    if (change := abs(attempt.slowdown - 1)) < 0.005:
-        return f"{text}."
-    way = "longer" if attempt.slowdown > 1 else "shorter"
-    return f"{text}. That is {percent(change)} {way} than where its duration was recorded."
+    return f"{text}. That is {differs}" if differs else f"{text}."
 
 
 def _funding(history: History, attempt: Row) -> str:

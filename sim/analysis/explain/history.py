@@ -59,6 +59,12 @@ class History:
         """What the job asked for besides GPUs; None if no job asked for anything."""
         return next(self.run.requests[self.run.requests.job_id == job_id].itertuples(), None)
 
+    def has_assumed_model(self, job_id: str) -> bool:
+        if not any(note["key"] == "assume.profiles" for note in self.run.info["assumptions"]):
+            return False
+        request = self.request(job_id)
+        return request is None or pd.isna(request.model) or not request.model
+
     def attempts_of(self, job_id: str) -> pd.DataFrame:
         return self.attempts[self.attempts.job_id == job_id]
 

@@ -55,9 +55,10 @@ for (const heading of document.querySelectorAll("main h2[id]")) {
   document.querySelector("nav").append(make("a", { href: `#${heading.id}`, textContent: heading.textContent }));
 }
 
+// With the details folded, only the first page is printed.
 let folded = [];
 addEventListener("beforeprint", () => {
-  folded = [...document.querySelectorAll("details:not([open], .keys)")];
+  folded = [...document.querySelectorAll("#rest[open] details:not([open], .keys)")];
   folded.forEach((details) => { details.open = true; });
 });
 addEventListener("afterprint", () => folded.forEach((details) => { details.open = false; }));

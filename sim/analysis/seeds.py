@@ -1,0 +1,72 @@
+"""Pairs the cells of a grid by seed. A seed is a sample of a setting, and never one to choose."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+import pandas as pd
+
+from sim.analysis import blocks
+from sim.analysis.intervals import metric_names
+from sim.store.study import Study, Tables, split_seed
+
+_Value = TypeVar("_Value")
+
+
+def are_paired(labels: Iterable[str]) -> bool:
+    """Whether the cells are several settings, each under its seeds."""
+    pairs = [split_seed(label) for label in labels]
+    return all(seed is not None for _, seed in pairs) and len({name for name, _ in pairs}) > 1
+
+
+def as_replicates(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with a cell for each setting, and the mean of each seed's copies as a replicate."""
+    if not are_paired(labels := table.cell.unique()):
+        return table
+    split = {label: split_seed(label) for label in labels}
+    cells, seeds = (table.cell.map({k: own[n] for k, own in split.items()}) for n in (0, 1))
+    table = table.assign(cell=cells, replicate=seeds)
+    group = [name for name in ("by", "group") if name in table]
+    rows = table.groupby(["cell", "replicate", *group], sort=False)[metric_names(table)]
+    means = rows.mean()
+    return (means if group else means.where(rows.count().eq(rows.size(), axis=0))).reset_index()
+
+
+def paired_tables(tables: Tables) -> Tables:
+    if not are_paired(tables.results.cell.unique()):
+        return tables
+    basis = tables.basis
+    if (left_out := basis.blocks) is not None:
+        names = {label: split_seed(label)[0] for label in left_out.cell.unique()}
+        basis = basis._replace(
+            blocks=blocks.averaged(left_out.assign(cell=left_out.cell.map(names)))
+        )
+    groups = None if tables.groups is None else as_replicates(tables.groups)
+    return Tables(as_replicates(tables.results), groups, basis)
+
+
+def paired_study(study: Study) -> Study:
+    """The study as its reports see it. A setting's run and warnings are its first seed's."""
+    if not are_paired(study.results.cell.unique()):
+        return study
+    varied = {
+        label: {key: value for key, value in own.items() if key != "seed"}
+        for label, own in _of_first_seeds(study.varied).items()
+    }
+    return replace(
+        study,
+        **paired_tables(study.tables)._asdict(),
+        runs=_of_first_seeds(study.runs),
+        warnings=_of_first_seeds(study.warnings),
+        varied=varied,
+        incumbent=study.incumbent and split_seed(study.incumbent)[0],
+        saturated=list(dict.fromkeys(split_seed(label)[0] for label in study.saturated)),
+        seeds=len({split_seed(label)[1] for label in study.results.cell.unique()}),
+    )
+
+
+def _of_first_seeds(by_label: Mapping[str, _Value]) -> dict[str, _Value]:
+    found: dict[str, _Value] = {}
+    for label, value in by_label.items():
+        found.setdefault(split_seed(label)[0], value)
+    return found

@@ -1,0 +1,99 @@
+"""`incumbent`: finds the present policy among a grid's cells, or adds it, and puts it first."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sim.config import presets, site_folder
+from sim.config.combination import Combination, Overrides, combinations
+from sim.config.compose import Composer
+from sim.config.schema import STUDY_KEYS
+from sim.model.errors import InputError, some_of
+from sim.store.study import split_seed
+
+NONE = "none"
+_TODAY = " (today)"
+
+Cells = dict[str, Combination]
+
+
+def put_first(found: Cells, overrides: Overrides, composer: Composer) -> tuple[Cells, list[str]]:
+    """Return the cells, and the incumbent's labels: one for each seed, or none if there is none."""
+    first = next(iter(found.values()))
+    name = first.composed.written["incumbent"]
+    if name == NONE or (name is None and not _is_site_folder(first.overrides, composer)):
+        return found, []
+    labels = [] if name is None else _named(str(name), found)
+    if not labels:
+        present = _present(name and str(name), found, overrides, composer)
+        labels = [
+            label for label, own in found.items() if any(map(_same_as(own), present.values()))
+        ]
+        if not labels:
+            taken = {split_seed(label)[0] for label in found}
+            added = {_free(label, taken): own for label, own in present.items()}
+            found, labels = added | found, list(added)
+    return {label: found[label] for label in (*labels, *found)}, labels
+
+
+def _is_site_folder(overrides: Mapping[str, Any], composer: Composer) -> bool:
+    scenario = overrides.get("scenario")
+    keys = {} if scenario is None else composer.scenario(scenario).keys
+    return site_folder.is_folder((keys | dict(overrides)).get("trace.file"))
+
+
+def _named(name: str, found: Cells) -> list[str]:
+    """The cell with this label, or else the only one that has all its `key=value` parts."""
+    settings = {label: split_seed(label)[0] for label in found}
+    matching = [label for label, own in settings.items() if name in (own, label)]
+    if not matching and "=" in name:
+        parts = {part.removeprefix("policy.").removeprefix("policy=") for part in name.split()}
+        matching = [label for label, own in settings.items() if parts <= set(own.split())]
+    if len(distinct := dict.fromkeys(settings[label] for label in matching)) > 1:
+        raise InputError(f"incumbent={name} fits several cells: {some_of(distinct)}. Name one.")
+    return [label for label, own in settings.items() if own in distinct]
+
+
+def _present(name: str | None, found: Cells, overrides: Overrides, composer: Composer) -> Cells:
+    """The named policy or scenario, or else the site's own, with the keys that all cells share.
+
+    The policies' keys are left out: they describe what is being tried.
+    """
+    shared: dict[str, Sequence[Any]] = {
+        key: values
+        for key, values in overrides.items()
+        if (len(values) == 1 or key == "seed") and key.partition(".")[0] != "policy"
+    }
+    if "trace.file" not in shared and name is None:
+        shared["scenario"] = [next(iter(found.values())).overrides["scenario"]]
+    if name is not None:
+        is_scenario = name in presets.names("scenario", composer.config_dirs)
+        shared["scenario" if is_scenario else "policy"] = [name]
+    try:
+        present = combinations(shared, composer, sweep=True)
+    except InputError as error:
+        cells = some_of(dict.fromkeys(split_seed(label)[0] for label in found))
+        raise InputError(
+            f"incumbent={name} is not a cell ({cells}), and cannot be added as one: {error}"
+        ) from error
+    if name is not None and shared.get("scenario") == [name]:
+        return {_relabelled(label, name): own for label, own in present.items()}
+    return present
+
+
+def _same_as(cell: Combination) -> Any:
+    def replayed(one: Combination) -> dict[str, Any]:
+        return {k: v for k, v in one.composed.written.items() if k not in (*STUDY_KEYS, "scenario")}
+
+    return lambda other: replayed(other) == replayed(cell)
+
+
+def _free(label: str, taken: set[str]) -> str:
+    """Mark the label of an added cell if others begin with it, as it would not tell them apart."""
+    setting = split_seed(label)[0]
+    is_taken = any(other.split()[0] == setting for other in taken)
+    return _relabelled(label, setting + _TODAY) if is_taken else label
+
+
+def _relabelled(label: str, setting: str) -> str:
+    seed = split_seed(label)[1]
+    return setting if seed is None else f"{setting} seed={seed}"
