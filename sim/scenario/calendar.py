@@ -21,10 +21,6 @@ from sim.sites.slurm.calendar import Moment, Reservation, read_events, read_rese
 
 _EMPTIED_WITHIN_S = 2 * MINUTE
 """A drain whose event begins this soon after a job's end there had been waiting for that job."""
-_HARMLESS_FLAGS = frozenset(
-    """maint spec_nodes all_nodes part_nodes ignore_jobs overlap static daily weekly weekday
-    weekend hourly no_hold_jobs_after no_hold_jobs_after_end user_delete""".split()  # noqa: SIM905
-)
 
 
 class RecordedCalendar:
@@ -114,7 +110,7 @@ class RecordedCalendar:
         self.windows.append(Window(found.name, start, end, nodes, announced))
         if "maint" in found.flags and not is_used:
             self.outages += [Outage(start, node, "closed", end - start, True) for node in nodes]
-        if flags := sorted(flag.upper() for flag in found.flags - _HARMLESS_FLAGS):
+        if flags := found.unmodelled_flags:
             inside = int((optional(self._jobs, "reservation") == found.name).sum())
             text = (
                 f"These flags of reservation {found.name} are not modelled: {some_of(flags)} "

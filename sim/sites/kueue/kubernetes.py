@@ -67,6 +67,10 @@ class Field:
     def text(self) -> str:
         return self._file.text(self._node, self.name) if self else ""
 
+    def flat(self) -> str:
+        """Return all that it holds as one line, which neither layout nor order changes."""
+        return _flat(self._file.value(self._node)) if self else ""
+
     def required(self) -> str:
         return self.text() or self.stop(f"{self.name} is missing.")
 
@@ -95,6 +99,15 @@ class Field:
         above = "\n" * (self._node.start_mark.line + 1)
         self.text()  # refuses anything but a single value
         return _manifests(self._file.path, above + self._node.value)
+
+
+def _flat(value: object) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{key}: {_flat(own)}" for key, own in value.items() if own not in (None, []))
+        return "{" + ", ".join(sorted(pairs)) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(sorted(map(_flat, value))) + "]"
+    return str(value).lower() if isinstance(value, bool) else str(value).strip()
 
 
 def _manifests(path: Path, text: str) -> list[Field]:

@@ -10,10 +10,12 @@ from sim.model.errors import InputError, some_of, suggest
 from sim.sites.kueue.kubernetes import Field, objects_in
 from sim.sites.kueue.settings import Settings
 from sim.sites.kueue.specs import Spec
+from sim.sites.settings import digest
 
 _KINDS = ("ClusterQueue", "Cohort", "LocalQueue", "ResourceFlavor", "Configuration")
 _GROUPS = ("", "kueue.x-k8s.io", "config.kueue.x-k8s.io")
 _VERSIONS = ("v1beta2", "v1beta1", "v1alpha1")
+_BEAR_ON_ADMISSION = ("Namespace", "PriorityClass", "ResourceQuota", "LimitRange")
 _EMBEDDED_CONFIGURATION = "controller_manager_config.yaml"
 
 
@@ -93,14 +95,26 @@ class Manifests:
                 yield from self._kueues(document["kind"].text() or kind, document)
         elif group not in _GROUPS:
             self._other_kinds[f"{kind} of {group}"] = None
+            self._watch_other(kind, group, item)
         elif kind not in _KINDS:
             if get_close_matches(kind.lower(), map(str.lower, _KINDS), cutoff=0.9):
                 item["kind"].choice(_KINDS)
             self._other_kinds[kind] = None
+            self._watch_other(kind, group, item)
         elif version and version not in _VERSIONS[: 3 if kind == "Cohort" else 2]:
             item["apiVersion"].stop(f"{kind} {version} is not supported. Use v1beta1 or v1beta2.")
         else:
             yield kind, version, item
+
+    def _watch_other(self, kind: str, group: str, item: Field) -> None:
+        """Keep a digest of an object that is not read, if it bears on admission."""
+        if kind in _BEAR_ON_ADMISSION or (group in _GROUPS[1:] and kind != "Workload"):
+            metadata = item["metadata"]
+            name = "/".join(filter(None, (metadata[key].text() for key in ("namespace", "name"))))
+            fields = item.others("apiVersion", "kind", "metadata", "status", "description")
+            for field in [metadata["labels"]] if kind == "Namespace" else fields:
+                if field:
+                    self.settings.watch((kind, name), field.name, digest(field.flat()))
 
     def _read(self, kind: str, version: str, item: Field) -> None:
         if kind == "Configuration":
@@ -114,12 +128,15 @@ class Manifests:
         self._check_unique(kind, name, item)
         if item["metadata"]["deletionTimestamp"]:
             self.settings.leave_out((kind, name), "deletionTimestamp")
+            self.settings.watch((kind, name), "deletionTimestamp", "set")
         if kind == "LocalQueue":
             target = self.settings.read_only((kind, name), spec, "clusterQueue")["clusterQueue"]
             self._local[name] = (target.required(), target.where)
         elif kind == "ResourceFlavor":
             labels = self.settings.read_only((kind, name), spec, "nodeLabels", "tolerations")
             self.node_labels[name] = {one.name: one.text() for one in labels["nodeLabels"].others()}
+            if labels["tolerations"]:
+                self.settings.watch((kind, name), "tolerations", labels["tolerations"].flat())
         else:
             read = Spec((kind, name), spec, self.settings)
             if kind == "Cohort":

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from sim.model.cohorts import STRATEGY_LISTS
 from sim.model.errors import some_of, suggest
 from sim.sites.kueue.kubernetes import Field
+from sim.sites.settings import Setting, digest
 
 Subject = tuple[str, str]
 """An object's kind and name."""
@@ -19,6 +20,12 @@ _IRRELEVANT = (
 )
 """The Configuration's keys for running the controller, or for which jobs become workloads."""
 _SWITCHED_OFF = {"stopPolicy": "None", "admissionMode": "NoAdmissionFairSharing"}
+_SHOWN = (
+    *("stopPolicy", "admissionChecks", "admissionChecksStrategy", "admissionFairSharing"),
+    *("admissionMode", "fairSharing", "matchExpressions", "matchLabels", "nodeTaints"),
+    *("topologyName", "transformations"),
+)
+"""Fields that are known to hold no secret. Of the others, only a digest is kept."""
 _FLAGS = ("true", "false", "True", "False")
 
 
@@ -32,6 +39,8 @@ class Settings:
         """The prefixes of the resources that Kueue counts against no quota."""
         self.unmodelled: dict[tuple[str, str], list[Subject]] = defaultdict(list)
         """By kind of object and setting: the objects on whose jobs it bears."""
+        self.watched: list[Setting] = []
+        """With their values: those settings, and others that a replay takes no notice of."""
         self._owners: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
         self._ignores_undeclared = False
 
@@ -40,6 +49,9 @@ class Settings:
         kind, name = subject
         self._owners[kind, setting][name] = None
         self.unmodelled[kind, setting] += [subject, *also]
+
+    def watch(self, subject: Subject, name: str, value: str) -> None:
+        self.watched.append(Setting(name, value, owner=subject))
 
     def describe(self, key: tuple[str, str]) -> str:
         kind, setting = key
@@ -57,7 +69,10 @@ class Settings:
                 other.stop(f"unknown key {other.name} in {field.name}. {suggest(other.name, read)}")
             if other.name not in _SWITCHED_OFF or other.text() != _SWITCHED_OFF[other.name]:
                 inside = field.name != "spec" and field.name.isidentifier()
-                self.leave_out(subject, f"{field.name}.{other.name}" if inside else other.name)
+                name = f"{field.name}.{other.name}" if inside else other.name
+                self.leave_out(subject, name)
+                is_shown = other.name in _SHOWN or field.name == "featureGates"
+                self.watch(subject, name, other.flat() if is_shown else digest(other.flat()))
         return field
 
     def needs_no_quota(self, resource: str) -> bool:
@@ -70,6 +85,7 @@ class Settings:
         self.read_only(CONFIGURATION, item["featureGates"])
         if _is_on(item["waitForPodsReady"], version):
             self.leave_out(CONFIGURATION, "waitForPodsReady")
+            self.watch(CONFIGURATION, "waitForPodsReady", item["waitForPodsReady"].flat())
 
         fair = self.read_only(CONFIGURATION, item["fairSharing"], "enable", "preemptionStrategies")
         listed, both = fair["preemptionStrategies"], STRATEGY_LISTS[0]
@@ -84,6 +100,9 @@ class Settings:
             one.required() for one in resources["excludeResourcePrefixes"].items()
         )
         self._ignores_undeclared = resources["quotaCheckStrategy"].text() == "IgnoreUndeclared"
+        for name in ("excludeResourcePrefixes", "quotaCheckStrategy"):
+            if resources[name]:
+                self.watch(CONFIGURATION, f"resources.{name}", resources[name].flat())
 
 
 def _is_on(section: Field, version: str) -> bool:

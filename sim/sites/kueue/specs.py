@@ -37,6 +37,7 @@ class Spec:
         self._spec = spec
         self._read_only = partial(settings.read_only, subject)
         self._leave_out = partial(settings.leave_out, subject)
+        self._watch = partial(settings.watch, subject)
         self._excluded = settings.excluded
         self.resources: dict[str, None] = {}
         """All that it has a quota for, whether or not they are modelled."""
@@ -55,6 +56,7 @@ class Spec:
         self._read_only(spec["admissionScope"])
         if not spec["namespaceSelector"]:
             self._leave_out("the lack of a namespaceSelector (Kueue then admits nothing)")
+            self._watch("namespaceSelector", "absent, so that Kueue admits nothing")
         self._read_only(spec["namespaceSelector"])
         kinds = ("withinClusterQueue", "reclaimWithinCohort", "borrowWithinCohort")
         preemption = self._read_only(spec["preemption"], *kinds)
@@ -92,6 +94,7 @@ class Spec:
                 continue
             if not is_gpu(name) and name not in (CPU, MEMORY):
                 self._leave_out(f"the quota of {name}")
+                self._watch("resourceGroups", f"{flavor}: {resource.flat()}")
                 continue
             if name.startswith(self._excluded):
                 self._leave_out(f"the exclusion of {name} from quotas")

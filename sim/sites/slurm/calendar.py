@@ -18,6 +18,10 @@ _NO_TIME = ("", "unknown", "none", "0")
 _RECURRING = ("hourly", "daily", "weekly", "weekday", "weekend")
 _POWER_SAVING = re.compile(r"POWER\w*")
 _CLOSING = re.compile(r"DRAIN|DRNG|FAIL|MAINT|REBOOT|UNK|FUT|INVAL")
+_HARMLESS_FLAGS = frozenset(
+    """maint spec_nodes all_nodes part_nodes ignore_jobs overlap static daily weekly weekday
+    weekend hourly no_hold_jobs_after no_hold_jobs_after_end user_delete""".split()  # noqa: SIM905
+)
 
 Moment = int | datetime
 """Seconds from 1970; or a date and time, as Slurm prints them unless SLURM_TIME_FORMAT=%s."""
@@ -42,6 +46,10 @@ class Reservation(NamedTuple):
     """0 if unknown."""
     has_others: bool
     """Whether it recurs at times that the listing lacks. scontrol shows only the next."""
+
+    @property
+    def unmodelled_flags(self) -> list[str]:
+        return sorted(flag.upper() for flag in self.flags - _HARMLESS_FLAGS)
 
 
 def read_events(path: Path) -> list[NodeEvent]:

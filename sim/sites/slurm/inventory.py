@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sim.io.yaml_file import read_yaml
 from sim.model.errors import some_of
+from sim.sites.settings import Reader, Setting, digest, normal
 from sim.sites.slurm import gres
 from sim.sites.slurm.conf import ENTRIES, Line, SlurmConf
 from sim.sites.slurm.node_lists import NodeLists
@@ -26,19 +27,27 @@ class Unmodelled(NamedTuple):
     nodes: frozenset[str] = frozenset()
 
 
-class _Section:
+class Section:
     """The inventory of one kind of line, or of the options of one setting. Keys are lower case."""
 
     def __init__(self, data: Mapping[str, Any]) -> None:
         self.differing: dict[str, str] = data.get("where_they_differ", {})
         """With their defaults, and spelled as in the inventory."""
-        quiet = (data.get("modelled", ""), data.get("irrelevant", ""), *self.differing)
-        self._quiet = set(" ".join(quiet).lower().split())
-        self._harmless = {
-            name.lower(): values.split() for name, values in data.get("not_modelled", {}).items()
+        self._readers = {
+            name: reader
+            for heading, reader in (("modelled", Reader.RULES), ("fair_tree", Reader.FAIR_TREE))
+            for name in data.get(heading, "").lower().split()
         }
+        self._irrelevant = set(
+            " ".join([data.get("irrelevant", ""), *self.differing]).lower().split()
+        )
+        self._harmless, self._at_submission = (
+            {name.lower(): values.split() for name, values in data.get(heading, {}).items()}
+            for heading in ("not_modelled", "at_submission")
+        )
+        self._quiet = {*self._readers, *self._irrelevant, *self._at_submission}
         self._options = {
-            name.lower(): _Section(own) for name, own in data.get("options", {}).items()
+            name.lower(): Section(own) for name, own in data.get("options", {}).items()
         }
 
     def check(self, title: str, value: str, key: str = "") -> Iterator[str]:
@@ -46,15 +55,12 @@ class _Section:
 
         An unknown setting may hold a password, so its value is not shown.
         """
-        key, plain = key or title.lower(), value.lower()
+        key = key or title.lower()
         if key in self._options:
-            options = (
-                option.strip().partition("=") for option in value.split(",") if option.strip()
-            )
-            for name, _, own in options:
+            for name, own in _options(value):
                 yield from (f"{title}={found}" for found in self._options[key].check(name, own))
         elif key in self._harmless:
-            if {plain, _SYNONYMS.get(plain)}.isdisjoint(self._harmless[key]):
+            if not _is_one_of(value, self._harmless[key]):
                 yield f"{title}={value}" if value else title
         elif key not in self._quiet:
             yield f"{title} (unknown)"
@@ -65,11 +71,38 @@ class _Section:
             if value and value.lower() != (reported or {}).get(key):
                 yield from self.check(line.titles[key], value, key)
 
+    def settings(self, title: str, value: str, key: str = "") -> Iterator[Setting]:
+        """Yield a setting, or each of its options, unless it is irrelevant or harmless."""
+        key = key or title.lower()
+        if key in self._options:
+            for name, own in _options(value):
+                for found in self._options[key].settings(name.lower(), own):
+                    if "/" in name:  # the choice of a plug-in
+                        yield found._replace(name=title, value=found.name)
+                    else:
+                        yield found._replace(name=f"{title}.{found.name}")
+        elif key in self._readers:
+            yield Setting(title, normal(value) or "set", self._readers[key])
+        elif (harmless := self._harmless.get(key, self._at_submission.get(key))) is not None:
+            if not _is_one_of(value, harmless):
+                yield Setting(title, normal(value) or "set")
+        elif key not in self._irrelevant:
+            yield Setting(title, digest(normal(value)))
+
+
+def _options(value: str) -> Iterator[tuple[str, str]]:
+    pairs = (option.partition("=") for option in value.split(",") if option.strip())
+    return ((name.strip(), own.strip()) for name, _, own in pairs)
+
+
+def _is_one_of(value: str, values: list[str]) -> bool:
+    return not {value.lower(), _SYNONYMS.get(value.lower())}.isdisjoint(values)
+
 
 @cache
-def _inventory() -> dict[str, _Section]:
+def inventory() -> dict[str, Section]:
     data = read_yaml(Path(__file__).with_name("inventory.yaml"))
-    return {name.lower(): _Section(section) for name, section in data.items()}
+    return {name.lower(): Section(section) for name, section in data.items()}
 
 
 def unmodelled(conf: SlurmConf) -> list[Unmodelled]:
@@ -88,11 +121,11 @@ def unmodelled(conf: SlurmConf) -> list[Unmodelled]:
 def _of_the_cluster(conf: SlurmConf) -> Iterator[Unmodelled]:
     for key, line in conf.settings.items():
         if value := line.values[key]:
-            yield from map(Unmodelled, _inventory()["cluster"].check(line.titles[key], value))
+            yield from map(Unmodelled, inventory()["cluster"].check(line.titles[key], value))
     for line in conf.lines:
         if line.kind in ENTRIES and line.kind not in ("nodename", "partitionname"):
             # The lines of topology.conf are unknown in slurm.conf.
-            section = _inventory().get(line.kind, _Section({}))
+            section = inventory().get(line.kind, Section({}))
             title = line.titles[line.kind]
             yield from (Unmodelled(f"{one} on a {title} line") for one in section.check_line(line))
 
@@ -101,7 +134,7 @@ def _of_partitions(conf: SlurmConf) -> Iterator[Unmodelled]:
     inherited = {key: conf.get(key).lower() for key in conf.settings}  # scontrol repeats them
     having = defaultdict(list)
     for line in conf.entries("partitionname"):
-        for setting in _inventory()["partitionname"].check_line(line, inherited):
+        for setting in inventory()["partitionname"].check_line(line, inherited):
             having[setting].append(line.values["partitionname"])
     for setting, names in having.items():
         yield Unmodelled(f"{setting} of {_listed('partition', names)}", frozenset(names))
@@ -117,20 +150,20 @@ def _of_nodes(conf: SlurmConf, nodes: Mapping[str, SiteNode]) -> Iterator[Unmode
                 having[setting] |= in_service
 
     for line in conf.entries("nodename"):
-        add(_inventory()["nodename"].check_line(line), line.hosts("nodename"))
-        add(_other_gres(line), line.hosts("nodename"))
+        add(inventory()["nodename"].check_line(line), line.hosts("nodename"))
+        add(unmodelled_gres(line), line.hosts("nodename"))
     if file := conf.beside("gres.conf"):
         with_gpus = [name for name, node in nodes.items() if node.gpus]
         for line in SlurmConf(file).lines:
             # Each GPU has other Cores, and one mention is enough.
-            found = _inventory()["gres.conf"].check_line(line)
+            found = inventory()["gres.conf"].check_line(line)
             names = (one if one.lower().startswith("flags") else one.split("=")[0] for one in found)
             add((f"{name} in gres.conf" for name in names), line.hosts("nodename") or with_gpus)
     for setting, own in having.items():
         yield Unmodelled(f"{setting} of {_listed('node', list(own))}", nodes=frozenset(own))
 
 
-def _other_gres(line: Line) -> Iterator[str]:
+def unmodelled_gres(line: Line) -> Iterator[str]:
     """Yield the resources that are not GPUs, and shares that the GPUs cannot have equally."""
     resources = gres.consumable(line)
     gpus = sum(one.amount for one in resources if one.name == "gpu")
@@ -144,7 +177,7 @@ def _other_gres(line: Line) -> Iterator[str]:
 
 def _where_nodes_differ(lists: NodeLists, nodes: Mapping[str, SiteNode]) -> Iterator[Unmodelled]:
     """Check what only makes Slurm prefer or pass over some of a partition's GPU nodes."""
-    for title, default in _inventory()["nodename"].differing.items():
+    for title, default in inventory()["nodename"].differing.items():
         values = defaultdict(set)
         for name, node in nodes.items():
             for partition in (node.partitions or ("",)) if node.gpus else ():
@@ -159,7 +192,7 @@ def _of_topologies(conf: SlurmConf, lists: NodeLists) -> Iterator[Unmodelled]:
     file = topology_file(conf)
     if file is None:
         return
-    section = _inventory()[file.name]
+    section = inventory()[file.name]
     if file.name == "topology.conf":
         for line in SlurmConf(file).lines:
             yield from (Unmodelled(f"{one} in {file.name}") for one in section.check_line(line))

@@ -2,8 +2,10 @@
 # A name that is not here is reported as unknown. Names match in any case.
 #
 # modelled:           the replay follows it.
-# irrelevant:         it changes no schedule. That includes what only accepts or refuses a job
-#                     at submission, since a trace holds the jobs that were accepted.
+# fair_tree:          the replay follows it under policy=fair_tree, and under no other.
+# irrelevant:         it changes no schedule.
+# at_submission:      it only accepts or refuses a job. A trace holds the jobs that were accepted,
+#                     so it is not reported, but `check` watches it. Its usual values are listed.
 # not_modelled:       it is reported, unless it has one of the harmless values listed for it.
 #                     `no` also stands for false and 0, and `unlimited` for infinite and -1.
 # where_they_differ:  it is reported where the nodes of a partition differ. Its default is given.
@@ -11,13 +13,19 @@
 
 cluster:
   modelled: >
-    AuthInfo ClusterName DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode
+    DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode
+  fair_tree: >
     FairShareDampeningFactor PreemptExemptTime PriorityCalcPeriod PriorityDecayHalfLife
     PriorityFavorSmall PriorityMaxAge PriorityUsageResetPeriod PriorityWeightAge
     PriorityWeightAssoc PriorityWeightFairshare PriorityWeightJobSize PriorityWeightPartition
     PriorityWeightQOS PriorityWeightTRES
-    BOOT_TIME
+  at_submission:
+    EnforcePartLimits: "no"
+    MaxArraySize: "1001"
+    MaxJobCount: "10000"
+  # ClusterName, BOOT_TIME and the cred_expire of AuthInfo are read, but set no rule by themselves.
   irrelevant: >
+    AuthInfo BOOT_TIME ClusterName
     AccountingStorageBackupHost AccountingStorageExternalHost AccountingStorageHost
     AccountingStorageLoc AccountingStorageParameters AccountingStoragePass AccountingStoragePort
     AccountingStorageTRES AccountingStorageType AccountingStorageUser AccountingStoreFlags
@@ -29,7 +37,7 @@ cluster:
     CommunicationParameters ControlAddr ControlMachine CoreSpecPlugin CpuFreqDef CpuFreqGovernors
     CredType CryptoType DataParserParameters DebugFlags DefaultStorageHost DefaultStorageLoc
     DefaultStoragePass DefaultStoragePort DefaultStorageType DefaultStorageUser DisableRootJobs
-    EioTimeout EnforcePartLimits EpilogMsgTime EpilogTimeout ExtSensorsFreq ExtSensorsType
+    EioTimeout EpilogMsgTime EpilogTimeout ExtSensorsFreq ExtSensorsType
     FederationParameters FirstJobId GetEnvTimeout GpuFreqDef GresTypes GroupUpdateForce
     GroupUpdateTime HashPlugin HealthCheckInterval HealthCheckNodeState HealthCheckProgram
     HealthCheckTimeout HttpParserType InactiveLimit InteractiveStepOptions JobAcctGatherFrequency
@@ -37,7 +45,7 @@ cluster:
     JobCompPass JobCompPassScript JobCompPort JobCompType JobCompUser JobContainerType
     JobCredentialPrivateKey JobCredentialPublicCertificate JobFileAppend KeepAliveTime
     KillOnBadExit KillWait LaunchParameters LaunchType Layouts LicenseParameters LicensesUsed
-    LogTimeFormat MailDomain MailProg MaxArraySize MaxBatchRequeue MaxDBDMsgs MaxJobCount MaxJobId
+    LogTimeFormat MailDomain MailProg MaxBatchRequeue MaxDBDMsgs MaxJobId
     MaxNodeCount MaxStepCount MaxTasksPerNode MCSParameters MemLimitEnforce MessageTimeout
     MetricsAuthUsers MetricsParameters MetricsType MinJobAge MpiDefault MpiParams
     MsgAggregationParams NamespaceType PluginDir PlugStackConfig PowerParameters PrEpParameters
@@ -86,7 +94,7 @@ cluster:
     DependencyParameters:
       irrelevant: disable_remote_singleton kill_invalid_depend max_depend_depth
     PreemptMode: &preempt_mode
-      modelled: OFF REQUEUE
+      fair_tree: OFF REQUEUE
       irrelevant: CLUSTER
       not_modelled:
         CANCEL: ""
@@ -97,7 +105,7 @@ cluster:
         SUSPEND: ""
         WITHIN: ""
     PreemptParameters:
-      modelled: youngest_first
+      fair_tree: youngest_first
       irrelevant: send_user_signal suspend_grace_time
       not_modelled:
         min_exempt_priority: ""
@@ -105,18 +113,18 @@ cluster:
         reorder_count: "1"
         strict_order: ""
     PreemptType:
-      modelled: preempt/none preempt/partition_prio preempt/qos
+      fair_tree: preempt/none preempt/partition_prio preempt/qos
     PriorityFlags:
-      modelled: >
+      fair_tree: >
         ACCRUE_ALWAYS CALCULATE_RUNNING FAIR_TREE MAX_TRES MAX_TRES_GRES NO_FAIR_TREE NO_NORMAL_ALL
         NO_NORMAL_ASSOC NO_NORMAL_PART NO_NORMAL_QOS NO_NORMAL_TRES SMALL_RELATIVE_TO_TIME
       not_modelled:
         DEPTH_OBLIVIOUS: ""
         INCR_ONLY: ""
     PriorityType:
-      modelled: priority/basic priority/multifactor
+      fair_tree: priority/basic priority/multifactor
     SchedulerParameters:
-      modelled: >
+      fair_tree: >
         bf_interval bf_job_part_count_reserve bf_max_job_array_resv bf_max_job_test bf_max_job_user
         bf_resolution bf_window bf_window_linear default_queue_depth preempt_youngest_first
         requeue_delay sched_interval
@@ -126,11 +134,13 @@ cluster:
         bf_yield_interval bf_yield_rpc_cnt bf_yield_sleep build_queue_timeout
         correspond_after_task_cnt disable_hetjob_steps disable_job_shrink disable_user_top
         enable_hetjob_steps Ignore_NUMA ignore_constraint_validation ignore_prefer_validation
-        kill_invalid_depend max_array_tasks max_depend_depth max_rpc_cnt max_sched_time
+        kill_invalid_depend max_depend_depth max_rpc_cnt max_sched_time
         max_script_size max_submit_line_size no_backup_scheduling no_env_cache
         nohold_on_prolog_fail reduce_completing_frag requeue_on_resume_failure
         requeue_setup_env_fail salloc_wait_nodes sbatch_wait_nodes spec_cores_first
         step_retry_count step_retry_time whole_hetjob whole_pack
+      at_submission:
+        max_array_tasks: ""
       not_modelled:
         assoc_limit_continue: ""
         assoc_limit_stop: ""
@@ -166,7 +176,7 @@ cluster:
         sched_min_interval: 0 2
         time_min_as_soft_limit: ""
     SchedulerType:
-      modelled: sched/backfill sched/builtin
+      fair_tree: sched/backfill sched/builtin
     SelectType:
       modelled: select/cons_res select/cons_tres select/linear
       not_modelled:
@@ -236,12 +246,17 @@ NodeName:
 PartitionName:
   modelled: >
     PartitionName AllowAccounts AllowQos Default DefaultTime DefCpuPerGPU DefMemPerCPU DefMemPerGPU
-    DefMemPerNode DenyAccounts DenyQos ExclusiveUser MaxNodes MaxTime MinNodes Nodes Priority
-    PriorityJobFactor PriorityTier QOS State Topology TRESBillingWeights
+    DefMemPerNode DenyAccounts DenyQos ExclusiveUser MaxNodes MaxTime MinNodes Nodes QOS State
+    Topology
+  fair_tree: Priority PriorityJobFactor PriorityTier TRESBillingWeights
+  at_submission:
+    AllocNodes: all
+    Alternate: ""
+    ReqResv: "no"
+    RootOnly: "no"
   # From NodeSets on, these are what scontrol adds.
   irrelevant: >
-    AllocNodes Alternate CpuBind DisableRootJobs Hidden ReqResv ResumeTimeout RootOnly
-    SuspendTimeout
+    CpuBind DisableRootJobs Hidden ResumeTimeout SuspendTimeout
     NodeSets TotalCPUs TotalNodes TRES
   not_modelled:
     AllowGroups: all

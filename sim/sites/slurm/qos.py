@@ -1,6 +1,7 @@
 """Reads the output of `sacctmgr -P show qos`."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from sim.io.files import read_text
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.sites.slurm.caps import Caps, read_caps
-from sim.sites.slurm.conf import options_in, slurm_seconds
+from sim.sites.slurm.conf import Line, options_in, slurm_seconds
 from sim.sites.slurm.table import SlurmTable
 
 _COMMAND = "sacctmgr -P show qos"
@@ -17,10 +18,10 @@ _NO_LIMITS = (
     *("usagefactor", "flags"),
 )
 _NEUTRAL = {"gracetime": ("00:00:00", "0"), "preemptmode": ("cluster", "requeue", "off")}
-_FLAGS = (
+MODELLED_FLAGS = (
     *("overpartqos", "partitiontimelimit", "partitionmaxnodes", "partitionminnodes", "nodecay"),
-    *("denyonlimit", "requiresreservation", "partqos"),
 )
+_FLAGS = (*MODELLED_FLAGS, "denyonlimit", "requiresreservation", "partqos")
 """Those that are modelled, and then those that bear only on which submissions are accepted."""
 
 
@@ -40,13 +41,17 @@ class QosFile(NamedTuple):
     """For each setting that is ignored, known or not, the QOS that have it."""
 
 
-def read_qos(path: Path) -> QosFile:
+def qos_rows(path: Path) -> Iterator[Line]:
     table = SlurmTable.find(path, read_text(path), {"name", "priority"})
     if table is None:
         raise InputError(f"{path} has no header with Name and Priority. Run `{_COMMAND}`.")
+    return table.rows(_COMMAND)
+
+
+def read_qos(path: Path) -> QosFile:
     by_name: dict[str, Qos] = {}
     caps, flags, unmodelled = {}, {}, defaultdict(list)
-    for row in table.rows(_COMMAND):
+    for row in qos_rows(path):
         cells = {key: cell.strip() for key, cell in row.values.items()}
         name = cells["name"].lower()
         if not name or name in by_name:
