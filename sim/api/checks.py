@@ -1,6 +1,6 @@
 """`check` and `validate` from Python."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from sim.config.policy_choice import PolicyChoice
 from sim.config.scenario_file import dotted
 from sim.experiments import checks
 from sim.experiments.runner import Runner
+from sim.experiments.setting_changes import read_accept
 from sim.model import keys
 from sim.model.errors import InputError, warn
 from sim.report import checks as wording
@@ -25,10 +26,16 @@ from sim.store.staging import staged
 
 @entry_point
 def check(
-    baseline: FilePath, trace: Trace = None, *, update: bool = False, **settings: Any
+    baseline: FilePath,
+    trace: Trace = None,
+    *,
+    update: bool = False,
+    accept: str | Sequence[str] | None = None,
+    **settings: Any,
 ) -> pd.DataFrame:
     """A row for each check, with `passed` and a `message`. `update` records the baseline anew.
 
+    `accept` names settings of the site that may have changed, although they are not modelled.
     A baseline is a file, so the trace must be one too, and `policy` a name or its keys.
     """
     policy = dotted({"policy": settings.pop("policy")}) if "policy" in settings else {}
@@ -37,14 +44,16 @@ def check(
         raise InputError("check takes a trace as a file, and a policy by its name or target.")
     overrides |= {key: [value] for key, value in policy.items()}
     path, update = Path(baseline).expanduser(), keys.flag("update", update)
-    out = keys.path(settings.get("out"))
+    out, names = keys.path(settings.get("out")), read_accept("accept", accept)
     with staged(out, wording.LAYOUT) if out else nullcontext() as stage:
-        verdicts, _, warnings = checks.check(path, overrides, Composer(), Runner(), update=update)
+        verdicts, _, warnings, gaps = checks.check(
+            path, overrides, Composer(), Runner(), update=update, accept=names
+        )
         if stage:
-            wording.write(verdicts, stage)
-    warn(summary.once_each(warnings))
+            wording.write(verdicts, gaps, stage)
+    warn([*summary.once_each(warnings), *gaps])
     table = pd.DataFrame(verdicts).drop(columns=["metric", "detail"])
-    messages = ["" if verdict.passed else wording.sentence(verdict) for verdict in verdicts]
+    messages = [wording.sentence(v) if v.detail or not v.passed else "" for v in verdicts]
     return table.assign(passed=[verdict.passed for verdict in verdicts], message=messages)
 
 

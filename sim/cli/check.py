@@ -1,4 +1,4 @@
-"""`schedsim check BASELINE.yaml [TRACE] [key=value ...] [update=true]`"""
+"""`schedsim check BASELINE.yaml [TRACE] [key=value ...] [update=true] [accept=NAME,...]`"""
 
 from contextlib import suppress
 from pathlib import Path
@@ -7,14 +7,19 @@ from sim.cli import study, terminal
 from sim.cli.arguments import parse_arguments, replay_overrides
 from sim.cli.options import split_options
 from sim.experiments import checks
+from sim.experiments.setting_changes import read_accept
+from sim.model import keys
 from sim.model.errors import InputError
-from sim.model.schema import FLAG, Key
+from sim.model.schema import FLAG, Key, Kind
 from sim.report import checks as wording
 from sim.report import summary
 from sim.store.staging import staged
 
 _UPDATE = Key(FLAG, "Record the baseline anew, or create it.", False)
-KEYS = {"Baseline": {"update": _UPDATE}}
+_ACCEPT = Key(
+    Kind(read_accept, "names"), "Settings that are not modelled, and may have changed.", None
+)
+KEYS = {"Baseline": {"update": _UPDATE, "accept": _ACCEPT}}
 
 
 def main(args: list[str]) -> int:
@@ -25,12 +30,16 @@ def main(args: list[str]) -> int:
     args.remove(paths[0])
     overrides = replay_overrides(args)
     update = _UPDATE.read("update", overrides.pop("update", [_UPDATE.default])[-1])
+    given = overrides.pop("accept", [])  # its commas list names; they do not vary it
+    accept = read_accept("accept", [name for value in given for name in keys.listed(value)])
     path = Path(paths[0]).expanduser()
     out = study.folder_for("check", overrides.get("out", [None])[0])
     try:
         with staged(out, wording.LAYOUT) as stage, study.runner_for(for_hydra, out) as runner:
-            result = checks.check(path, overrides, options.composer, runner, update=update)
-            wording.write(result.verdicts, stage)
+            result = checks.check(
+                path, overrides, options.composer, runner, update=update, accept=accept
+            )
+            wording.write(result.verdicts, result.gaps, stage)
     except InputError as error:
         if wording.LAYOUT.own_files(out):
             error.args = (f"{error}\nThe verdicts in {out} are those of an earlier check.",)
@@ -44,8 +53,8 @@ def _show(result: checks.CheckResult, recorded: str, out: Path) -> None:
     verdicts = result.verdicts
     for name, own in wording.by_scenario(verdicts).items():
         terminal.show(wording.table(own).rename_axis(name))
-    terminal.tell("warning: ", summary.once_each(result.warnings))
-    failed = [f"FAILED {wording.sentence(verdict)}" for verdict in verdicts if not verdict.passed]
-    terminal.show(*map(wording.sentence, result.changes), *failed)
+    terminal.tell("warning: ", [*summary.once_each(result.warnings), *result.gaps])
+    found = ["FAILED " * (not v.passed) + wording.sentence(v) for v in wording.findings(verdicts)]
+    terminal.show(*map(wording.sentence, result.changes), *found)
     terminal.show(recorded, wording.headline(verdicts))
     print(f"Summary: {out / wording.SUMMARY_FILE}\nJUnit:   {out / wording.JUNIT_FILE}")

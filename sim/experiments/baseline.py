@@ -1,14 +1,16 @@
 """A scenario of a baseline: its recorded metrics, and how new results are judged against them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from sim.analysis.metrics import Unit, named, worsening
 from sim.analysis.objectives import Limit, Measure, Verdict, amount
+from sim.experiments.not_run import KINDS, NotRun, Outcomes
+from sim.experiments.setting_changes import ACCEPTED
 from sim.model import keys
-from sim.model.errors import InputError
+from sim.model.errors import InputError, some_of
 from sim.store.study import Tables
 
 USUAL_METRICS = (
@@ -80,6 +82,23 @@ class BaselineScenario:
     warmup_s: int | None = None
     metrics: dict[Measure, RecordedMetric] = field(default_factory=dict)
     limits: list[Limit] = field(default_factory=list)
+    unmodelled: dict[str, str] | None = None
+    """The site's settings that the replay does not follow. None if they were not recorded."""
+    not_run: dict[str, NotRun] | None = None
+    """By kind, the jobs that did not run. None if they were not recorded."""
+
+    def jobs_not_run(self) -> dict[str, NotRun]:
+        """Return what is known of each kind. Format 1 has only the counts among its metrics."""
+        if self.not_run is not None:
+            return dict.fromkeys(KINDS, NotRun()) | self.not_run
+        known = {}
+        for kind in ("rejected", "abandoned", "unfinished"):
+            old = self.metrics.get(Measure(f"jobs_{kind}"), RecordedMetric())
+            if not math.isnan(old.value):
+                noise = old.usual_tolerance(f"jobs_{kind}", int(self.keys.get("replicates", 5)))
+                tolerance = noise if old.spread > 0 else None
+                known[kind] = NotRun(old.value, None if old.value else (), tolerance=tolerance)
+        return known
 
     def judge_trace(self, name: str, sha256: str) -> Verdict:
         if sha256 == self.trace_sha256:
@@ -87,6 +106,17 @@ class BaselineScenario:
         was = (self.trace_sha256 or "not recorded")[:12]
         detail = f"The trace has changed: its SHA-256 was {was}, and is {sha256[:12]}."
         return Verdict(name, "trace", "trace", detail=detail)
+
+    def judge_jobs(
+        self, name: str, outcomes: Outcomes, sha256: str, *, accepted: bool = False
+    ) -> list[Verdict]:
+        """Judge the jobs that did not run, unless they are those of another trace."""
+        if sha256 != self.trace_sha256:
+            return []
+        found = list(outcomes.judge(self.jobs_not_run()))
+        if accepted:
+            return [one._replace(status="ok", detail=f"{one.detail} {ACCEPTED}") for one in found]
+        return found or ([] if self.not_run is None else [Verdict(name, "jobs not run", "ok")])
 
     def judge(self, name: str, tables: Tables) -> Iterator[Verdict]:
         if not self.metrics and not self.limits:
@@ -109,6 +139,15 @@ class BaselineScenario:
             for metric in own_metrics
             if Measure(metric) not in measures
         ]
+
+    def unrecorded(self, settings: Collection[str]) -> Iterator[str]:
+        """Warn if the site has settings that the replay does not follow, and there is no record."""
+        if settings and self.unmodelled is None:
+            yield (
+                "The baseline has no record of the site's settings that the replay does not "
+                f"follow, so a change in them passes unseen: {some_of(settings)}. Run the check "
+                "once with update=true, on files that you trust, to record them."
+            )
 
     def updated(self, name: str, tables: Tables, old_replicates: int) -> Self:
         """Record new values. A tolerance other than the usual one is the user's, and stays."""

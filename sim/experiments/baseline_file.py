@@ -12,19 +12,23 @@ from sim.config import paths
 from sim.config.cell import as_plain
 from sim.config.scenario_file import dotted
 from sim.experiments.baseline import BaselineScenario, RecordedMetric, rounded
+from sim.experiments.not_run import KINDS, NotRun
 from sim.io.files import write_whole
 from sim.io.inputs import one_command
 from sim.io.yaml_file import YamlFile, is_null
 from sim.model import keys
 from sim.model.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = """\
 # A baseline for `schedsim check`. Paths are relative to this file.
 # `update=true` records the values anew. It keeps your limits and the tolerances that you have
 # changed, but not your comments.
 """
-_SCENARIO_KEYS = ("trace", "overrides", "trace_sha256", "warmup_s", "metrics", "limits")
+_SCENARIO_KEYS = (
+    *("trace", "overrides", "trace_sha256", "warmup_s", "metrics", "limits"),
+    *("not_run", "unmodelled"),
+)
 _METRIC_KEYS = ("value", "spread", "tolerance", "worse")
 
 
@@ -61,7 +65,35 @@ def _scenario(file: YamlFile, node: yaml.Node) -> BaselineScenario:
         keys.integer(f"{file.where(warmup)}: warmup_s", file.value(warmup), 0) if warmup else None,
         dict(_metric(file, name, item) for name, item in metrics.items()),
         parse_limits(file.where(limits), file.value(limits)) if limits else [],
+        _unmodelled(file, nodes["unmodelled"]) if "unmodelled" in nodes else None,
+        _not_run(file, nodes["not_run"]) if "not_run" in nodes else None,
     )
+
+
+def _unmodelled(file: YamlFile, node: yaml.Node) -> dict[str, str]:
+    nodes = file.mapping(node, "unmodelled")
+    return {label: file.text(value, label) for label, value in nodes.items()}
+
+
+def _not_run(file: YamlFile, node: yaml.Node) -> dict[str, NotRun]:
+    found = {}
+    for kind, item in _fields(file, node, "not_run", tuple(KINDS)).items():
+        own = _fields(file, item, kind, NotRun._fields)
+        numbers = {
+            key: keys.number(f"{file.where(item)}: {key}", file.text(own[key], key), 0)
+            for key in own.keys() & {"jobs", "tolerance"}
+        }
+        if "jobs" not in own:
+            file.stop(item, f"{kind} needs `jobs`, the number of them.")
+        if "ids" in own and not isinstance(own["ids"], yaml.SequenceNode):
+            file.stop(own["ids"], "ids must be a list, like [17, 23].")
+        found[kind] = NotRun(
+            numbers["jobs"],
+            tuple(file.text(one, "an id") for one in own["ids"].value) if "ids" in own else None,
+            file.text(own["sha256"], "sha256") if "sha256" in own else None,
+            numbers.get("tolerance"),
+        )
+    return found
 
 
 def _metric(file: YamlFile, name: str, node: yaml.Node) -> tuple[Measure, RecordedMetric]:
@@ -90,7 +122,7 @@ def write_baseline(scenarios: dict[str, BaselineScenario], path: Path) -> None:
 
 
 class _OneLine(dict[str, Any]):
-    """A metric, which reads and diffs best on a line of its own."""
+    """A metric or a kind of job, which reads and diffs best on a line of its own."""
 
 
 class _Dumper(yaml.SafeDumper):
@@ -111,6 +143,11 @@ def _as_written(scenario: BaselineScenario, folder: Path) -> dict[str, Any]:
         "warmup_s": scenario.warmup_s,
         "metrics": {str(measure): _line(value) for measure, value in scenario.metrics.items()},
         "limits": list(map(str, scenario.limits)),
+        "not_run": {
+            kind: _OneLine({k: as_plain(v) for k, v in own._asdict().items() if v is not None})
+            for kind, own in (scenario.not_run or {}).items()
+        },
+        "unmodelled": scenario.unmodelled,
     }
 
 

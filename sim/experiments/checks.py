@@ -1,11 +1,15 @@
 """`check`: replays a baseline's scenarios, and judges or records their metrics."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from sim.analysis.objectives import Verdict
+from sim.config import site_folder
 from sim.config.cell import Cell
 from sim.config.combination import Overrides, combinations
 from sim.config.compose import Composer
@@ -13,9 +17,13 @@ from sim.config.scenario_file import with_target_as_policy
 from sim.config.schema import STUDY_KEYS
 from sim.experiments.baseline import BaselineScenario
 from sim.experiments.baseline_file import read_baseline, write_baseline
+from sim.experiments.not_run import ListingTask, Outcomes
 from sim.experiments.objectives import limits_of
 from sim.experiments.runner import Runner, copies
-from sim.model.errors import InputError, some_of
+from sim.experiments.setting_changes import Change, changes
+from sim.experiments.unmodelled import SiteFiles, site_settings
+from sim.io.encoding import collect_warnings
+from sim.model.errors import InputError, PolicyError, some_of
 
 Scenarios = dict[str, BaselineScenario]
 
@@ -25,12 +33,23 @@ class CheckResult(NamedTuple):
     changes: list[Verdict]
     """After an update: the metrics that are better or worse than the values they replace."""
     warnings: dict[str, list[str]]
+    gaps: list[str]
+    """What could not be checked, or was accepted in vain. A summary shows these warnings too."""
 
 
 def check(
-    path: Path, overrides: Overrides, composer: Composer, runner: Runner, *, update: bool
+    path: Path,
+    overrides: Overrides,
+    composer: Composer,
+    runner: Runner,
+    *,
+    update: bool,
+    accept: Sequence[str] = (),
 ) -> CheckResult:
-    """`overrides` apply to every scenario. A key with several values names one for each."""
+    """`overrides` apply to every scenario. A key with several values names one for each.
+
+    `accept` names settings that may have changed, although the replays do not follow them.
+    """
     if not update and not path.exists():
         raise InputError(f"{path} does not exist. Add update=true to create it.")
     if "objective" in overrides:
@@ -47,11 +66,12 @@ def check(
         limits = dict.fromkeys([*scenario.limits, *limits_of(cells[name].config)])
         scenarios[name] = replace(scenario, limits=list(limits))
     plan = [(cell, copies(cell.config.replicates), cell.memory_s()) for cell in cells.values()]
-    batch = runner.run([task for request in plan for task in runner.tasks(*request)])
+    batch = runner.run([ListingTask.of(task) for own in plan for task in runner.tasks(*own)])
     if update and batch.failures:
         raise next(iter(batch.failures.values()))
 
-    result = CheckResult([], [], {})
+    result = CheckResult([], [], {}, [])
+    changed: list[Change] = []
     for name, scenario in scenarios.items():
         sha256 = runner.workload(cells[name]).source.sha256
         if name in batch.failures:
@@ -59,19 +79,76 @@ def check(
             result.verdicts.extend([scenario.judge_trace(name, sha256), failure])
             continue
         tables, info = batch.tables(name), batch.results[name][0].info
+        outcomes, cell = Outcomes(name, batch.results[name]), cells[name]
+        old_keys, jobs = stored.get(name, scenario).keys, runner.workload(cell).jobs
+        settings, own = _settings(cell, scenario, old_keys, jobs, composer, update=update)
+        changed += own
+        of_site = [c.verdict(name, accepted=update or any(map(c.is_named, accept))) for c in own]
+        of_jobs = scenario.judge_jobs(name, outcomes, sha256, accepted=update)
         if update:
-            changes = scenario.judge(name, tables) if name in stored else []
-            result.changes.extend(v for v in changes if v.status in ("worse", "better"))
-            replicates = composer.compose(stored.get(name, scenario).keys).written["replicates"]
-            scenario = scenario.updated(name, tables, old_replicates=int(replicates))
+            moved = scenario.judge(name, tables) if name in stored else []
+            result.changes.extend(v for v in moved if v.status in ("worse", "better"))
+            replicates = composer.compose(old_keys).written["replicates"]
             scenarios[name] = scenario = replace(
-                scenario, trace_sha256=sha256, warmup_s=info["warmup_s"]
+                scenario.updated(name, tables, old_replicates=int(replicates)),
+                trace_sha256=sha256,
+                warmup_s=info["warmup_s"],
+                unmodelled=settings,
+                not_run=outcomes.record(),
             )
-        result.verdicts.extend([scenario.judge_trace(name, sha256), *scenario.judge(name, tables)])
-        result.warnings[name] = [*info["warnings"], *scenario.unchecked(cells[name].config.metrics)]
+        if scenario.unmodelled and not of_site:
+            of_site = [Verdict(name, "unmodelled settings", "ok")]
+        of_jobs = of_jobs or scenario.judge_jobs(name, outcomes, sha256)
+        result.verdicts.extend([scenario.judge_trace(name, sha256), *of_site, *of_jobs])
+        result.verdicts.extend(scenario.judge(name, tables))
+        gaps = [*scenario.unrecorded(settings), *outcomes.unchecked(scenario.jobs_not_run())]
+        result.gaps.extend(f"{name}: {text}" for text in gaps)
+        result.warnings[name] = [*info["warnings"], *scenario.unchecked(cell.config.metrics)]
+    result.gaps.extend(_accepted_in_vain(accept, changed))
     if update:
         write_baseline(scenarios, path)
     return result
+
+
+def _settings(
+    cell: Cell,
+    scenario: BaselineScenario,
+    old_keys: Mapping[str, Any],
+    jobs: pd.DataFrame,
+    composer: Composer,
+    *,
+    update: bool,
+) -> tuple[dict[str, str], list[Change]]:
+    """Return the site's settings that the cell's replay does not follow, and their changes."""
+    with collect_warnings([]):  # the replay has given those that matter
+        files, followed_before = SiteFiles.of(cell.config), dict[str, str]()
+        if old_keys != scenario.keys:
+            with suppress(InputError, PolicyError):  # the keys may replace a file that is gone
+                old = Cell.parse(cell.label, composer.compose(old_keys).written)
+                old_files, folder = SiteFiles.of(old.config), _folder(old_keys, composer)
+                files = files if update else files.in_place_of(old_files)
+                followed_before = site_settings(old, jobs, old_files, folder).followed
+        now = site_settings(cell, jobs, files, _folder(scenario.keys, composer))
+    if scenario.unmodelled is None:
+        return now.unmodelled, []
+    return now.unmodelled, list(changes(scenario.unmodelled, now, followed_before))
+
+
+def _folder(keys: Mapping[str, Any], composer: Composer) -> Path | None:
+    """Return the site's folder, if the keys have one in place of a trace."""
+    beneath = composer.scenario(keys["scenario"]).keys if keys.get("scenario") else {}
+    trace = (beneath | dict(keys)).get("trace.file")
+    return Path(str(trace)).expanduser() if site_folder.is_folder(trace) else None
+
+
+def _accepted_in_vain(accept: Sequence[str], changed: Sequence[Change]) -> list[str]:
+    names = some_of(dict.fromkeys(change.name for change in changed))
+    others = f"These have: {names}." if names else "None has."
+    return [
+        f"accept={name} names no unmodelled setting that has changed. {others}"
+        for name in accept
+        if not any(change.is_named(name) for change in changed)
+    ]
 
 
 def _is_stored(key: str, value: object) -> bool:

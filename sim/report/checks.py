@@ -68,19 +68,30 @@ def table(verdicts: Sequence[Verdict]) -> pd.DataFrame:
                 "Now": show(verdict.new) if verdict.metric else "",
                 "Change": show(change, change=True) if compared else "",
                 "Tolerance": _tolerance(verdict) if compared else "",
-                "Verdict": verdict.status if verdict.passed else "FAILED",
+                "Verdict": _word(verdict),
             }
         )
     return pd.DataFrame(rows, pd.Index([verdict.check for verdict in verdicts], name="Check"))
+
+
+def _word(verdict: Verdict) -> str:
+    return "FAILED" if not verdict.passed else "accepted" if verdict.detail else verdict.status
 
 
 def by_scenario(verdicts: Sequence[Verdict]) -> dict[str, list[Verdict]]:
     return {name: list(own) for name, own in groupby(verdicts, lambda verdict: verdict.scenario)}
 
 
-def markdown(verdicts: Sequence[Verdict]) -> str:
+def findings(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """The changes that were accepted, and then the failures."""
+    accepted = [verdict for verdict in verdicts if verdict.passed and verdict.detail]
+    return [*accepted, *(verdict for verdict in verdicts if not verdict.passed)]
+
+
+def markdown(verdicts: Sequence[Verdict], gaps: Sequence[str] = ()) -> str:
     lines = [_MARKS[SUMMARY_FILE], "", f"**{headline(verdicts)}**", ""]
-    lines += [f"- {_escaped(sentence(verdict))}" for verdict in verdicts if not verdict.passed]
+    lines += [f"- {_escaped(sentence(verdict))}" for verdict in findings(verdicts)]
+    lines += [f"- Warning: {_escaped(text)}" for text in gaps]
     for name, own in by_scenario(verdicts).items():
         cells = table(own).reset_index()
         lines += ["", f"### {_escaped(name)}", "", _row(cells.columns), "|---" + "|--:" * 5 + "|"]
@@ -111,10 +122,12 @@ def junit(verdicts: Sequence[Verdict]) -> str:
             if not verdict.passed:
                 text = printable(sentence(verdict))
                 SubElement(case, "failure", type=verdict.status, message=text).text = text
+            elif verdict.detail:
+                SubElement(case, "system-out").text = printable(sentence(verdict))
     indent(root)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, "unicode") + "\n"
 
 
-def write(verdicts: Sequence[Verdict], stage: Path) -> None:
-    (stage / SUMMARY_FILE).write_text(markdown(verdicts), encoding="utf-8")
+def write(verdicts: Sequence[Verdict], gaps: Sequence[str], stage: Path) -> None:
+    (stage / SUMMARY_FILE).write_text(markdown(verdicts, gaps), encoding="utf-8")
     (stage / JUNIT_FILE).write_text(junit(verdicts), encoding="utf-8")
