@@ -94,10 +94,11 @@ class BaselineScenario:
         known = {}
         for kind in ("rejected", "abandoned", "unfinished"):
             old = self.metrics.get(Measure(f"jobs_{kind}"), RecordedMetric())
-            if not math.isnan(old.value):
+            if old.value == 0:
+                known[kind] = NotRun()
+            elif not math.isnan(old.value):
                 noise = old.usual_tolerance(f"jobs_{kind}", int(self.keys.get("replicates", 5)))
-                tolerance = noise if old.spread > 0 else None
-                known[kind] = NotRun(old.value, None if old.value else (), tolerance=tolerance)
+                known[kind] = NotRun(old.value, None, tolerance=noise if old.spread > 0 else 0)
         return known
 
     def judge_trace(self, name: str, sha256: str) -> Verdict:

@@ -98,7 +98,7 @@ class NotRun(NamedTuple):
     sha256: str | None = None
     """Of the ids, if they are too many."""
     tolerance: float | None = None
-    """Only where timing decides which jobs these are."""
+    """Only where the mean number is judged, as timing decides which jobs these are."""
 
 
 class Outcomes:
@@ -159,7 +159,7 @@ class Outcomes:
             if round(mean, 3) <= old.jobs + old.tolerance:
                 return ""
             what = f"The mean number that are {KINDS[kind]} rose from {old.jobs:,g} to {mean:,g}"
-            what += f", beyond the tolerance of {old.tolerance:,g}"
+            what += f", beyond the tolerance of {old.tolerance:,g}" * bool(old.tolerance)
         elif old.ids is not None and kind != "skipped":
             if not (reasons := {job: why for job, why in reasons.items() if job not in old.ids}):
                 return ""
