@@ -6,6 +6,8 @@ import pytest
 import yaml
 
 import sim
+from sim.analysis.metrics import Unit, named
+from sim.experiments.baseline_file import read_baseline
 from tests.support import EXAMPLE, EXAMPLE_ACCOUNTS, ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
@@ -150,3 +152,14 @@ def test_baselines_of_released_formats_open_whole(path):
     for name, metric in stored["metrics"].items():
         assert checks.old[name] == metric["value"]
     assert len(checks) > len(stored["metrics"])  # its limits too
+
+
+def test_our_own_baseline_stays_tight():
+    scenarios = read_baseline(ROOT / "reports/baseline.yaml")
+    assert "fair_share_plus" in scenarios
+    for name, scenario in scenarios.items():
+        assert {"wait_mean_s", "goodput"} <= set(map(str, scenario.metrics)), name
+        for measure, recorded in scenario.metrics.items():
+            is_share = named(measure.metric).unit is Unit.SHARE
+            most = 0.015 if is_share else 0.12 * recorded.value
+            assert recorded.allowed(measure.metric, 1) <= most, (name, measure)
