@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST_FLAGS := -q -n auto --maxprocesses 4 --dist worksteal -p no:benchmark
 PYTEST := $(BIN)/pytest $(PYTEST_FLAGS)
 
-.PHONY: demo test test-slow test-oldest check baseline lint bench accuracy study budgets
+.PHONY: demo test test-slow test-oldest check baseline lint bench accuracy study budgets coverage
 
 demo: .venv/installed
 	$(BIN)/schedsim compare scenario=ai2_old,ai2_new,ai2_plus trace=ai2 trace.gpus=512 trace.span=15d \
@@ -42,6 +42,9 @@ study: .venv/installed
 
 budgets: .venv/installed
 	$(BIN)/python -m reports.budgets $(SCHEDSIM_DATA)
+
+coverage: .venv/installed
+	$(BIN)/python -m reports.coverage $(SCHEDSIM_DATA)/traces
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "schedsim needs Python 3.11 or later; try: make PYTHON=python3.11")'

@@ -108,10 +108,11 @@ def _chosen(
 ) -> Recommendation:
     others, is_kept = [other for other in ranked if other != cell], cell == asked.incumbent
     _, worse = objective.clearly_apart(tables, cell, others)
+    is_first = is_kept or cell == tables.results.cell.iloc[0]
     return replace(
         asked,
         cell=cell,
-        challenger=others[0] if is_kept and others else None,
+        challenger=others[0] if is_first and others else None,
         ties=[other for other in others if other not in worse],
         rivals=[] if is_kept else others[:RIVALS],
         close_calls=_close_calls(tables, limits, cell),

@@ -42,8 +42,7 @@ def by_account(data: RunData) -> pd.DataFrame:
 @once_per_run
 def _gpu_s_by_block(data: RunData) -> Floats:
     """By team: the GPU time of its budget, entitlement, due, use and borrowing, in each block."""
-    wanted_by, attempts = timeline.gpus_by_account(data.wanted), data.attempts
-    demand = {team: wanted_by(team) for team in data.teams}
+    (demand, held), attempts = _demand_and_use(data), data.attempts
     edges = _edges(data.run, demand, data.block_edges)
     times, blocks = edges[:-1], np.searchsorted(data.block_edges, edges[:-1], "right") - 1
     lengths_s, due = np.diff(edges), np.zeros((len(demand), 3, BLOCKS))
@@ -57,9 +56,15 @@ def _gpu_s_by_block(data: RunData) -> Floats:
         np.array(
             [np.bincount(blocks, held_by(team).at(times) * lengths_s, BLOCKS) for team in demand]
         )
-        for held_by in map(timeline.gpus_by_account, (attempts, unfunded))
+        for held_by in (held.__getitem__, timeline.gpus_by_account(unfunded))
     )
     return np.hstack([due, *(own.reshape(-1, 1, BLOCKS) for own in (used, borrowed))])
+
+
+@once_per_run
+def _demand_and_use(data: RunData) -> list[dict[str, Steps]]:
+    each = map(timeline.gpus_by_account, (data.wanted, data.attempts))
+    return [{team: gpus_of(team) for team in data.teams} for gpus_of in each]
 
 
 def owed_delivered(data: RunData) -> float:
@@ -187,14 +192,14 @@ def bursts_by_team(data: RunData) -> dict[str, Bursts]:
     (start, end), found = data.span, {}
     edges = np.linspace(start, end, int(np.clip((end - start) // HOUR, 1, _MOST_HOURS)) + 1)
     starts, week_before = edges[:-1], np.maximum(edges[:-1] - WEEK, 0)
-    held_by, wanted_by = map(timeline.gpus_by_account, (data.attempts, data.wanted))
+    demand_of, held = _demand_and_use(data)
     shares = timeline.account_history(data.run, "share")
     for team in data.teams if end > start else ():
-        demand, due = wanted_by(team), shares(team, starts) * data.capacity
+        demand, due = demand_of[team], shares(team, starts) * data.capacity
         wanted = demand.averages(edges)
         quiet = demand.area(starts) - demand.area(week_before) < due * (starts - week_before)
         if (burst := quiet & (wanted > due)).any():
-            columns = (starts, edges[1:], due, wanted, held_by(team).averages(edges))
+            columns = (starts, edges[1:], due, wanted, held[team].averages(edges))
             found[team] = Bursts(*(values[burst] for values in columns))
     return found
 

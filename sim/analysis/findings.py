@@ -18,7 +18,7 @@ CHANGED, MAY_CHANGE = "changed", "may change much"
 GAINS, HARMS = (BETTER, MAY_BE_BETTER), (WORSE, MAY_BE_WORSE)
 
 _MATERIAL = 1.1, {Unit.SECONDS: MINUTE, Unit.SHARE: 0.01, Unit.NUMBER: 1}
-_LARGE = 1.5, {Unit.SECONDS: 5 * MINUTE, Unit.SHARE: 0.05, Unit.NUMBER: 10}
+_LARGE = 1.5, {Unit.SECONDS: MINUTE, Unit.SHARE: 0.05, Unit.NUMBER: 10}
 """The least ratio of the two values, and for each unit the least change. A share needs no ratio."""
 NEVER_RUN = ("jobs_rejected", "jobs_abandoned")
 """Any rise in these is material, and none is small."""
@@ -89,7 +89,9 @@ def harms(changes: pd.DataFrame) -> pd.DataFrame:
     waits = waits.sort_values(["metric", "difference"], ascending=[True, False], kind="stable")
     totals = rows[rows.by == ALL].sort_values("metric", key=lambda own: own.map(_OF_THE_RUN.index))
     work = rows[rows.metric == "goodput_gpu_hours"].sort_values("difference", kind="stable")
-    preempted = newly_preempted(changes).drop(columns="jobs").assign(finding=WORSE)
+    preempted = (
+        newly_preempted(changes[is_total | (sizes > 1)]).drop(columns="jobs").assign(finding=WORSE)
+    )
     return pd.concat([totals, preempted, waits, work], ignore_index=True)
 
 

@@ -141,13 +141,21 @@ def _groupings(data: RunData) -> dict[str, _Grouping]:
 
 def _labels(run: Run) -> Iterator[tuple[str, pd.Categorical]]:
     """Yield each grouping with the group of every job of the run."""
-    rows = timeline.rows_of(run.jobs.job_id, run.requests) if len(run.requests) else None
+    names = {column: run.jobs[column] for column in GROUPINGS.values() if column in run.jobs}
+    if len(run.requests):
+        asked = run.requests[["qos", "partition", "gpu_type", "asked_type"]]
+        asked = asked.take(timeline.rows_of(run.jobs.job_id, run.requests))
+        # Only `asked_type` has a type that the cluster does not tell apart.
+        names |= dict(
+            asked.assign(
+                gpu_type=asked.gpu_type.mask(asked.gpu_type == "", asked.asked_type)
+            ).items()
+        )
     for by, column in GROUPINGS.items():
         if by == "size":
             yield by, size_bands(run.jobs.gpus)
-        elif column in run.jobs or rows is not None:
-            names = run.jobs[column] if column in run.jobs else run.requests[column].take(rows)
-            codes, distinct = pd.factorize(names.fillna(""), sort=True)
+        elif column in names:
+            codes, distinct = pd.factorize(names[column].fillna(""), sort=True)
             if by in ("team", "kind") or any(distinct):
                 yield by, pd.Categorical.from_codes(codes, list(distinct))
 

@@ -52,32 +52,38 @@ def metric_names(table: pd.DataFrame) -> list[str]:
     return list(table[after].select_dtypes("number"))
 
 
-def _by_metric(table: pd.DataFrame) -> pd.DataFrame:
-    """The results with one `value` to a row. A total is of the group `all`."""
-    keys = ["cell", "replicate", *_GROUP]
-    if not set(_GROUP) <= set(table):
-        table = table.assign(by=ALL, group=ALL)
-    # pandas refuses a name that a column has, and a user's metric may have any but the empty one.
-    long = table.melt(keys, metric_names(table), "metric", "")
-    return long.assign(value=long.pop("").astype(float))
+def _split(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The columns that say whose each row is, and its values. A total is of the group `all`."""
+    table = table.reset_index(drop=True)
+    whose = table.reindex(columns=["cell", "replicate", *_GROUP], fill_value=ALL)
+    return whose, table[metric_names(table)].astype(float)
 
 
-def _defined(long: pd.DataFrame, column: str) -> pd.Series:
-    """A group counts in the copies that have it. A total that is undefined in any has no mean."""
-    known = long[column].notna()
-    if (long.by != ALL).all():
-        return known
-    return known.groupby([long.cell, long.metric]).transform("all")
+def _over_replicates(
+    whose: pd.DataFrame, values: pd.DataFrame, **more: pd.DataFrame
+) -> pd.DataFrame:
+    """A row for each metric, cell and group: `mean`, `spread`, `replicates`, and `more` means.
+
+    A group counts in the copies that have it. A total that is undefined in any has no mean.
+    """
+    rows = whose.groupby(["cell", *_GROUP], sort=False).ngroup()
+    names = whose.drop(columns="replicate")[~rows.duplicated()]
+    own = values.groupby(rows)
+    columns = {"mean": own.mean(), "spread": own.std(), "replicates": own.count()}
+    columns |= {
+        name: part.where(values.notna()).groupby(rows).mean() for name, part in more.items()
+    }
+    is_defined = own.count().eq(own.size(), axis=0) | (whose.by != ALL).all()
+    columns["mean"], columns["spread"] = (columns[n].where(is_defined) for n in ("mean", "spread"))
+    found = names.iloc[np.tile(np.arange(len(names)), values.shape[1])].reset_index(drop=True)
+    found["metric"] = values.columns.repeat(len(names))
+    return found.assign(**{name: part.to_numpy().T.ravel() for name, part in columns.items()})
 
 
 def levels(table: pd.DataFrame, basis: Basis) -> pd.DataFrame:
     """Each cell's `mean` of every metric, with its `margin`, `spread` and kind of `interval`."""
-    long = _by_metric(table)
-    long = long.iloc[pd.factorize(long.cell)[0].argsort(kind="stable")]
-    rows = long.assign(kept=long.value.where(_defined(long, "value")))
-    found = rows.groupby(["cell", *WHAT_OF], sort=False, as_index=False).agg(
-        mean=("kept", "mean"), spread=("kept", "std"), replicates=("value", "count")
-    )
+    found = _over_replicates(*_split(table))
+    found = found.iloc[pd.factorize(found.cell)[0].argsort(kind="stable")].reset_index(drop=True)
     found = _with_margins(found, basis, blocks.of_rows(basis.blocks, found), family=1)
     return found.assign(low=found["mean"] - found.margin, high=found["mean"] + found.margin)
 
@@ -90,21 +96,17 @@ def paired(
     By default each interval for other periods stands alone. The others, which are far narrower,
     hold for all the groups of one grouping at once.
     """
-    long, cells = _by_metric(table), list(table.cell.unique())
+    (whose, values), cells = _split(table), list(table.cell.unique())
     baseline = cells[0] if baseline is None else baseline
     if baseline not in cells:
         raise InputError(f"baseline={baseline} is not a cell. {suggest(baseline, cells)}")
-    before = long[long.cell == baseline].drop(columns="cell").rename(columns={"value": "before"})
-    pairs = long[long.cell != baseline].merge(before, on=["replicate", *WHAT_OF])
-    pairs = pairs.assign(change=pairs.value - pairs.before)
-    rows = pairs[_defined(pairs, "change")].groupby(["cell", *WHAT_OF], sort=False, as_index=False)
-    found = rows.agg(
-        before=("before", "mean"),
-        after=("value", "mean"),
-        difference=("change", "mean"),
-        spread=("change", "std"),
-        replicates=("change", "count"),
-    )
+    rows = whose.assign(row=whose.index)
+    firsts = rows[rows.cell == baseline].drop(columns="cell").rename(columns={"row": "first_row"})
+    pairs = rows[rows.cell != baseline].merge(firsts)
+    after, before = (values.loc[own].set_axis(pairs.index) for own in (pairs.row, pairs.first_row))
+    found = _over_replicates(pairs[list(whose)], after - before, before=before, after=after)
+    found = found.dropna(subset="mean", ignore_index=True).rename(columns={"mean": "difference"})
+    found = found[["cell", *WHAT_OF, "before", "after", "difference", "spread", "replicates"]]
     if family is None and basis.interval != PERIOD:
         family = found.groupby(["cell", "by", "metric"]).group.transform("size")
     left_out = blocks.of_rows(basis.blocks, found, less=baseline)

@@ -114,11 +114,20 @@ def backlog_growth(data: RunData) -> float:
 
 def evicted_per_preemptor_gpu(data: RunData) -> float:
     """The GPUs evicted from measured jobs, over those of their preemptors at each eviction."""
+    victims = _victims(data.whole)
+    victims = victims[data.counts(victims.submit)]
+    return share(victims.gpus.sum(), victims.preemptor_gpus[~victims.eviction.duplicated()].sum())
+
+
+@once_per_run
+def _victims(data: RunData) -> pd.DataFrame:
+    """The measured attempts that were preempted. Those of one `eviction` have the same number."""
     attempts = data.attempts
     victims = attempts[(attempts.outcome == "preempted") & attempts.measured]
-    evictions = set(zip(victims.preempted_by, victims.end - victims.grace_s, strict=True))
-    preemptors = pd.Series([job_id for job_id, _ in evictions], dtype="string")
-    return share(victims.gpus.sum(), timeline.jobs_of(data.run, preemptors, "gpus")["gpus"].sum())
+    return victims[["submit", "gpus"]].assign(
+        eviction=victims.groupby([victims.preempted_by, victims.end - victims.grace_s]).ngroup(),
+        preemptor_gpus=timeline.jobs_of(data.run, victims.preempted_by, "gpus").gpus,
+    )
 
 
 def gpu_hours_of(seconds: str, kind: str | None = None) -> _Function:

@@ -23,7 +23,7 @@ VERBS = {
         "the same jobs under each; A is the baseline",
     ),
     "sweep": ("[TRACE] KEY=A,B KEY=C,D [...]", "a grid of settings, and the best of them"),
-    "check": ("BASELINE.yaml [update=true]", "fail if a metric has become worse"),
+    "check": ("BASELINE.yaml [update=true]", "fail if a change does harm, or cannot be judged"),
     "collect": ("DIR [since=90d] [anonymize=true]", "export a Slurm site, on its login node"),
     "inspect": ("TRACE [out=FILE.csv]", "what was read, skipped and assumed"),
     "explain": ("RUN_DIR JOB_ID", "why a job, or an account's jobs, waited"),

@@ -41,8 +41,7 @@ def show_study(study: Study, summarise: Callable[[Study], None] | None, *, in_fu
     else:
         show(
             *_screen(Comparison(study)),
-            *_guesses(study),
-            "For the full tables, add tables=true.",
+            " ".join([*_guesses(study), "For the full tables, add tables=true."]),
             width=WIDTH,
         )
     tell("warning: ", summary.warnings(study))
@@ -69,16 +68,18 @@ def _screen(found: Comparison) -> _Parts:
             *cells.index[: _MOST_ON_A_SCREEN - 1],
             study.incumbent or cells.index[:_MOST_ON_A_SCREEN][-1],
         ]
-        yield cells.loc[list(dict.fromkeys(kept)), [*cells.columns[:2], "Notes"]]
+        yield cells.loc[list(dict.fromkeys(kept)), [cells.columns[0], "Notes"]]
         first, *rest = recommendation.sentences(found)
         yield from (first, " ".join(rest))
     else:
         yield _headlines(found)
         if found.featured:
-            yield f"Who pays: {' '.join(harms.who_pays(found))}"
+            yield f"Who pays under {found.featured}: {' '.join(harms.who_pays(found))}"
         elif said := first_page.who_waits(found):
             yield " ".join(said)
-    yield f"How sure: {' '.join([*certainty.sentences(study), *sensitivity.sentences(found)])}"
+    yield f"How sure: {' '.join(certainty.sentences(study))}"
+    if said := sensitivity.sentences(found):
+        yield f"Under other assumptions: {' '.join(said)}"
 
 
 def _headlines(found: Comparison) -> pd.DataFrame:
@@ -115,4 +116,8 @@ def _tables(found: Comparison) -> _Parts:
         yield from (f"What gets worse under {found.featured}:", "") * bool(len(found.harms))
         yield harms.table(found, _MOST_ROWS)
     for cell, table in sensitivity.tables(found).items():
-        yield from (f"Under other assumptions, {cell} against {found.baseline}:", "", table)
+        yield from ("", f"Under other assumptions, {cell} against {found.baseline}:")
+        yield from (
+            f"- {name}, {was} ({finding}). {notes}"
+            for name, was, finding, notes in table.itertuples()
+        )

@@ -21,9 +21,11 @@ from sim.experiments.not_run import ListingTask, Outcomes
 from sim.experiments.objectives import limits_of
 from sim.experiments.runner import Runner, copies
 from sim.experiments.setting_changes import Change, changes
+from sim.experiments.studies import refuse_keys
 from sim.experiments.unmodelled import SiteFiles, site_settings
 from sim.io.encoding import collect_warnings
 from sim.model.errors import InputError, PolicyError, some_of
+from sim.store.study import TIMING
 
 Scenarios = dict[str, BaselineScenario]
 
@@ -52,8 +54,9 @@ def check(
     """
     if not update and not path.exists():
         raise InputError(f"{path} does not exist. Add update=true to create it.")
-    if "objective" in overrides:
-        raise InputError("objective does not apply to check. Use sweep.")
+    refuse_keys("check", overrides.keys() - {"interval"})
+    if overrides.get("interval", [TIMING]) != [TIMING]:
+        raise InputError("check replays one fixed trace, so its only interval is timing.")
     stored = read_baseline(path) if path.exists() else {}
     unstored = {key: own[0] for key, own in overrides.items() if not _is_stored(key, own[0])}
     given = with_target_as_policy({k: own for k, own in overrides.items() if k not in unstored})

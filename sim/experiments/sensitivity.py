@@ -56,6 +56,9 @@ def with_sensitivity(
     study: Study, cells: Sequence[Cell], batch: Batch, sampling: Sampling, done: float
 ) -> Study:
     """Add these cells' differences under each variant: the totals, and the groups' mean waits."""
+    if len({sampling.setting(cell.label) for cell in cells}) < 2:
+        warning = "sensitivity=true has no second cell to compare the first with."
+        return replace(study, general_warnings=[*study.general_warnings, warning])
     variants = [*_of_assumptions(cells, batch), *_of_load(cells, batch)]
     progress = np.linspace(done, 1, len(variants) + 1)
     tables, warnings = [], list(study.general_warnings)

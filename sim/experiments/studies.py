@@ -108,8 +108,7 @@ def _judged(study: Study, batch: Batch, sampling: Sampling) -> list[Cell]:
     """The cells that the study's conclusions are about: all, or the first and a sweep's choice."""
     if (chosen := study.recommendation) is None:
         return list(batch.cells.values())
-    settings = list(dict.fromkeys([sampling.setting(study.baseline), *chosen.featured]))
-    return cells_of(batch, sampling, [*settings, *chosen.rivals][:2])
+    return cells_of(batch, sampling, [sampling.setting(study.baseline), *chosen.featured])
 
 
 def reopen(path: Path) -> Study:

@@ -1,6 +1,7 @@
 """What a study found, as its first page, its teams' pages and the terminal need it."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,12 +26,39 @@ _CHOICES = ("policy", "placement", "limits", "cluster", "accounts", "site", "sce
 """The keys that an operator decides. The others describe the work, or what is assumed of it."""
 
 
+class Change(NamedTuple):
+    """One graded difference of a cell from the baseline."""
+
+    cell: str
+    by: str
+    group: str
+    metric: str
+    before: float
+    after: float
+    difference: float
+    margin: float
+    detectable: bool
+    finding: str
+
+    @property
+    def what(self) -> What:
+        return self.by, self.group, self.metric
+
+
+def as_changes(graded: pd.DataFrame) -> list[Change]:
+    return list(map(Change, *(graded[name].tolist() for name in Change._fields)))
+
+
 class Comparison:
-    """The study's cells that have runs, against its first. A lone run is compared with nothing."""
+    """A study's cells against its first: all of them, or of a sweep the one that it features."""
 
     def __init__(self, study: Study) -> None:
         self.study, self.baseline = study, study.baseline
-        tables = study.tables.of_cells(list(study.runs))
+        self.cells: list[str] = list(study.results.cell.unique())
+        if study.kind == "sweep":
+            featured = study.recommendation.featured if study.recommendation else []
+            self.cells = list(dict.fromkeys([self.baseline, *featured]))
+        tables = study.tables.of_cells(self.cells)
         if tables.groups is None:
             firsts = (groups.summarise(run).assign(cell=label) for label, run in study.runs.items())
             table = pd.concat(firsts).assign(replicate=0)
@@ -70,15 +98,17 @@ class Comparison:
         mean, own = self.levels.get((cell, *what), (np.nan, np.nan))
         return numbers.rough(what[2], mean, margin if margin <= 3 * abs(mean) else own)
 
-    def before_and_after(self, change: pd.Series) -> tuple[str, str]:
-        what = (change.by, change.group, change.metric)
-        before, after = (
-            self.shown(own, what, change.margin) for own in (self.baseline, change.cell)
-        )
+    def before_and_after(self, change: Change) -> tuple[str, str]:
+        cells = (self.baseline, change.cell)
+        before, after = (self.shown(cell, change.what, change.margin) for cell in cells)
         return before, after
 
     def name(self, cell: str) -> str:
-        return names.of_cell(self.study, cell)
+        return self._names.get(cell) or names.of_cell(self.study, cell)
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return {cell: names.of_cell(self.study, cell) for cell in self.cells}
 
     def heading(self, cell: str) -> str:
         """The name with a capital, unless it is a user's own label."""
@@ -95,7 +125,7 @@ class Comparison:
         kept = [
             what
             for what in wanted
-            if what == MEAN_WAIT or any(abs(self.mean(cell, what)) > 0 for cell in self.study.runs)
+            if what == MEAN_WAIT or any(abs(self.mean(cell, what)) > 0 for cell in self.cells)
         ]
         results = self.study.results
         asked = [*results.columns.intersection(["lost_cost"]), *user_metrics.names_in(results)]
@@ -131,7 +161,7 @@ class Comparison:
             gains = int((found == BETTER).sum() - (found == WORSE).sum())
             return -gains, np.nan_to_num(self.mean(cell, MEAN_WAIT), nan=np.inf)
 
-        return sorted(list(self.study.runs)[1:], key=merit)[:_MOST_BESIDE]
+        return sorted(self.cells[1:], key=merit)[:_MOST_BESIDE]
 
     @property
     def featured(self) -> str | None:

@@ -12,7 +12,7 @@ from sim.analysis import findings, timeline
 from sim.model.text import listed
 from sim.model.units import counted, human_time
 from sim.report import names, numbers, picture, sensitivity, summary
-from sim.report.comparison import Comparison, What
+from sim.report.comparison import Change, Comparison, What, as_changes
 from sim.store.run import Run
 from sim.store.study import ALL, Study
 
@@ -72,7 +72,7 @@ class Figure(NamedTuple):
 
 
 def headlines(found: Comparison) -> list[Figure]:
-    changes = found.of_headlines(found.featured or found.baseline)
+    changes = as_changes(found.of_headlines(found.featured or found.baseline))
     whose = (
         "" if by == ALL else f", for {names.of_group(by, group)}"
         for by, group, _ in found.headlines
@@ -81,9 +81,9 @@ def headlines(found: Comparison) -> list[Figure]:
     return [row._replace(title=row.title + own) for row, own in zip(rows, whose, strict=True)]
 
 
-def figures(found: Comparison, wanted: Sequence[What], changes: pd.DataFrame) -> list[Figure]:
+def figures(found: Comparison, wanted: Sequence[What], changes: Sequence[Change]) -> list[Figure]:
     """A row for each of `wanted`, with the featured cell's graded `changes`."""
-    by_what = {(row.by, row.group, row.metric): row for row in changes.itertuples()}
+    by_what = {row.what: row for row in changes}
     rows = []
     for what in wanted:
         title = names.of_metric(what[2])
@@ -115,10 +115,11 @@ def who_waits(found: Comparison) -> list[str]:
     """For a lone cell: who waits longest, and why."""
     waits, values, said = picture.group_waits(found), found.study.first.metrics, []
     for by in ("size", "team"):
-        if (own := waits[waits.by == by]).after.nunique() > 1:
-            most, least = (
+        own = sorted((row for row in waits if row.by == by), key=lambda row: row.after)
+        if own and own[0].after < own[-1].after:
+            least, most = (
                 f"{names.of_group(by, row.group)} ({human_time(row.after)})"
-                for row in (own.loc[own.after.idxmax()], own.loc[own.after.idxmin()])
+                for row in (own[0], own[-1])
             )
             said.append(f"The average wait is longest for {most} and shortest for {least}.")
     shares = pd.Series(

@@ -10,18 +10,18 @@ from sim.analysis.findings import BETTER, NEVER_RUN, WORSE
 from sim.model.text import listed
 from sim.model.units import counted
 from sim.report import names, numbers
-from sim.report.comparison import Comparison
+from sim.report.comparison import Change, Comparison, as_changes
 from sim.store.study import ALL
 
 _MOST_NAMED = 3
 _DOUBT = 3
 """An uncertain rise in waiting ranks with a clear one that is this many times smaller."""
 _NEVER_WERE, _UNCERTAIN = ": none was preempted before", " (large but uncertain)"
-_BY_CLASS = ("qos", "partition", "kind", "gpu_type", "size", "team", "user")
+_BY_CLASS = ("qos", "partition", "kind", "gpu_type", "size", "team")
 """Groupings, from the one that says most about which jobs were meant to be safe."""
 
 
-def clause(found: Comparison, change: pd.Series, subject: str = "") -> str:
+def clause(found: Comparison, change: Change, subject: str = "") -> str:
     """`the average wait of batch jobs rises from 2 min to 1 h`, with `may` if it is uncertain."""
     before, after = found.before_and_after(change)
     subject = subject or names.of_measure(change.by, change.group, change.metric)
@@ -38,15 +38,15 @@ def gravest(found: Comparison) -> list[str]:
     harms = found.harms
     never_run = harms[harms.metric.isin(NEVER_RUN)]
     return [
-        *(clause(found, row) for _, row in never_run.iterrows()),
+        *(clause(found, row) for row in as_changes(never_run)),
         *_newly_preemptible(found),
-        *(clause(found, row) + _doubt(row) for _, row in _longer_waits(harms).iterrows()),
+        *(clause(found, row) + _doubt(row) for row in as_changes(_longer_waits(harms))),
     ]
 
 
 def in_brief(found: Comparison) -> str:
     """The gravest harm of all, in the fewest words; nothing if no group or total has one."""
-    totals = (clause(found, row) for _, row in found.harms[found.harms.by == ALL].iterrows())
+    totals = (clause(found, row) for row in as_changes(found.harms[found.harms.by == ALL]))
     return (
         next(iter([*gravest(found), *totals]), "")
         .partition(_NEVER_WERE)[0]
@@ -54,7 +54,7 @@ def in_brief(found: Comparison) -> str:
     )
 
 
-def _doubt(change: pd.Series) -> str:
+def _doubt(change: Change) -> str:
     return "" if change.detectable else _UNCERTAIN
 
 
@@ -102,21 +102,22 @@ def who_pays(found: Comparison) -> list[str]:
     for is_clear, start in ((True, "Worse overall"), (False, "Perhaps much worse overall")):
         each = [
             f"the {names.of_metric(row.metric)}, {' → '.join(found.before_and_after(row))}"
-            for _, row in totals[totals.detectable == is_clear].iterrows()
+            for row in as_changes(totals[totals.detectable == is_clear])
         ]
         each[_MOST_NAMED:] = [f"and {len(each) - _MOST_NAMED} more"] * (len(each) > _MOST_NAMED)
         said += [f"{start}: {'; '.join(each)}."] * bool(each)
     if counts := _counts(found, WORSE):
         said.append(f"The average wait is clearly longer for {counts}.")
     elif len(harms) and not said:
-        said.append(f"{names.capital(clause(found, harms.iloc[0]))}{_doubt(harms.iloc[0])}.")
+        first = as_changes(harms)[0]
+        said.append(f"{names.capital(clause(found, first))}{_doubt(first)}.")
     return said or ["Nothing gets clearly or much worse, overall or for any group."]
 
 
 def who_gains(found: Comparison) -> list[str]:
     rows = found.group_waits
     rows = rows[(rows.finding == BETTER) & (rows.by != "user")].sort_values("difference")
-    said = [f"{names.capital(clause(found, row))}." for _, row in rows.head(1).iterrows()]
+    said = [f"{names.capital(clause(found, row))}." for row in as_changes(rows.head(1))]
     if counts := _counts(found, BETTER):
         said.append(f"The average wait is clearly shorter for {counts}.")
     return said or ["No group's average wait is clearly shorter."]
@@ -144,7 +145,7 @@ def table(found: Comparison, most: int) -> pd.DataFrame:
             *found.before_and_after(row),
             "clear" if row.detectable else "uncertain",
         ]
-        for _, row in found.harms.head(most).iterrows()
+        for row in as_changes(found.harms.head(most))
     }
     index = pd.Index([whose for whose, _ in rows], name="For whom")
     cells = pd.DataFrame(list(rows.values()), index, ["What", "Before", "After", "How sure"])

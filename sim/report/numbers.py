@@ -99,7 +99,7 @@ def difference(
 
 
 def rough(metric: str, value: float, margin: float) -> str:
-    """The value, rounded at the margin's first figure, but to one or two figures of its own."""
+    """The value, rounded as the margin supports, to one or two figures; a share, to percents."""
     if math.isnan(value):
         return "n/a"
     size, unit = unit_of(metric, value)
@@ -107,7 +107,8 @@ def rough(metric: str, value: float, margin: float) -> str:
         return _with_unit("0", unit, change=False)
     first = _place(value / size)
     finest = first - (2 if unit == "%" and margin < 0.005 and first > 0 else 1)
-    place = min(first, max(finest, _place(margin / size) if margin > 0 else finest))
+    supported = _place(margin / size / 2) if margin > 0 else finest  # ±12 supports the units
+    place = min(min(first, 0) if unit == "%" else first, max(finest, supported))
     amount = round(value / size, -place)
     if unit_of(metric, amount * size)[1] != unit:  # 60 min is 1 h
         return rough(metric, amount * size, margin)

@@ -4,16 +4,16 @@ It is laid out here and drawn by a template, so that it fits a phone and costs n
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
-
-import pandas as pd
 
 from sim.analysis.findings import BETTER, GAINS, HARMS, WORSE
 from sim.analysis.run_data import SIZES
 from sim.model.units import DAY, HOUR, MINUTE, WEEK
 from sim.report import names
-from sim.report.comparison import Comparison
+from sim.report.comparison import Change, Comparison, as_changes
 
 _MOST = {"size": 7, "qos": 3, "partition": 3, "gpu_type": 2, "kind": 2, "team": 6}
 _MOST_ROWS = 14
@@ -73,64 +73,54 @@ def tone(finding: str) -> str:
 
 def of_study(found: Comparison) -> Picture:
     """Every size, and of each other grouping the groups that change most, or that wait longest."""
-    waits = group_waits(found)
-    kept = {by: most_telling(waits[waits.by == by], most) for by, most in _MOST.items()}
+    waits, sizes = group_waits(found), list(SIZES.values())
+    kept = {
+        by: most_telling([row for row in waits if row.by == by], most) for by, most in _MOST.items()
+    }
     for by in ("gpu_type", "partition", "kind"):  # which give way to teams, unless they pay
-        if sum(map(len, kept.values())) > _MOST_ROWS and not kept[by].finding.isin(HARMS).any():
+        if sum(map(len, kept.values())) > _MOST_ROWS and not any(
+            row.finding in HARMS for row in kept[by]
+        ):
             del kept[by]
-    kept["team"] = most_telling(
-        kept["team"], max(3, _MOST_ROWS - sum(map(len, kept.values())) + len(kept["team"]))
-    )
-    kept["size"] = kept["size"].sort_values(
-        "group", key=lambda own: own.map(list(SIZES.values()).index)
-    )
-    return of_rows(found, pd.concat(kept.values()))
+    teams = kept.pop("team")
+    kept["team"] = most_telling(teams, max(3, _MOST_ROWS - sum(map(len, kept.values()))))
+    kept["size"].sort(key=lambda row: sizes.index(row.group))
+    return of_rows(found, [row for own in kept.values() for row in own])
 
 
-def group_waits(found: Comparison) -> pd.DataFrame:
+def group_waits(found: Comparison) -> list[Change]:
     """The groups' changes in mean wait. For a lone cell, its waits stand before and after."""
     if found.featured:
-        return found.group_waits
+        return as_changes(found.group_waits)
     rows = [
-        (by, group, metric, mean, mean, 0.0, "")
-        for (_, by, group, metric), (mean, _) in found.levels.items()
+        Change(cell, by, group, metric, mean, mean, 0, math.nan, False, "")
+        for (cell, by, group, metric), (mean, _) in found.levels.items()
         if metric == "wait_mean_s" and mean >= 0
     ]
-    table = pd.DataFrame(
-        rows, columns=["by", "group", "metric", "before", "after", "difference", "finding"]
-    )
-    return table[table.groupby("by").group.transform("size") > 1]
+    sizes = Counter(row.by for row in rows)
+    return [row for row in rows if sizes[row.by] > 1]
 
 
-def most_telling(rows: pd.DataFrame, most: int) -> pd.DataFrame:
+def most_telling(rows: Sequence[Change], most: int) -> list[Change]:
     """Those who pay and those who gain take turns, the clear ones first. Gains end up on top."""
-    weight = rows.finding.isin([BETTER, WORSE]) * 1 + rows.finding.isin([*GAINS, *HARMS])
-    rows = rows.assign(weight=weight, size=rows.difference.abs(), pays=rows.difference > 0)
-    rows = rows.sort_values(["weight", "size", "after"], ascending=False, kind="stable")
-    rows = rows.assign(turn=rows.groupby("pays").cumcount(), matters=rows.weight > 0)
-    kept = rows.sort_values(
-        ["matters", "turn", "pays"], ascending=[False, True, False], kind="stable"
-    )
-    return kept.head(most).sort_values("difference", kind="stable")
+
+    def weight(row: Change) -> tuple[bool, bool, float, float]:
+        return tone(row.finding) != "level", row.detectable, abs(row.difference), row.after
+
+    ranked = sorted(rows, key=weight, reverse=True)
+    sides = ([row for row in ranked if (row.difference > 0) == pays] for pays in (True, False))
+    by_turns = [row for pair in zip_longest(*sides) for row in pair if row]
+    by_turns.sort(key=lambda row: tone(row.finding) == "level")
+    return sorted(by_turns[:most], key=lambda row: row.difference)
 
 
-def of_rows(found: Comparison, changes: pd.DataFrame) -> Picture:
-    def text(row: pd.Series) -> str:
-        if found.featured:
-            return " → ".join(found.before_and_after(row))
-        return found.shown(found.baseline, (row.by, row.group, row.metric))
+def of_rows(found: Comparison, changes: Sequence[Change]) -> Picture:
+    def drawn(row: Change) -> Row:
+        before, after = found.before_and_after(row)
+        text, is_clear = (
+            f"{before} → " * bool(found.featured) + after,
+            row.finding in (BETTER, WORSE),
+        )
+        return Row(row.by, row.group, row.before, row.after, text, tone(row.finding), is_clear)
 
-    return Picture(
-        [
-            Row(
-                row.by,
-                row.group,
-                row.before,
-                row.after,
-                text(row),
-                tone(row.finding),
-                row.finding in (BETTER, WORSE),
-            )
-            for _, row in changes.iterrows()
-        ]
-    )
+    return Picture(list(map(drawn, changes)))

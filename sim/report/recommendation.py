@@ -104,7 +104,7 @@ def _confirmation(study: Study, chosen: Recommendation, cell: str, measure: Meas
         held.insert(
             0, f"it gives {numbers.shown(measure.metric)(measure.estimates(again)['mean'][cell])}"
         )
-    is_redrawn = study.basis.interval == PERIOD and study.first.info["trace"]["generated"]
+    is_redrawn = study.basis.interval == PERIOD and study.basis.blocks is None
     same = (
         ""
         if is_redrawn and not study.seeds

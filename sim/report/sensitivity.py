@@ -6,14 +6,14 @@ import pandas as pd
 
 from sim.analysis import robustness
 from sim.analysis.findings import BETTER, WORSE
-from sim.analysis.robustness import APPEARS, FADES, FLIPS, HOLDS
+from sim.analysis.robustness import APPEARS, FLIPS, HOLDS, VANISHES
 from sim.model.text import listed
 from sim.report import names, numbers
-from sim.report.comparison import Comparison
+from sim.report.comparison import Change, Comparison
 from sim.store.study import WHAT_OF, Study
 
 _MOST_NAMED = 2
-_WORDS = {FLIPS: "Flips", FADES: "Is no longer clear", APPEARS: "Becomes clear"}
+_WORDS = {FLIPS: "Flips", VANISHES: "Vanishes", APPEARS: "Appears"}
 
 
 def _outcomes(found: Comparison, cell: str | None) -> pd.DataFrame:
@@ -27,10 +27,10 @@ def _outcomes(found: Comparison, cell: str | None) -> pd.DataFrame:
     return robustness.outcomes(pd.concat(claims).drop_duplicates(WHAT_OF), found.study.sensitivity)
 
 
-def reversal_of(found: Comparison, change: pd.Series) -> tuple[str, str] | None:
+def reversal_of(found: Comparison, change: Change) -> tuple[str, str] | None:
     """An assumption and its variant under which the change flips, if there is one."""
     rows = _outcomes(found, found.featured)
-    rows = rows[(rows[WHAT_OF] == change[WHAT_OF]).all(axis=1) & (rows.outcome == FLIPS)]
+    rows = rows[(rows[WHAT_OF] == list(change.what)).all(axis=1) & (rows.outcome == FLIPS)]
     return (rows.assumption.iloc[0], rows.variant.iloc[0]) if len(rows) else None
 
 
@@ -39,7 +39,7 @@ def _subject(row: Any) -> str:
 
 
 def _arrow(metric: str, before: float, after: float, margin: float) -> str:
-    return " → ".join(numbers.rough(metric, value, margin / 2) for value in (before, after))
+    return " → ".join(numbers.rough(metric, value, margin) for value in (before, after))
 
 
 def sentences(found: Comparison) -> list[str]:
@@ -49,7 +49,8 @@ def sentences(found: Comparison) -> list[str]:
         return []
     changed = robustness.most_telling_first(rows)
     said = [
-        f"If {row.variant}, the change in {_subject(row)} {_WORDS[row.outcome].lower()} "
+        f"If {row.variant}, {'a' if row.outcome == APPEARS else 'the'} change in "
+        f"{_subject(row)} {_WORDS[row.outcome].lower()} "
         f"({_arrow(row.metric, row.before, row.after, row.margin)})."
         for row in changed.drop_duplicates("assumption").head(_MOST_NAMED).itertuples()
     ]
@@ -57,19 +58,17 @@ def sentences(found: Comparison) -> list[str]:
     firm = claims[
         (claims.outcome == HOLDS).groupby([claims[key] for key in WHAT_OF]).transform("all")
     ]
-    tried = listed(list(rows.assumption.unique()))
-    if len(firm):
-        each = [
-            f"{_subject(row)} {'rises' if row.difference > 0 else 'falls'}"
-            for row in firm.drop_duplicates(WHAT_OF).itertuples()
-        ]
-        said.append(
-            f"Under all {rows.variant.nunique()} other values of {tried}, {listed(each, most=3)}."
-        )
-    else:
-        said.append(
-            f"No clear change holds under all {rows.variant.nunique()} other values of {tried}."
-        )
+    tried = f"all {rows.variant.nunique()} other values of {listed(list(rows.assumption.unique()))}"
+    each = [
+        f"{_subject(row)} {'rises' if row.difference > 0 else 'falls'}"
+        for row in firm.drop_duplicates(WHAT_OF).itertuples()
+    ]
+    if each:
+        said.append(f"Under {tried}, {listed(each, most=3)}.")
+    elif len(claims):
+        said.append(f"No clear change holds under {tried}.")
+    elif not rows.finding.isin([BETTER, WORSE]).any():
+        said.append(f"Under {tried}, no change is clear either.")
     if len(changed):
         said.append(f"Most worth finding out: the real {changed.assumption.iloc[0]}.")
     else:
@@ -79,7 +78,7 @@ def sentences(found: Comparison) -> list[str]:
 
 def tables(found: Comparison) -> dict[str, pd.DataFrame]:
     """For each cell, a table of text: each conclusion, and the variants under which it changes."""
-    each = {cell: _outcomes(found, cell) for cell in list(found.study.runs)[1:]}
+    each = {cell: _outcomes(found, cell) for cell in found.cells[1:]}
     return {cell: _table(rows) for cell, rows in each.items() if len(rows)}
 
 

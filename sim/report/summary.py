@@ -22,7 +22,7 @@ def metric_tables(found: Comparison, wanted: Sequence[str]) -> list[pd.DataFrame
 
     A metric is left out if it is 0 in every cell, or unknown in every cell.
     """
-    cells = list(found.study.runs)
+    cells = found.cells
     means = pd.DataFrame(
         [[found.mean(cell, (ALL, ALL, name)) for cell in cells] for name in wanted],
         list(wanted),
@@ -57,9 +57,7 @@ def _differences(found: Comparison, names: list[str]) -> dict[str, list[str]]:
 
 def key_to_names(found: Comparison) -> str:
     """Tie the labels, which the details and the commands use, to the first page's names."""
-    each = [
-        f"{cell} is {found.name(cell)}" for cell in found.study.runs if found.name(cell) != cell
-    ]
+    each = [f"{cell} is {found.name(cell)}" for cell in found.cells if found.name(cell) != cell]
     return f"Here {listed(each)}." if each else ""
 
 

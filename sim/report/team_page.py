@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from sim.analysis import findings
 from sim.analysis.findings import BETTER, GAINS, HARMS, WORSE
 from sim.model.units import counted
 from sim.report import first_page, harms, picture
-from sim.report.comparison import MEAN_WAIT, Comparison
+from sim.report.comparison import MEAN_WAIT, Change, Comparison, as_changes
 from sim.report.first_page import Figure
 from sim.report.picture import Picture
 from sim.store.folder import TEAMS_FOLDER
@@ -43,28 +44,34 @@ def each(found: Comparison) -> Iterator[TeamPage]:
     pairs = pd.concat(
         run.jobs[["account", "user"]].drop_duplicates() for run in found.study.runs.values()
     )
-    team_of = pairs.drop_duplicates().drop_duplicates("user", keep=False).set_index("user").account
-    waits = picture.group_waits(found)
-    users = waits[waits.by == "user"]
-    users_of = dict(list(users.groupby(users.group.map(team_of))))
+    team_of = (
+        pairs.drop_duplicates()
+        .drop_duplicates("user", keep=False)
+        .set_index("user")
+        .account.to_dict()
+    )
+    users_of, changes_of = defaultdict(list), defaultdict(list)
+    for row in picture.group_waits(found):
+        if row.by == "user" and row.group in team_of:
+            users_of[team_of[row.group]].append(row)
     rows = found.of_featured
-    own = findings.graded(rows[(rows.by == "team") & rows.metric.isin(_METRICS)])
-    changes_of, newly = dict(list(own.groupby("group"))), findings.newly_preempted(rows)
+    for row in as_changes(findings.graded(rows[(rows.by == "team") & rows.metric.isin(_METRICS)])):
+        changes_of[row.group].append(row)
+    newly = findings.newly_preempted(rows)
+    newly_preempted = set(newly.group[newly.by == "team"])
     cells = (found.baseline, *found.beside)
     for team in teams:
         wanted = [("team", team, metric) for metric in _METRICS]
         wanted[1:] = [
             what for what in wanted[1:] if any(found.mean(cell, what) > 0 for cell in cells)
         ]
-        changes = changes_of.get(team, own.iloc[:0])
-        people = picture.most_telling(users_of[team], _MOST_USERS) if team in users_of else None
         yield TeamPage(
             team,
             file_of(team),
-            _verdict(found, team, changes, team in set(newly.group[newly.by == "team"])),
+            _verdict(found, team, changes_of[team], team in newly_preempted),
             _context(found, team),
-            first_page.figures(found, wanted, changes),
-            Picture([]) if people is None else picture.of_rows(found, people),
+            first_page.figures(found, wanted, changes_of[team]),
+            picture.of_rows(found, picture.most_telling(users_of[team], _MOST_USERS)),
         )
 
 
@@ -75,16 +82,14 @@ def file_of(team: str) -> str:
     return f"{TEAMS_FOLDER}/{plain}-{digest}.html"
 
 
-def _verdict(found: Comparison, team: str, changes: pd.DataFrame, is_newly_preempted: bool) -> str:
+def _verdict(found: Comparison, team: str, changes: list[Change], is_newly_preempted: bool) -> str:
     if found.featured is None:
         wait = found.shown(found.baseline, ("team", team, "wait_mean_s"))
         return f"Under {found.name(found.baseline)}, this team's average job waits {wait}."
     start = f"Under {found.name(found.featured)}"
     preempted = ", and jobs are preempted that never were" * is_newly_preempted
-    waits = changes[changes.metric == "wait_mean_s"]
-    if waits.empty:
+    if not (row := next((row for row in changes if row.metric == "wait_mean_s"), None)):
         return f"{start}, this team's waits cannot be compared."
-    row = waits.iloc[0]
     said = harms.clause(found, row, subject="this team's average wait")
     if row.finding in (BETTER, WORSE):
         return f"{start}, {said}{preempted}."
@@ -94,7 +99,7 @@ def _verdict(found: Comparison, team: str, changes: pd.DataFrame, is_newly_preem
 
 
 def _context(found: Comparison, team: str) -> str:
-    jobs = round(max(found.mean(cell, ("team", team, "jobs")) for cell in found.study.runs))
+    jobs = round(max(found.mean(cell, ("team", team, "jobs")) for cell in found.cells))
     cells = (found.baseline, *found.beside[:1])
     overall = [f"{found.shown(cell, MEAN_WAIT)} under {found.name(cell)}" for cell in cells]
     return (

@@ -1,14 +1,12 @@
 """The verdict of a study, in one sentence: what to do, and why."""
 
-import pandas as pd
-
 from sim.analysis import objectives
-from sim.analysis.findings import BETTER, MAY_BE_BETTER, MAY_BE_WORSE, WORSE
+from sim.analysis.findings import BETTER, CHANGED, MAY_BE_BETTER, MAY_BE_WORSE, WORSE
 from sim.analysis.objectives import Measure
 from sim.model.errors import some_of
 from sim.model.units import counted, human_time
 from sim.report import harms, names, numbers, sensitivity
-from sim.report.comparison import MEAN_WAIT, Comparison
+from sim.report.comparison import MEAN_WAIT, Change, Comparison, as_changes
 from sim.store.study import ALL, PERIOD, Recommendation
 
 
@@ -26,8 +24,9 @@ def sentence(found: Comparison) -> str:
         return f"The average wait {reach} {among}; to choose one, add an objective."
     if found.featured is None:
         return _of_one_cell(found)
-    rows = found.of_headlines(found.featured).query("metric != 'lost_cost'")  # or it counts twice
-    if rows.empty:
+    rows = as_changes(found.of_headlines(found.featured))
+    rows = [row for row in rows if row.metric != "lost_cost"]  # or lost work would count twice
+    if not rows:
         return f"Nothing can be compared: no job was measured under {found.name(found.featured)}."
     return (
         _of_choice(found, found.featured, rows)
@@ -46,22 +45,22 @@ def _of_one_cell(found: Comparison) -> str:
     )
 
 
-def _first(rows: pd.DataFrame, *wanted: str) -> pd.Series | None:
+def _first(rows: list[Change], *wanted: str) -> Change | None:
     """The first row with the first of these findings that any has."""
-    return next((row for one in wanted for _, row in rows[rows.finding == one].iterrows()), None)
+    return next((row for one in wanted for row in rows if row.finding == one), None)
 
 
-def _most_telling(found: Comparison, rows: pd.DataFrame) -> str:
-    clear = rows[rows.finding.isin([BETTER, WORSE])]
-    row = clear.iloc[0] if len(clear) else _first(rows, MAY_BE_WORSE, MAY_BE_BETTER)
+def _most_telling(found: Comparison, rows: list[Change]) -> str:
+    clear = [row for row in rows if row.finding in (BETTER, WORSE, CHANGED)]
+    row = clear[0] if clear else _first(rows, MAY_BE_WORSE, MAY_BE_BETTER)
     return "nothing clearly changes overall" if row is None else harms.clause(found, row)
 
 
-def _described(found: Comparison, cell: str, rows: pd.DataFrame) -> str:
+def _described(found: Comparison, cell: str, rows: list[Change]) -> str:
     return f"From {found.name(found.baseline)} to {found.name(cell)}, {_most_telling(found, rows)}."
 
 
-def _of_choice(found: Comparison, cell: str, rows: pd.DataFrame) -> str:
+def _of_choice(found: Comparison, cell: str, rows: list[Change]) -> str:
     """Advise a change only for a clear gain that the clear losses do not outweigh."""
     old, new = found.name(found.baseline), found.name(cell)
     gain, loss = _first(rows, BETTER), _first(rows, WORSE)
@@ -80,7 +79,7 @@ def _of_choice(found: Comparison, cell: str, rows: pd.DataFrame) -> str:
         )
     if gain is None:
         return f"Keep {old}: there is no clear gain overall from {new}{_but(found, 'and')}."
-    is_outweighed = (rows.finding == WORSE).sum() > (rows.finding == BETTER).sum()
+    is_outweighed = sum((row.finding == WORSE) - (row.finding == BETTER) for row in rows) > 0
     if loss is not None and (is_outweighed or loss.metric == "wait_mean_s"):
         return (
             f"Keep {old}: under {new}, {harms.clause(found, gain)}, "
@@ -89,7 +88,7 @@ def _of_choice(found: Comparison, cell: str, rows: pd.DataFrame) -> str:
     return _for_a_change(found, cell, gain)
 
 
-def _for_a_change(found: Comparison, cell: str, gain: pd.Series, because: str = "") -> str:
+def _for_a_change(found: Comparison, cell: str, gain: Change, because: str = "") -> str:
     new, why = found.name(cell), because or harms.clause(found, gain)
     if reversal := sensitivity.reversal_of(found, gain):
         return (
@@ -124,17 +123,18 @@ def _of_recommendation(found: Comparison, chosen: Recommendation) -> str:
     new = found.name(chosen.cell)
     if chosen.confirmed is False:
         return f"Change nothing yet: {new} looked best in {aim}, but not on fresh copies."
-    rows = found.of_headlines(chosen.cell)
-    if chosen.incumbent is None or rows.empty:
+    rows = as_changes(found.of_headlines(chosen.cell))
+    if chosen.incumbent is None or not rows:
         value = numbers.shown(measure.metric)(
             measure.estimates(found.study.tables)["mean"][chosen.cell]
         )
         tied = f", tied with {counted(len(chosen.ties), 'other')}" * bool(chosen.ties)
+        price = _but(found, "but") if found.featured == chosen.cell else ""
         growing = ", and its queue keeps growing" * chosen.saturated
         return (
             f"Of {counted(count, 'setting')}, {new} is best in {aim}, at {value}{tied}"
-            f"{_but(found, 'but')}{growing}."
+            f"{price}{growing}."
         )
     missed = chosen.misses.get(chosen.incumbent)
     because = f"{old} misses {some_of(missed, 2)}" if missed else ""
-    return _for_a_change(found, chosen.cell, rows.iloc[0], because)
+    return _for_a_change(found, chosen.cell, rows[0], because)

@@ -96,7 +96,9 @@ SCHEMAS = {
     "requests": {
         **dict.fromkeys(["job_id", "qos", "partition", "gpu_type"], "text"),
         **dict.fromkeys(["cpus", "memory_mb", "shards", "time_limit", "limit_class"], "int"),
-        **dict.fromkeys(["exclusive", "reservation", "array", "after", "model"], "text"),
+        **dict.fromkeys(
+            ["exclusive", "reservation", "array", "after", "model", "asked_type"], "text"
+        ),
     },
     "limits": {
         "limit_class": "int",

@@ -43,6 +43,11 @@ def text_in(page):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
 
+def first_page_in(folder):
+    """The text of the report's first page."""
+    return text_in(re.search('(?s)<section class="first-page">.*?</section>', page_in(folder))[0])
+
+
 def svg_texts(svg):
     return [node.text for node in ElementTree.fromstring(svg).iterfind(".//{*}text")]
 
