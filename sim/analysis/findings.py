@@ -11,8 +11,8 @@ from sim.store.study import ALL
 
 BETTER, WORSE = "better", "worse"
 MAY_BE_BETTER, MAY_BE_WORSE = "may be much better", "may be much worse"
-SMALL, UNCLEAR = "small", "unclear"
-"""A change that is detectable but not material; and one that is neither detectable nor large."""
+SMALL, UNCERTAIN, UNCLEAR = "small", "uncertain", "unclear"
+"""A change that is only detectable; one that is only material; and one that is neither."""
 CHANGED, MAY_CHANGE = "changed", "may change much"
 """For a metric that has no better direction."""
 GAINS, HARMS = (BETTER, MAY_BE_BETTER), (WORSE, MAY_BE_WORSE)
@@ -58,7 +58,9 @@ def finding(metric: str, before: float, after: float, detectable: bool, worse: s
         clear, uncertain = HARMS if worsening(worse, after - before) > 0 else GAINS
     if detectable:
         return clear if is_material(metric, before, after) else SMALL
-    return uncertain if is_large(metric, before, after) else UNCLEAR
+    if is_large(metric, before, after):
+        return uncertain
+    return UNCERTAIN if is_material(metric, before, after) else UNCLEAR
 
 
 def graded(changes: pd.DataFrame, worse: str = "") -> pd.DataFrame:
@@ -98,7 +100,8 @@ def harms(changes: pd.DataFrame) -> pd.DataFrame:
 def newly_preempted(changes: pd.DataFrame) -> pd.DataFrame:
     """The groups of which the baseline preempts no job and the cell does, with all their `jobs`."""
     rows = changes[changes.metric == "jobs_preempted"]
-    preempts_none = (rows.before[rows.by == ALL] == 0).all()
+    totals = changes[(changes.by == ALL) & (changes.metric == "preemptions")]
+    preempts_none = (totals.before == 0).all()
     least = np.finfo(float).tiny if preempts_none else _NEVER_BY_LUCK
     rows = rows[(rows.before == 0) & (rows.after >= least)]
     jobs = changes[changes.metric.isin(["jobs", "jobs_measured"])]

@@ -60,7 +60,7 @@ def paired_study(study: Study) -> Study:
         warnings=_of_first_seeds(study.warnings),
         varied=varied,
         incumbent=study.incumbent and split_seed(study.incumbent)[0],
-        saturated=list(dict.fromkeys(split_seed(label)[0] for label in study.saturated)),
+        saturated=study.saturated and [split_seed(label)[0] for label in study.saturated],
         seeds=len({split_seed(label)[1] for label in study.results.cell.unique()}),
     )
 

@@ -47,7 +47,7 @@ def cells_of(batch: Batch, sampling: Sampling, settings: Collection[str | None])
 
 def _with_price(chosen: Recommendation, study: Study) -> Recommendation:
     """Add what gets worse than under the first cell, and whether the queue keeps growing."""
-    chosen = replace(chosen, saturated=chosen.cell in study.saturated)
+    chosen = replace(chosen, saturated=chosen.cell in (study.saturated or ()))
     if chosen.cell in (None, study.baseline):
         return chosen
     changes = intervals.all_paired(study.tables.of_cells([study.baseline, str(chosen.cell)]))

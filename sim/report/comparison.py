@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sim.analysis import findings, groups, intervals, objectives, user_metrics
+from sim.analysis import findings, groups, intervals, objectives, run_warnings, user_metrics
 from sim.analysis.findings import BETTER, WORSE
 from sim.report import names, numbers
 from sim.store.study import ALL, PERIOD, WHAT_OF, Study, Tables
@@ -180,6 +180,11 @@ class Comparison:
         """The featured cell's graded changes in mean wait, for the groupings of two or more."""
         rows = self.of_featured[self.of_featured.metric == "wait_mean_s"]
         return findings.graded(rows[rows.groupby("by").group.transform("size") > 1])
+
+    def is_saturated(self, cell: str) -> bool:
+        if self.study.saturated is None:
+            return run_warnings.is_saturated(self.study.runs[cell])
+        return cell in self.study.saturated
 
     @property
     def is_a_choice(self) -> bool:

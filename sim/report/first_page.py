@@ -24,6 +24,7 @@ WORDS = {
     findings.CHANGED: "changed",
     findings.MAY_CHANGE: "large but uncertain",
     findings.SMALL: "about the same",
+    findings.UNCERTAIN: "uncertain",
     findings.UNCLEAR: "no clear change",
 }
 _MOST_RISKS, _LONGEST_RISK = 4, 190
@@ -159,7 +160,7 @@ def _grave_warnings(found: Comparison) -> Iterator[str]:
 
 
 def saturation(found: Comparison) -> Iterator[str]:
-    cells = [cell for cell in (found.baseline, *found.beside) if cell in found.study.saturated]
+    cells = [cell for cell in (found.baseline, *found.beside) if found.is_saturated(cell)]
     if cells:
         growth = max(found.mean(cell, (ALL, ALL, "backlog_growth_gpus_per_day")) for cell in cells)
         yield (

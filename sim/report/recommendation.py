@@ -50,7 +50,7 @@ def _for_keeping(study: Study, chosen: Recommendation, cell: str) -> Iterator[st
 
 
 def _price(found: Comparison, chosen: Recommendation, cell: str) -> Iterator[str]:
-    if chosen.saturated:
+    if found.is_saturated(cell):
         yield from first_page.saturation(found)
     if found.featured == cell:
         yield f"Against {found.baseline}: {' '.join(harms.who_pays(found))}"

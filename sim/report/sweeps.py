@@ -116,7 +116,7 @@ def _notes(cell: str, study: Study, front: list[str]) -> Iterator[str]:
         yield "tied"
     elif advice and cell in advice.misses:
         yield "misses a limit"
-    if cell in study.saturated:
+    if cell in (study.saturated or ()):
         yield "saturated"
     if cell in front:
         yield "Pareto"

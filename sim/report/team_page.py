@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from sim.analysis import findings
-from sim.analysis.findings import BETTER, GAINS, HARMS, WORSE
+from sim.analysis.findings import BETTER, GAINS, HARMS, UNCERTAIN, WORSE
 from sim.model.units import counted
 from sim.report import first_page, harms, picture
 from sim.report.comparison import MEAN_WAIT, Change, Comparison, as_changes
@@ -95,6 +95,8 @@ def _verdict(found: Comparison, team: str, changes: list[Change], is_newly_preem
         return f"{start}, {said}{preempted}."
     if row.finding in (*GAINS, *HARMS):
         return f"{start}, {said}, which is large but uncertain{preempted}."
+    if row.finding == UNCERTAIN:
+        return f"{start}, {said}, which could be chance{preempted}."
     return f"{start}, this team's average wait shows no clear change{preempted}."
 
 

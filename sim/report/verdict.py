@@ -97,7 +97,7 @@ def _for_a_change(found: Comparison, cell: str, gain: Change, because: str = "")
         )
     where = "" if found.study.basis.interval == PERIOD else "on this trace at least, "
     price = _but(found, "but")
-    if cell in found.study.saturated:
+    if found.is_saturated(cell):
         price += f", {'and' if price else 'but'} its queue keeps growing"
     if price:
         return f"Pilot {new} if the price is acceptable: {where}{why}{price}."
@@ -130,7 +130,7 @@ def _of_recommendation(found: Comparison, chosen: Recommendation) -> str:
         )
         tied = f", tied with {counted(len(chosen.ties), 'other')}" * bool(chosen.ties)
         price = _but(found, "but") if found.featured == chosen.cell else ""
-        growing = ", and its queue keeps growing" * chosen.saturated
+        growing = ", and its queue keeps growing" * found.is_saturated(chosen.cell)
         return (
             f"Of {counted(count, 'setting')}, {new} is best in {aim}, at {value}{tied}"
             f"{price}{growing}."

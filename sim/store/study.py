@@ -117,8 +117,9 @@ class Study:
     basis: Basis = field(default_factory=Basis)
     incumbent: str | None = None
     """The cell that is the present policy, if one is. It comes first."""
-    saturated: list[str] = field(default_factory=list)
-    """The cells whose queue keeps growing, in at least half of their replicates."""
+    saturated: list[str] | None = None
+    """The cells whose queue keeps growing in at least half of their replicates. None for a run,
+    and for a folder that predates the list."""
     sensitivity: pd.DataFrame | None = None
     """The differences under other values of each assumption."""
     seeds: int = 0
