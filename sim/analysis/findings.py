@@ -18,7 +18,7 @@ CHANGED, MAY_CHANGE = "changed", "may change much"
 GAINS, HARMS = (BETTER, MAY_BE_BETTER), (WORSE, MAY_BE_WORSE)
 
 _MATERIAL = 1.1, {Unit.SECONDS: MINUTE, Unit.SHARE: 0.01, Unit.NUMBER: 1}
-_LARGE = 1.5, {Unit.SECONDS: MINUTE, Unit.SHARE: 0.05, Unit.NUMBER: 10}
+_LARGE = 1.5, {Unit.SECONDS: MINUTE, Unit.SHARE: 0.1, Unit.NUMBER: 10}
 """The least ratio of the two values, and for each unit the least change. A share needs no ratio."""
 NEVER_RUN = ("jobs_rejected", "jobs_abandoned")
 """Any rise in these is material, and none is small."""

@@ -7,7 +7,6 @@ import pandas as pd
 from sim.analysis import seeds
 from sim.cli.terminal import show, tell
 from sim.report import (
-    certainty,
     first_page,
     gains,
     harms,
@@ -77,7 +76,7 @@ def _screen(found: Comparison) -> _Parts:
             yield f"Who pays under {found.featured}: {' '.join(harms.who_pays(found))}"
         elif said := first_page.who_waits(found):
             yield " ".join(said)
-    yield f"How sure: {' '.join(certainty.sentences(study))}"
+    yield f"How sure: {' '.join(first_page.how_sure(found))}"
     if said := sensitivity.sentences(found):
         yield f"Under other assumptions: {' '.join(said)}"
 

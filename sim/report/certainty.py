@@ -1,7 +1,6 @@
 """What a study's intervals cover, and what they do not, in sentences."""
 
 from sim.analysis import blocks, timeline
-from sim.analysis.run_data import BLOCKS
 from sim.model import keys
 from sim.model.units import counted, human_time
 from sim.store.study import PERIOD, TIMING, USERS, Study
@@ -58,11 +57,14 @@ def _of_timing(study: Study) -> str:
 
 def _periods(study: Study) -> str:
     if study.basis.blocks is None:
-        drawn = counted(study.seeds, "seed") if study.seeds else counted(study.replicates, "draw")
+        drawn = (
+            counted(study.seeds, "seed")
+            if study.seeds
+            else counted(study.replicates, "random version")
+        )
         return f"other work of this kind: each setting ran on the same {drawn} of the workload."
     start, end = timeline.measured_span(study.first)
     return (
-        f"which weeks were seen, going by how far {BLOCKS} parts of these "
-        f"{human_time(end - start)} disagree. "
-        "They do not cover a change in how the cluster is used."
+        f"which weeks were seen, judging by the changes within these {human_time(end - start)}. "
+        "They do not cover a busier or quieter time than any seen here."
     )

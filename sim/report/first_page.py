@@ -11,10 +11,10 @@ import pandas as pd
 from sim.analysis import findings, timeline
 from sim.model.text import listed
 from sim.model.units import counted, human_time
-from sim.report import names, numbers, picture, sensitivity, summary
+from sim.report import certainty, names, numbers, picture, sensitivity, summary
 from sim.report.comparison import Change, Comparison, What, as_changes
 from sim.store.run import Run
-from sim.store.study import ALL, Study
+from sim.store.study import ALL, TIMING, Study
 
 WORDS = {
     findings.BETTER: "better",
@@ -26,6 +26,13 @@ WORDS = {
     findings.SMALL: "about the same",
     findings.UNCERTAIN: "uncertain",
     findings.UNCLEAR: "no clear change",
+}
+_DUE = "A team's due is its share of the cluster, as far as it has work for it."
+_MEANINGS = {
+    "wait_gpu_weighted_s": "Weighted by GPU time, large and long jobs count for more.",
+    "goodput": "Useful work leaves out idle GPUs, restarts and lost work.",
+    "fairness_worst": _DUE,
+    "fairness": _DUE,
 }
 _MOST_RISKS, _LONGEST_RISK = 4, 190
 _QUIET = 0.02
@@ -97,12 +104,30 @@ def figures(found: Comparison, wanted: Sequence[What], changes: Sequence[Change]
     return rows
 
 
+def glossary(shown: Sequence[What]) -> str:
+    return " ".join(dict.fromkeys(_MEANINGS[what[2]] for what in shown if what[2] in _MEANINGS))
+
+
+def how_sure(found: Comparison) -> list[str]:
+    """The plain answer, and then what the intervals cover."""
+    study, method = found.study, certainty.sentences(found.study)
+    if found.featured is None or not certainty.has_intervals(study):
+        return method
+    if study.basis.interval == TIMING:
+        return ["Not sure: “clearly” holds only for these very jobs.", *method]
+    changes = found.of_headlines(found.featured).finding
+    if clear := int(changes.isin([findings.BETTER, findings.WORSE]).sum()):
+        marked = f"the {counted(clear, 'change')} marked better or worse"
+        return [f"Fairly sure of {marked}, for work like this.", *method]
+    return ["Not sure: no overall figure clearly gets better or worse.", *method]
+
+
 def context(found: Comparison) -> str:
     """What was replayed, in a line."""
     study, run = found.study, found.study.first
     start, end = timeline.measured_span(run)
     jobs = counted(int(run.metrics["jobs_measured"]), "job")
-    said = f"{jobs} over {human_time(end - start)} of {run.info['trace']['name']}"
+    said = f"{jobs} submitted over {human_time(end - start)} of {run.info['trace']['name']}"
     gpus = " or ".join(dict.fromkeys(f"{timeline.capacity(own):,}" for own in study.runs.values()))
     said = f"A replay of {said}, on {gpus} GPUs."
     if found.featured and found.is_a_choice:
@@ -139,7 +164,7 @@ def risks(found: Comparison) -> list[str]:
     if study.first.info["trace"]["generated"]:
         said.append("The jobs are generated. They are not the record of any real cluster.")
     if tested := sensitivity.sentences(found):
-        return [" ".join(tested), *said[: _MOST_RISKS - 1]]
+        return [*tested, *said[: max(1, _MOST_RISKS - len(tested))]]
     hint = " A run with sensitivity=true tests the main ones." * bool(found.featured)
     return [*said[: _MOST_RISKS - 1], *(text + hint for text in assumed(study))]
 
@@ -162,11 +187,9 @@ def _grave_warnings(found: Comparison) -> Iterator[str]:
 def saturation(found: Comparison) -> Iterator[str]:
     cells = [cell for cell in (found.baseline, *found.beside) if found.is_saturated(cell)]
     if cells:
-        growth = max(found.mean(cell, (ALL, ALL, "backlog_growth_gpus_per_day")) for cell in cells)
         yield (
-            f"The cluster is saturated under {listed([found.name(cell) for cell in cells])}: the "
-            f"queue grows by up to {numbers.rough('jobs', growth, growth)} GPUs a day, so waits "
-            "would go on rising."
+            f"The cluster is saturated under {listed([found.name(cell) for cell in cells])}: its "
+            "queue keeps growing, so waits would go on rising."
         )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from sim.analysis import findings
-from sim.analysis.findings import BETTER, NEVER_RUN, WORSE
+from sim.analysis.findings import BETTER, GAINS, NEVER_RUN, WORSE
 from sim.model.text import listed
 from sim.model.units import counted
 from sim.report import names, numbers
@@ -16,7 +16,7 @@ from sim.store.study import ALL
 _MOST_NAMED = 3
 _DOUBT = 3
 """An uncertain rise in waiting ranks with a clear one that is this many times smaller."""
-_NEVER_WERE, _UNCERTAIN = ": none was preempted before", " (large but uncertain)"
+_NEVER_WERE, _UNCERTAIN = ": none was ever stopped for another job", " (large but uncertain)"
 _BY_CLASS = ("qos", "partition", "kind", "gpu_type", "size", "team")
 """Groupings, from the one that says most about which jobs were meant to be safe."""
 
@@ -84,7 +84,7 @@ def _newly_preemptible(found: Comparison) -> Iterator[str]:
         preempted = numbers.rough("jobs", max(1, round(some.after.sum())), math.nan)
         yield (
             f"{listed(each, most=_MOST_NAMED + 1)} become preemptible{_NEVER_WERE}, and now "
-            f"{preempted} {'is' if preempted == '1' else 'are'}"
+            f"{preempted} of them {'is' if preempted == '1' else 'are'}"
         )
 
 
@@ -99,12 +99,17 @@ def who_pays(found: Comparison) -> list[str]:
     harms = found.harms
     said = [f"{names.capital(text)}." for text in gravest(found)]
     totals = harms[(harms.by == ALL) & ~harms.metric.isin([*NEVER_RUN, "jobs_preempted"])]
-    for is_clear, start in ((True, "Worse overall"), (False, "Perhaps much worse overall")):
+    for is_clear, start in (
+        (True, "Worse for the cluster as a whole"),
+        (False, "Perhaps much worse, but uncertain"),
+    ):
         each = [
             f"the {names.of_metric(row.metric)}, {' → '.join(found.before_and_after(row))}"
             for row in as_changes(totals[totals.detectable == is_clear])
         ]
-        each[_MOST_NAMED:] = [f"and {len(each) - _MOST_NAMED} more"] * (len(each) > _MOST_NAMED)
+        each[_MOST_NAMED:] = [f"and {len(each) - _MOST_NAMED} more in the details"] * (
+            len(each) > _MOST_NAMED
+        )
         said += [f"{start}: {'; '.join(each)}."] * bool(each)
     if counts := _counts(found, WORSE):
         said.append(f"The average wait is clearly longer for {counts}.")
@@ -116,11 +121,12 @@ def who_pays(found: Comparison) -> list[str]:
 
 def who_gains(found: Comparison) -> list[str]:
     rows = found.group_waits
-    rows = rows[(rows.finding == BETTER) & (rows.by != "user")].sort_values("difference")
-    said = [f"{names.capital(clause(found, row))}." for row in as_changes(rows.head(1))]
+    rows = rows[rows.finding.isin(GAINS) & (rows.by != "user")]
+    best = as_changes(rows.sort_values(["detectable", "difference"], ascending=[False, True]))[:1]
+    said = [f"{names.capital(clause(found, row))}{_doubt(row)}." for row in best]
     if counts := _counts(found, BETTER):
         said.append(f"The average wait is clearly shorter for {counts}.")
-    return said or ["No group's average wait is clearly shorter."]
+    return said or ["No group's average wait is clearly or much shorter."]
 
 
 def _counts(found: Comparison, finding: str) -> str:

@@ -13,7 +13,7 @@ from sim.report.comparison import Change, Comparison
 from sim.store.study import WHAT_OF, Study
 
 _MOST_NAMED = 2
-_WORDS = {FLIPS: "Flips", VANISHES: "Vanishes", APPEARS: "Appears"}
+_WORDS = {FLIPS: "Reverses", VANISHES: "Vanishes", APPEARS: "Appears"}
 
 
 def _outcomes(found: Comparison, cell: str | None) -> pd.DataFrame:
@@ -70,7 +70,7 @@ def sentences(found: Comparison) -> list[str]:
     elif not rows.finding.isin([BETTER, WORSE]).any():
         said.append(f"Under {tried}, no change is clear either.")
     if len(changed):
-        said.append(f"Most worth finding out: the real {changed.assumption.iloc[0]}.")
+        said.insert(0, f"Most worth finding out: the real {changed.assumption.iloc[0]}.")
     else:
         said.append("No conclusion depends on them, so none needs finding out.")
     return said

@@ -64,12 +64,13 @@ def _of_choice(found: Comparison, cell: str, rows: list[Change]) -> str:
     """Advise a change only for a clear gain that the clear losses do not outweigh."""
     old, new = found.name(found.baseline), found.name(cell)
     gain, loss = _first(rows, BETTER), _first(rows, WORSE)
-    if found.study.basis.too_short and (hope := _first(rows, BETTER, MAY_BE_BETTER)) is not None:
+    if found.study.basis.too_short:
+        told = _most_telling(found, rows)
+        price = "" if (harm := harms.in_brief(found)) in ("", told) else f", and {harm}"
         return (
-            f"Keep {old} until a longer trace has been tried: under {new}, "
-            f"{harms.clause(found, hope)}, but this trace is too short to decide by."
+            f"Keep {old} for now, as this trace is too short to decide by: on it, under {new}, "
+            f"{told}{price}."
         )
-    new += " on this short trace" * found.study.basis.too_short
     if gain is None and loss is not None:
         return f"Keep {old}: under {new}, {harms.clause(found, loss)}, with no clear gain overall."
     if gain is None and (hope := _first(rows, MAY_BE_BETTER)) is not None:

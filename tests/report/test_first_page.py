@@ -47,8 +47,10 @@ def test_it_says_what_to_do_who_pays_and_how_sure_in_few_words(switched):
     )
     page = first_page_in(switched)
     for words in (
-        "30 jobs of QOS production become preemptible: none was preempted before, and now 30 are.",
+        "30 jobs of QOS production become preemptible: none was ever stopped for another job, "
+        "and now 30 of them are.",
         "The average wait for team models rises from 0 s to 40 min.",
+        "Fairly sure of the",
         "which weeks were seen",
     ):
         assert words in page

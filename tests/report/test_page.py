@@ -92,7 +92,7 @@ def test_a_comparison_opens_with_who_pays_and_how_sure_that_is(tmp_path):
     sim.compare(pd.DataFrame(jobs), ["fifo", "priority"], out=tmp_path, **settings)
     text = text_in(page_in(tmp_path))
     for words in (
-        "Keep first come, first served: there is no clear gain overall from static priority",
+        "Keep first come, first served for now, as this trace is too short to decide by",
         "Average wait 50 min 50 min no clear change",
         "The average wait for team patient rises from 50 min to 1.8 h.",
         "The average wait for team urgent falls from 1.7 h to 40 min.",
