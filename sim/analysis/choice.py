@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sim.analysis import intervals, metrics
+from sim.analysis import intervals, metrics, seeds
+from sim.analysis.findings import is_worth_a_change
 from sim.analysis.metrics import worsening
 from sim.analysis.objectives import EVERY, Limit, Objective
 from sim.store.study import Recommendation, Study, Tables
@@ -30,10 +31,20 @@ def _means(results: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 
 def pareto_table(study: Study) -> pd.DataFrame:
-    """A row for each cell: its means of the front's metrics, and whether it is `on_front`."""
-    three = front_metrics(study)
-    table = _means(study.results, three).reset_index()
-    return table.assign(on_front=table.cell.isin(pareto_front(study.results, three)))
+    """A row for each cell: its means of the front's metrics, and whether it is `on_front`.
+
+    The seeds of one setting share their row's values.
+    """
+    three, labels = front_metrics(study), list(study.results.cell.unique())
+    results = seeds.as_replicates(study.results)
+    table = _means(results, three).reset_index()
+    table = table.assign(on_front=table.cell.isin(pareto_front(results, three)))
+    cells = (
+        [seeds.cells_of(cell, labels) for cell in table.cell]
+        if len(table) < len(labels)
+        else table.cell
+    )
+    return table.assign(cell=cells).explode("cell", ignore_index=True)
 
 
 def pareto_front(results: pd.DataFrame, names: Sequence[str]) -> list[str]:
@@ -80,7 +91,7 @@ def recommend(
 ) -> Recommendation:
     """Recommend the cell with the best mean among those whose means keep the limits.
 
-    An incumbent that keeps them gives way only to a cell that is detectably better.
+    An incumbent that keeps them gives way only to a cell that is detectably and materially better.
     """
     costs, excesses = objective.costs(tables), _excesses(tables, limits)
     for cell in costs.index[costs.isna()]:
@@ -94,6 +105,8 @@ def recommend(
     if incumbent is not None and incumbent in ranked:
         others = [cell for cell in ranked if cell != incumbent]
         better, _ = objective.clearly_apart(tables, incumbent, others)
+        means, metric = objective.measure.estimates(tables)["mean"], objective.measure.metric
+        better = [own for own in better if is_worth_a_change(metric, means[incumbent], means[own])]
         return _chosen(asked, better[0] if better else incumbent, ranked, tables, objective, limits)
     return _chosen(asked, ranked[0], ranked, tables, objective, limits)
 

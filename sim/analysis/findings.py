@@ -20,7 +20,7 @@ GAINS, HARMS = (BETTER, MAY_BE_BETTER), (WORSE, MAY_BE_WORSE)
 _MATERIAL = 1.1, {Unit.SECONDS: MINUTE, Unit.SHARE: 0.01, Unit.NUMBER: 1}
 _LARGE = 1.5, {Unit.SECONDS: MINUTE, Unit.SHARE: 0.1, Unit.NUMBER: 10}
 """The least ratio of the two values, and for each unit the least change. A share needs no ratio."""
-NEVER_RUN = ("jobs_rejected", "jobs_abandoned")
+NEVER_RUN = ("jobs_rejected", "jobs_skipped", "jobs_abandoned")
 """Any rise in these is material, and none is small."""
 _OF_THE_RUN = (
     *NEVER_RUN,
@@ -35,6 +35,11 @@ _NEVER_BY_LUCK = 5
 
 def is_material(metric: str, before: float, after: float) -> bool:
     return _exceeds(metric, before, after, *_MATERIAL)
+
+
+def is_worth_a_change(metric: str, before: float, after: float) -> bool:
+    """Material in proportion, however small: the user has chosen this metric to decide by."""
+    return _exceeds(metric, before, after, _MATERIAL[0], {Unit.SHARE: _MATERIAL[1][Unit.SHARE]})
 
 
 def is_large(metric: str, before: float, after: float) -> bool:

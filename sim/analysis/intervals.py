@@ -14,7 +14,7 @@ _MISS = 0.05
 """How often an interval, or any of a family of them, may miss."""
 _GROUP = ["by", "group"]
 _WORK_DONE = (
-    *("goodput", "goodput_gpu_hours", "goodput_value"),
+    *("utilization", "goodput", "goodput_gpu_hours", "goodput_value"),
     *("throughput_gpu_hours_per_day", "throughput_jobs_per_day"),
 )
 """Metrics of which a policy that gets less in one block may get that much more in the next."""

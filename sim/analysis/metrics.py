@@ -63,7 +63,7 @@ _OF_A_RUN = (
     # Jobs.
     Metric("jobs_read", quantities.jobs_read, NUMBER, in_record=True),
     Metric("jobs_generated", lambda data: data.run.info["jobs_generated"], NUMBER, in_record=True),
-    Metric("jobs_skipped", quantities.jobs_skipped, NUMBER, in_record=True),
+    Metric("jobs_skipped", quantities.jobs_skipped, NUMBER, HIGHER, in_record=True),
     Metric("jobs_finished", quantities.count_jobs("finished"), NUMBER, LOWER, in_record=True),
     Metric("jobs_unfinished", quantities.count_jobs("unfinished"), NUMBER, HIGHER, in_record=True),
     Metric("jobs_abandoned", quantities.count_jobs("abandoned"),

@@ -35,7 +35,9 @@ def _outcome(row: Any) -> str:
     if left < 0 and is_material and (was_found or is_found):
         return FLIPS
     is_gone = left < _REMNANT and row.finding not in (BETTER, WORSE)
-    return VANISHES if was_found and is_gone else HOLDS
+    if was_found:
+        return VANISHES if is_gone else HOLDS
+    return APPEARS if row.finding in (BETTER, WORSE) else HOLDS
 
 
 def most_telling_first(found: pd.DataFrame) -> pd.DataFrame:

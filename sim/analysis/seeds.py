@@ -1,14 +1,15 @@
 """Pairs the cells of a grid by seed. A seed is a sample of a setting, and never one to choose."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from sim.analysis import blocks
 from sim.analysis.intervals import metric_names
-from sim.store.study import Study, Tables, split_seed
+from sim.store.study import Recommendation, Study, Tables, split_seed
 
 _Value = TypeVar("_Value")
 
@@ -59,10 +60,40 @@ def paired_study(study: Study) -> Study:
         runs=_of_first_seeds(study.runs),
         warnings=_of_first_seeds(study.warnings),
         varied=varied,
+        recommendation=study.recommendation
+        and _renamed(study.recommendation, lambda label: [split_seed(label)[0]]),
         incumbent=study.incumbent and split_seed(study.incumbent)[0],
         saturated=study.saturated and [split_seed(label)[0] for label in study.saturated],
         seeds=len({split_seed(label)[1] for label in study.results.cell.unique()}),
     )
+
+
+def cells_of(setting: str, labels: Sequence[str]) -> list[str]:
+    """The labels in the results that a paired cell stands for."""
+    return (
+        [label for label in labels if split_seed(label)[0] == setting]
+        if are_paired(labels)
+        else [setting]
+    )
+
+
+def unpaired(chosen: Recommendation, labels: Sequence[str]) -> Recommendation:
+    """A recommendation of paired cells, by labels that the results have."""
+    return _renamed(chosen, partial(cells_of, labels=labels))
+
+
+def _renamed(chosen: Recommendation, names: Callable[[str], list[str]]) -> Recommendation:
+    """A field with one cell gets the first of its `names`, and a list gets them all."""
+    fields: dict[str, Any] = {
+        "misses": {new: own for old, own in chosen.misses.items() for new in names(old)}
+    }
+    for field in ("cell", "nearest", "incumbent", "challenger"):
+        fields[field] = (old := getattr(chosen, field)) and names(old)[0]
+    for field in ("ties", "rivals", "beaten_by"):
+        fields[field] = list(
+            dict.fromkeys(new for old in getattr(chosen, field) for new in names(old))
+        )
+    return replace(chosen, **fields)
 
 
 def _of_first_seeds(by_label: Mapping[str, _Value]) -> dict[str, _Value]:

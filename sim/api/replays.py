@@ -81,8 +81,8 @@ def sweep(
             listed = choose_policies(values if isinstance(values, Mapping) else listed)
         varied[key] = [v.item() if isinstance(v, np.generic) else v for v in listed]
     study = run_study("sweep", trace, policy, settings, varied, by)
-    table, results = _table(study, by), seeds.as_replicates(study.results)
-    table.attrs["pareto"] = choice.pareto_front(results, choice.front_metrics(study))
+    table, front = _table(study, by), choice.pareto_table(study)
+    table.attrs["pareto"] = front.cell[front.on_front].tolist()
     if study.recommendation:
         table.attrs["recommendation"] = asdict(study.recommendation)
     return table

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sim.config import presets, site_folder
-from sim.config.combination import Combination, Overrides, combinations
+from sim.config.combination import Combination, Overrides, combinations, spelled
 from sim.config.compose import Composer
 from sim.config.schema import STUDY_KEYS
 from sim.model.errors import InputError, some_of
@@ -12,6 +12,7 @@ from sim.store.study import split_seed
 
 NONE = "none"
 _TODAY = " (today)"
+_OF_THE_WORK = ("trace", "assume", "warmup", "until")
 
 Cells = dict[str, Combination]
 
@@ -21,6 +22,8 @@ def put_first(found: Cells, overrides: Overrides, composer: Composer) -> tuple[C
     first = next(iter(found.values()))
     name = first.composed.written["incumbent"]
     if name == NONE or (name is None and not _is_site_folder(first.overrides, composer)):
+        return found, []
+    if name is None and _varied(overrides, _OF_THE_WORK):  # the site's own would get other work
         return found, []
     labels = [] if name is None else _named(str(name), found)
     if not labels:
@@ -33,6 +36,10 @@ def put_first(found: Cells, overrides: Overrides, composer: Composer) -> tuple[C
             added = {_free(label, taken): own for label, own in present.items()}
             found, labels = added | found, list(added)
     return {label: found[label] for label in (*labels, *found)}, labels
+
+
+def _varied(overrides: Overrides, groups: Sequence[str]) -> list[str]:
+    return [key for key, own in overrides.items() if len(own) > 1 and key.split(".")[0] in groups]
 
 
 def _is_site_folder(overrides: Mapping[str, Any], composer: Composer) -> bool:
@@ -66,8 +73,10 @@ def _present(name: str | None, found: Cells, overrides: Overrides, composer: Com
     if "trace.file" not in shared and name is None:
         shared["scenario"] = [next(iter(found.values())).overrides["scenario"]]
     if name is not None:
-        is_scenario = name in presets.names("scenario", composer.config_dirs)
-        shared["scenario" if is_scenario else "policy"] = [name]
+        head, *parts = name.split()
+        is_scenario = head in presets.names("scenario", composer.config_dirs)
+        shared["scenario" if is_scenario else "policy"] = [head]
+        shared |= _chosen_values(name, parts, overrides)
     try:
         present = combinations(shared, composer, sweep=True)
     except InputError as error:
@@ -75,9 +84,22 @@ def _present(name: str | None, found: Cells, overrides: Overrides, composer: Com
         raise InputError(
             f"incumbent={name} is not a cell ({cells}), and cannot be added as one: {error}"
         ) from error
-    if name is not None and shared.get("scenario") == [name]:
+    if name is not None and (is_scenario or parts):
         return {_relabelled(label, name): own for label, own in present.items()}
     return present
+
+
+def _chosen_values(name: str, parts: list[str], overrides: Overrides) -> dict[str, list[Any]]:
+    """The values that an added incumbent names. It must, where a default would be a guess."""
+    every = {f"{key}={spelled(own)}": (key, own) for key in overrides for own in overrides[key]}
+    if unknown := [part for part in parts if part not in every]:
+        raise InputError(f"incumbent={name} is not a cell, and {unknown[0]} is not in the grid.")
+    chosen = {key: [own] for key, own in map(every.__getitem__, parts)}
+    for key in _varied(overrides, (*_OF_THE_WORK, "cluster", "accounts")):
+        if key not in chosen:
+            example = f"'incumbent={name} {key}={spelled(overrides[key][0])}'"
+            raise InputError(f"incumbent={name} does not say which {key} it has. Write {example}.")
+    return chosen
 
 
 def _same_as(cell: Combination) -> Any:

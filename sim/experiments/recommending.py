@@ -38,7 +38,9 @@ def with_recommendation(
             tables = sampling.tables(fresh, first_replicate=numbers[0])
             chosen = choice.confirm(chosen, paired.tables, seeds.paired_tables(tables), *aim)
             study = replace(study, confirmation=tables.results)
-    return replace(study, recommendation=_with_price(chosen, paired))
+    return replace(
+        study, recommendation=seeds.unpaired(_with_price(chosen, paired), list(batch.cells))
+    )
 
 
 def cells_of(batch: Batch, sampling: Sampling, settings: Collection[str | None]) -> list[Cell]:

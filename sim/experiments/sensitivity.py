@@ -14,7 +14,10 @@ from sim.config.command import as_typed
 from sim.config.schema import all_keys
 from sim.experiments.runner import Batch, copies
 from sim.experiments.sampling import Sampling
+from sim.model.errors import InputError
 from sim.model.generator_keys import USUAL_BACKLOG, BacklogKeys
+from sim.model.workload import Workload
+from sim.scenario.build import build
 from sim.store.study import ALL, Study
 
 _OTHER_VALUES: dict[tuple[str, str], list[tuple[Any, str]]] = {
@@ -59,7 +62,7 @@ def with_sensitivity(
     if len({sampling.setting(cell.label) for cell in cells}) < 2:
         warning = "sensitivity=true has no second cell to compare the first with."
         return replace(study, general_warnings=[*study.general_warnings, warning])
-    variants = [*_of_assumptions(cells, batch), *_of_load(cells, batch)]
+    variants = [*_of_assumptions(cells, batch), *_of_load(cells, batch, sampling)]
     progress = np.linspace(done, 1, len(variants) + 1)
     tables, warnings = [], list(study.general_warnings)
     for variant, start, end in zip(variants, progress, progress[1:], strict=False):
@@ -99,22 +102,38 @@ def _of_assumptions(cells: Sequence[Cell], batch: Batch) -> Iterator[Variant]:
             yield Variant(assumption, meaning, {cell.label: (key, value) for cell in cells})
 
 
-def _of_load(cells: Sequence[Cell], batch: Batch) -> Iterator[Variant]:
+def _of_load(cells: Sequence[Cell], batch: Batch, sampling: Sampling) -> Iterator[Variant]:
     """Scale each cell's own load, so that cells with other clusters still get the same work."""
     if any(batch.results[cell.label][0].info["recorded"] for cell in cells):
         return
-    loads = {cell.label: _load_of(cell, batch) for cell in cells}
+    loads = {cell.label: _load_of(cell, sampling) for cell in cells}
     for factor, meaning in _LOADS.items() if all(own > 0 for _, own in loads.values()) else ():
         scaled = {label: (key, float(f"{own * factor:.4g}")) for label, (key, own) in loads.items()}
         yield Variant("load", meaning, scaled)
 
 
-def _load_of(cell: Cell, batch: Batch) -> tuple[str, float]:
+def _load_of(cell: Cell, sampling: Sampling) -> tuple[str, float]:
     """The key that sets the cell's demand, and its present value."""
     trace = cell.config.trace
     if backlog := cell.written["assume"]["backlog"]:
         return "assume.backlog", float(backlog)
     if isinstance(trace, BacklogKeys):
         return "trace.backlog", trace.backlog or USUAL_BACKLOG
-    offered = [result.metrics["offered_load"] for result in batch.results[cell.label]]
-    return "trace.load", trace.load or float(np.mean(offered))
+    tasks = sampling.tasks(cell, copies(cell.config.replicates))
+    workloads = {id(task.workload): task.workload for task in tasks}.values()
+    return "trace.load", trace.load or float(np.mean([_own_load(cell, own) for own in workloads]))
+
+
+def _own_load(cell: Cell, workload: Workload) -> float:
+    """The `trace.load` that would leave the arrivals where they are; 0 if none can move them.
+
+    The metric `offered_load` would not do, as it stops at `until` and counts jobs as replayed.
+    """
+    try:
+        configs = (_changed(_changed(cell, "warmup", "0s"), "trace.load", own) for own in (None, 1))
+        as_given, at_one = (
+            build(workload, own.config, 0, None).jobs.submit.max() for own in configs
+        )
+    except InputError:
+        return 0
+    return float(at_one / as_given)

@@ -108,7 +108,9 @@ def _judged(study: Study, batch: Batch, sampling: Sampling) -> list[Cell]:
     """The cells that the study's conclusions are about: all, or the first and a sweep's choice."""
     if (chosen := study.recommendation) is None:
         return list(batch.cells.values())
-    return cells_of(batch, sampling, [sampling.setting(study.baseline), *chosen.featured])
+    return cells_of(
+        batch, sampling, list(map(sampling.setting, [study.baseline, *chosen.featured]))
+    )
 
 
 def reopen(path: Path) -> Study:
@@ -231,13 +233,13 @@ def _write(study: Study, places: Places, stage: Path, *, csv: bool) -> Study:
     )
     compared = paired.tables
     if study.kind == "sweep":
-        featured = study.recommendation.featured if study.recommendation else []
+        featured = paired.recommendation.featured if paired.recommendation else []
         compared = compared.of_cells([paired.baseline, *featured])
     if study.kind in COMPARING and compared.results.cell.nunique() > 1:
         derived["differences"] = findings.with_large_but_uncertain(intervals.all_paired(compared))
     if study.kind == "validate":
         derived["validation"] = Agreement(*study.runs.values()).table()
     if study.kind == "sweep":
-        derived["pareto"] = choice.pareto_table(paired)
+        derived["pareto"] = choice.pareto_table(study)
     folder.write_study(study, finished, derived, stage, csv=csv)
     return folder.read_study(stage) if study.kind == "sweep" else study

@@ -45,6 +45,10 @@ _OUTRANKED_BY = {
 _WITHOUT_WEIGHTS = (Easy, Fifo, Priority)
 
 
+_DEFAULTS = {"defaulttime": "time_limit", "defmem": "memory_gb", "defcpu": "cpus"}
+"""How the names of Slurm's defaults begin, and the column of the trace that each fills in."""
+
+
 class SiteFiles(NamedTuple):
     """Slurm's files by the key that names them, and those that a check's keys have replaced."""
 
@@ -179,6 +183,12 @@ class _OfSlurm:
                 return True
         if setting.reader is Reader.CLUSTER:
             return name == "nodes" and "partition" not in self._config.cluster.hold_to
+        for prefix, column in _DEFAULTS.items():  # a recorded job has the old default as its own
+            if (
+                name.rpartition(".")[2].startswith(prefix)
+                and optional(self._jobs, column).notna().any()
+            ):
+                return True
         if name.startswith(("defmem", "defcpu")) and "cluster.file" not in self._in_use:
             return True
         if kind == "partition":

@@ -45,6 +45,7 @@ _METRICS = {
     "jobs_preempted": "number of jobs preempted",
     "preemptions": "number of preemptions",
     "jobs_rejected": "number of jobs that can never run",
+    "jobs_skipped": "number of jobs left out of the replay",
     "jobs_abandoned": "number of abandoned jobs",
     "jobs_unfinished": "number of unfinished jobs",
     "repairs_needing_person": "number of repairs that need a person",

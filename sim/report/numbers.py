@@ -112,7 +112,9 @@ def rough(metric: str, value: float, margin: float) -> str:
     amount = round(value / size, -place)
     if unit_of(metric, amount * size)[1] != unit:  # 60 min is 1 h
         return rough(metric, amount * size, margin)
-    return _with_unit(_at_place(amount, place), unit, change=False)
+    is_exact_share = unit == "%" and amount != 100  # whose zeros say how precise it is
+    text = f"{amount:.{-place}f}" if is_exact_share else _at_place(amount, place)
+    return _with_unit(text, unit, change=False)
 
 
 def rough_range(metric: str, change: float, margin: float) -> str:

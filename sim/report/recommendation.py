@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from sim.analysis import choice, objectives, seeds
+from sim.analysis import choice, findings, objectives, seeds
 from sim.analysis.metrics import HIGHER
 from sim.analysis.objectives import Measure
 from sim.model.errors import some_of
@@ -26,15 +26,23 @@ def sentences(found: Comparison) -> list[str]:
         assert chosen.nearest is not None
         misses = map(partial(_with_value, study, chosen.nearest), chosen.misses[chosen.nearest])
         return [
-            f"No setting keeps the limits ({', '.join(chosen.require)}).",
+            f"No setting {shortcoming(chosen)}.",
             f"The nearest is {chosen.nearest}, which misses {some_of(misses, 4)}.",
         ]
     reasons = _for_keeping if chosen.keeps_incumbent else _for_a_choice
     return [*reasons(study, chosen, chosen.cell), *_price(found, chosen, chosen.cell)]
 
 
+def shortcoming(chosen: Recommendation) -> str:
+    """What no cell does, when none is recommended."""
+    if all(choice.NO_VALUE in own for own in chosen.misses.values()):
+        return f"has a value of {objectives.parse_objective(chosen.objective).measure}"
+    return f"keeps the limits ({', '.join(chosen.require)})"
+
+
 def _for_keeping(study: Study, chosen: Recommendation, cell: str) -> Iterator[str]:
     measure = objectives.parse_objective(chosen.objective).measure
+    means = measure.estimates(study.tables)["mean"]
     yield f"Recommended: keep what you have, {cell}."
     yield f"Its {measure} is {_estimate(measure, study.tables, cell)}."
     if (other := chosen.challenger) is None:
@@ -43,6 +51,8 @@ def _for_keeping(study: Study, chosen: Recommendation, cell: str) -> Iterator[st
     yield f"The best of the others, {other}, gives {_estimate(measure, study.tables, other)}."
     if chosen.confirmed is False:
         yield "That looked better, but fresh replicates did not bear it out."
+    elif other in chosen.ties and findings.is_large(measure.metric, means[cell], means[other]):
+        yield "That difference is large but uncertain: get more evidence before a change."
     elif other in chosen.ties:
         yield "That is a tie, and a tie is no reason to change."
     else:
@@ -66,6 +76,8 @@ def _for_a_choice(study: Study, chosen: Recommendation, cell: str) -> Iterator[s
         keeping = count - len(chosen.misses)
         among = f"those that keep {' and '.join(chosen.require)} ({keeping:,} of {count:,})"
     yield f"Recommended: {cell}."
+    if study.basis.too_short:
+        yield "That is for this trace alone, which is too short to decide by."
     if chosen.incumbent in chosen.misses:
         yield f"The present policy misses {some_of(chosen.misses[str(chosen.incumbent)], 4)}."
     elif chosen.incumbent:

@@ -67,12 +67,12 @@ def sentences(found: Comparison) -> list[str]:
         said.append(f"Under {tried}, {listed(each, most=3)}.")
     elif len(claims):
         said.append(f"No clear change holds under {tried}.")
-    elif not rows.finding.isin([BETTER, WORSE]).any():
+    elif len(changed) and not rows.finding.isin([BETTER, WORSE]).any():
         said.append(f"Under {tried}, no change is clear either.")
     if len(changed):
         said.insert(0, f"Most worth finding out: the real {changed.assumption.iloc[0]}.")
     else:
-        said.append("No conclusion depends on them, so none needs finding out.")
+        said.append(f"No conclusion changes under {tried}, so none needs finding out.")
     return said
 
 

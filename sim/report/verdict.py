@@ -5,7 +5,7 @@ from sim.analysis.findings import BETTER, CHANGED, MAY_BE_BETTER, MAY_BE_WORSE, 
 from sim.analysis.objectives import Measure
 from sim.model.errors import some_of
 from sim.model.units import counted, human_time
-from sim.report import harms, names, numbers, sensitivity
+from sim.report import harms, names, numbers, recommendation, sensitivity
 from sim.report.comparison import MEAN_WAIT, Change, Comparison, as_changes
 from sim.store.study import ALL, PERIOD, Recommendation
 
@@ -96,6 +96,11 @@ def _for_a_change(found: Comparison, cell: str, gain: Change, because: str = "")
             f"Find out the real {reversal[0]} before moving to {new}: {why}, but the reverse "
             f"happens if {reversal[1]}."
         )
+    if found.study.basis.too_short:
+        return (
+            f"Try a longer trace before moving to {new}: on this short one, {why}"
+            f"{_but(found, 'but')}{', and its queue keeps growing' * found.is_saturated(cell)}."
+        )
     where = "" if found.study.basis.interval == PERIOD else "on this trace at least, "
     price = _but(found, "but")
     if found.is_saturated(cell):
@@ -117,8 +122,12 @@ def _of_recommendation(found: Comparison, chosen: Recommendation) -> str:
     aim = names.of_measure(measure.by or ALL, measure.group or ALL, measure.metric)
     if chosen.cell is None:
         keep = f"Keep {old} for now: none" if chosen.incumbent else "None"
-        return f"{keep} of the {count:,} settings keeps the limits ({', '.join(chosen.require)})."
+        return f"{keep} of the {count:,} settings {recommendation.shortcoming(chosen)}."
     if chosen.keeps_incumbent:
+        rows = as_changes(found.of_headlines(chosen.challenger or chosen.cell))
+        if rows and rows[0].finding == MAY_BE_BETTER:
+            new, hope = found.name(rows[0].cell), harms.clause(found, rows[0])
+            return f"Keep {old} for now: under {new}, {hope}, which is large but uncertain."
         within = " that keeps the limits" * bool(chosen.misses)
         return f"Keep {old}: no setting{within} is clearly better in {aim}."
     new = found.name(chosen.cell)

@@ -86,10 +86,8 @@ class Recommendation:
 
 
 def shown_in_a_sweep(labels: list[str], advice: Recommendation | None) -> list[str]:
-    """The cells whose runs a sweep's report needs. Of several seeds, the first stands for all."""
-    firsts = {split_seed(label)[0]: label for label in reversed(labels)}
-    featured = (firsts.get(cell, cell) for cell in advice.featured) if advice else ()
-    return list(dict.fromkeys([labels[0], *featured]))
+    """The cells whose runs a sweep's report needs."""
+    return list(dict.fromkeys([labels[0], *(advice.featured if advice else ())]))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

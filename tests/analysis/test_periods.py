@@ -148,7 +148,9 @@ def test_with_seed_in_a_grid_cells_are_paired_by_seed():
     paired = stats.ttest_rel(waits.easy, waits.fifo).confidence_interval()
     assert (row.low, row.high) == pytest.approx(paired)
     assert set(sim.differences(table, "easy seed=1").baseline) == {"easy"}
-    assert table.attrs["recommendation"]["cell"] == waits.mean().idxmin()  # and never a seed
+    assert table.attrs["recommendation"]["cell"] == f"{waits.mean().idxmin()} seed=0"
+    assert len(table.attrs["pareto"]) in (3, 6)  # all of a setting's seeds, or none
+    assert set(table.attrs["pareto"]) <= set(table.cell)
 
 
 def test_the_check_keeps_to_timing(schedsim):

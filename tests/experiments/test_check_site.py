@@ -55,8 +55,17 @@ def failures(baseline=TREE, **keys):
         ("slurm.conf", TRAIN, f"{TRAIN}MaxNodes=0 ", "MaxNodes of partition train", "it is 0"),
         ("slurm.conf", "bf_window", "defer,bf_window", "SchedulerParameters.defer", "added"),
         ("slurm.conf", "=pcie", "=pcie Weight=5", "Weight of nodes", "1 on gpu[1-2]; 5 on old1"),
-        ("slurm.conf", "PartitionName=legacy", "#", "Partition legacy", "files lack it"),
         ("gres.conf", "a100", "a100 Cores=0-3", "Cores of nodes in gres.conf", "0-3 on old1"),
+        ("gres.conf", "a100", "v100", "Type of nodes in gres.conf", "v100 on old1"),
+        (
+            "slurm.conf",
+            "DefaultTime=3",
+            "DefaultTime=1",
+            "DefaultTime of partition train",
+            "3 to 1",
+        ),
+        ("slurm.conf", "PerCPU=2000", "PerCPU=900000", "DefMemPerCPU", "2000 to 900000"),
+        ("slurm.conf", "GresTypes=gpu", "", "GresTypes", "removed"),
         ("topology.conf", "east,west", "east", "Switches of switch spine", "east,west to east"),
         ("qos.txt", "||1|||||", "||1|0||||", "MaxSubmitPU of QOS high", "it is 0"),
         ("qos.txt", "high|", "#high|", "QOS high", "files lack it"),
@@ -72,6 +81,13 @@ def test_a_change_that_is_not_modelled_is_named(file, old, new, label, words):
     found = failures()
     assert list(found) == [label]
     assert words in found[label]
+
+
+def test_a_partition_that_is_gone_is_named_with_the_settings_that_it_had():
+    edit("site/slurm.conf", "PartitionName=legacy", "#")
+    found = failures()
+    assert list(found) == ["DefaultTime of partition legacy", "Partition legacy"]
+    assert "files lack it" in found["Partition legacy"]
 
 
 @pytest.mark.parametrize("baseline", [TREE, SHARE])

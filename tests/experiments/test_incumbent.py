@@ -25,7 +25,7 @@ def waits(**cells):
 
 
 def test_a_tie_keeps_the_incumbent_and_only_a_detectable_gain_unseats_it():
-    tables = waits(today=[100, 110, 120], lucky=[10, 130, 90], steady=[90, 100, 110.5])
+    tables = waits(today=[100, 110, 120], lucky=[10, 130, 90], steady=[80, 90, 100.5])
     assert choice.recommend(tables, MEAN, []).cell == "lucky"
     assert choice.recommend(tables, MEAN, [], "today").cell == "steady"
     kept = choice.recommend(waits(today=[100, 110, 120], lucky=[10, 130, 90]), MEAN, [], "today")
@@ -38,7 +38,7 @@ def test_a_tie_keeps_the_incumbent_and_only_a_detectable_gain_unseats_it():
 
 
 def test_a_tie_on_fresh_copies_keeps_it_too_unless_it_misses_a_limit():
-    tables = waits(today=[100, 110, 120], new=[90, 100, 110.5])
+    tables = waits(today=[100, 110, 120], new=[80, 90, 100.5])
     fresh = waits(today=[100, 110, 120], new=[110, 90, 115])
     kept = choice.confirm(choice.recommend(tables, MEAN, [], "today"), tables, fresh, MEAN, [])
     assert (kept.cell, kept.challenger, kept.confirmed) == ("today", "new", False)
@@ -65,6 +65,14 @@ def test_a_tie_on_fresh_copies_keeps_it_too_unless_it_misses_a_limit():
             {"policy.window": ["1d", "2d"], "incumbent": ["fair_share"]},
             ["fair_share (today)", "fair_share window=1d", "fair_share window=2d"],
         ),
+        (
+            {"cluster.nodes": [3, 4], "incumbent": ["priority cluster.nodes=4"]},
+            [
+                "priority cluster.nodes=4",
+                "fair_share cluster.nodes=3",
+                "fair_share cluster.nodes=4",
+            ],
+        ),
         ({"scenario": ["ai2_new"], "incumbent": ["ai2_old"]}, ["ai2_old", "fair_share"]),
         (
             {"trace.file": [SITE], "policy": ["fair_share", "fair_tree"]},
@@ -83,6 +91,23 @@ def test_the_incumbent_is_found_or_added_and_comes_first(keys, labels):
     assert [cell.label for cell in cells if cell.is_incumbent] == labels[:1]
 
 
+def test_a_detectable_gain_too_small_to_matter_keeps_it():
+    tables = waits(today=[100, 110, 120], new=[95, 105, 115.1])
+    assert choice.recommend(tables, MEAN, [], "today").cell == "today"
+
+
+def test_a_large_gain_without_evidence_is_not_called_a_tie(schedsim):
+    args = ("policy=fifo", "cluster.nodes=2,9", "incumbent=cluster.nodes=2", "replicates=1")
+    out = schedsim("sweep", EXAMPLE, *args, "objective=wait_mean_s", "report=false").out
+    out = " ".join(out.split())
+    assert (out.count("large but uncertain") >= 2, "a tie" in out) == (True, False)
+
+
+def test_an_objective_that_nothing_has_is_named(schedsim):
+    args = ("policy=fifo,easy", "objective=wait_mean_s[qos=high]", "replicates=1", "report=false")
+    assert "has a value of wait_mean_s[qos=high]" in schedsim("sweep", EXAMPLE, *args).out
+
+
 def test_it_can_be_turned_off_and_has_a_cell_for_each_seed():
     keys = {"trace.file": [SITE], "policy": ["easy", "fifo"], "incumbent": ["none"]}
     assert [cell.is_incumbent for cell in make_cells(keys, kind="compare")] == [False, False]
@@ -98,6 +123,7 @@ def test_it_can_be_turned_off_and_has_a_cell_for_each_seed():
             ("sweep", "policy=fifo,easy", "cluster.nodes=2,3", "incumbent=cluster.nodes=2"),
             "several cells",
         ),
+        (("sweep", "cluster.nodes=3,4", "incumbent=priority"), "does not say which cluster.nodes"),
         (("run", "incumbent=fifo"), "does not apply to run. Use compare or sweep."),
         (("sweep", "policy=fifo,easy", "sensitivity=true"), "Add an objective"),
     ],

@@ -25,6 +25,7 @@ def change(before, after, detectable, **more):
         ((900, 300, False), (600, 1900, False), "flips"),
         ((900, 800, False), (800, 900, False), "holds"),
         ((900, 899, False), (600, 900, True), "appears"),
+        ((900, 700, False), (900, 500, True), "appears"),
     ],
 )
 def test_what_becomes_of_a_conclusion(assumed, otherwise, outcome):
@@ -70,3 +71,13 @@ def test_what_the_trace_states_is_not_varied_and_each_cluster_keeps_its_load():
     )
     assert found[["assumption", "outcome"]].to_numpy().tolist() == [["load", "holds"]] * 2
     assert found.after.tolist() == [0, 0]  # at the small cluster's load, two nodes would queue too
+
+
+def test_the_load_moves_by_a_tenth_even_where_the_replay_stops_early(tmp_path):
+    late = [job(f"late{n}", 25 * 24 * HOUR + n, 20 * HOUR, 8, "long") for n in range(30)]
+    jobs = pd.concat([contested(), pd.DataFrame(late)]).assign(priority=0, min_runtime=0)
+    keys = {"cluster": {"nodes": 1}, "until": "15d", "replicates": 1, "report": False}
+    results = sim.compare(jobs, ["fifo", "easy"], sensitivity=True, out=tmp_path, **keys)
+    table = pd.read_parquet(tmp_path / "sensitivity.parquet")
+    loads = table.query("assumption == 'load' and metric == 'offered_load'").before
+    assert (loads / results.offered_load[0]).tolist() == pytest.approx([0.9, 1.1], rel=0.06)

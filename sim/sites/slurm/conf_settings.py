@@ -105,10 +105,17 @@ def _of_node_lines(conf: SlurmConf) -> _OfNodes:
 
 def _of_gres_conf(conf: SlurmConf, with_gpus: set[str]) -> _OfNodes:
     section, file = inventory()["gres.conf"], conf.beside("gres.conf")
+    nodes = read_nodes(conf)
     for line in SlurmConf(file).lines if file else ():
         for key, value in line.values.items():
             for setting in _unread(section.settings(line.titles[key], value) if value else ()):
                 yield setting._replace(file="gres.conf"), line.hosts("nodename") or with_gpus
+        # A replay goes by slurm.conf's type, whereas Slurm drains a node on which the two disagree.
+        kind, named = line.values.get("type", "").lower(), line.hosts("nodename") or with_gpus
+        if kind and line.values.get("name", "").lower() == "gpu":
+            known = ((name, nodes[name].gpu_types) for name in named if name in nodes)
+            others = [name for name, types in known if kind not in map(str.lower, types)]
+            yield Setting("Type", kind, file="gres.conf"), others
 
 
 def _where_nodes_differ(lists: NodeLists, with_gpus: set[str]) -> _OfNodes:

@@ -20,6 +20,7 @@ cluster:
     PriorityWeightAssoc PriorityWeightFairshare PriorityWeightJobSize PriorityWeightPartition
     PriorityWeightQOS PriorityWeightTRES
   at_submission:
+    GresTypes: ""
     EnforcePartLimits: "no"
     MaxArraySize: "1001"
     MaxJobCount: "10000"
@@ -38,7 +39,7 @@ cluster:
     CredType CryptoType DataParserParameters DebugFlags DefaultStorageHost DefaultStorageLoc
     DefaultStoragePass DefaultStoragePort DefaultStorageType DefaultStorageUser DisableRootJobs
     EioTimeout EpilogMsgTime EpilogTimeout ExtSensorsFreq ExtSensorsType
-    FederationParameters FirstJobId GetEnvTimeout GpuFreqDef GresTypes GroupUpdateForce
+    FederationParameters FirstJobId GetEnvTimeout GpuFreqDef GroupUpdateForce
     GroupUpdateTime HashPlugin HealthCheckInterval HealthCheckNodeState HealthCheckProgram
     HealthCheckTimeout HttpParserType InactiveLimit InteractiveStepOptions JobAcctGatherFrequency
     JobAcctGatherParams JobAcctGatherType JobCheckpointDir JobCompHost JobCompLoc JobCompParams
