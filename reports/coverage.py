@@ -80,7 +80,10 @@ def _cases(data: Path) -> Iterator[tuple[str, pd.DataFrame, int, dict[str, Any]]
 
 def _row(name: str, days: int, found: pd.DataFrame) -> list[str]:
     kinds = (found[found.kind == kind] for kind in (*KINDS, "groups"))
-    cells = [f"{own.holds.sum()} of {len(own)}, ×{own.width.mean():.1f}" for own in kinds]
+    cells = [
+        f"{own.holds.sum()} of {len(own)}, ×{own.width.mean():.1f}" if len(own) else "none"
+        for own in kinds
+    ]
     totals = found[found.by == "all"]
     shares = [f"{totals[column].mean():.0%}" for column in ("holds", "timing_holds")]
     return [name, f"{found.period.nunique()} of {days} d", *cells, *shares]
