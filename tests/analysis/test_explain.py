@@ -215,8 +215,7 @@ def test_placement_algorithm_and_step_time():
     assert "step" not in told(run, "unnamed")  # whose model is only assumed
     assert "on nodes 0-3, with 8 GPUs on each, across 2 racks" in text
     assert (
-        f"take {attempt.step_time_s * 1000:.0f} ms, with gradients exchanged by {attempt.algorithm}"
-        in text
+        f"take {attempt.step_time_s:.2f} s, with gradients exchanged by {attempt.algorithm}" in text
     )
     slow = replay([job("j", 0, HOUR, 8)], cluster={"name": "pcie"}, assume={"recorded_on": "h100"})
     longer = f"{slow.attempts.slowdown[0] - 1:,.0%} longer than where its duration was recorded"

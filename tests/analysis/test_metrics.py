@@ -163,7 +163,7 @@ def test_every_metric_has_a_direction_unless_it_describes_the_input_or_divides_a
     names = {*replay([job("a", 0, 1, 1)]).metrics, *groups.METRICS, *groups.MONEY}
     assert names == set(BUILT_IN)
     assert {name for name in names if not BUILT_IN[name].worse} == {
-        *("jobs", "jobs_read", "jobs_generated", "jobs_skipped", "jobs_measured"),
+        *("jobs", "jobs_read", "jobs_generated", "jobs_measured"),
         *("offered_load", "demand_mean", "demand_peak", "burst_hours", "interactive_jobs"),
         *("node_failures", "drains", "hold_mean_s", "queued_share_cpu_memory", "unfunded_share"),
         *(f"queued_share_{cause}" for cause in ("held", "policy", "outage", "budget", "capacity")),

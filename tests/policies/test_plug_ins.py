@@ -130,7 +130,7 @@ class Counts(Fifo):
     write("c.py", counter)
     for workers in (1, 2):
         args = ("policy=c.py:Counts", "policy.interval=1m,2m", f"workers={workers}", *QUIET)
-        args += ("replicates=1",)
+        args += ("replicates=1", "tables=true")
         assert re.findall(r"saw \d+", schedsim("compare", write("t.csv", TRACE), *args).out) == [
             "saw 2"
         ]

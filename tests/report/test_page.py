@@ -138,7 +138,7 @@ def test_nothing_is_made_up_about_recorded_history(tmp_path):
 
 
 def test_repairs_sessions_gaming_and_throughput_show_only_when_they_are_on(schedsim, tmp_path):
-    common = ("trace.gpus=32", "trace.users=12", "trace.span=2d", "out=o", "tables=true")
+    common = ("trace.gpus=32", "trace.users=12", "trace.span=5d", "out=o", "tables=true")
     on = (
         "outages.drains_per_node_day=1",
         "interactive.share=0.4",
