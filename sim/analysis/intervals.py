@@ -147,8 +147,16 @@ def _with_margins(
 
 
 def _jackknife_error(left_out: Any) -> Any:
-    """The standard error of each row's value, from its values without each block."""
-    return left_out.std(axis=1) * np.sqrt(BLOCKS - 1)
+    """The standard error of each row's value, from its values without each block.
+
+    A busy spell can outlast a block, and neighbours then agree too well. So the error is at least
+    that of overlapping batches of two, which is the same on average if blocks are independent.
+    """
+    gaps = (BLOCKS - 1) * (left_out - left_out.mean(axis=1, keepdims=True))
+    singly = (gaps**2).sum(axis=1) / (BLOCKS * (BLOCKS - 1))
+    pairs = (gaps[:, 1:] + gaps[:, :-1]) / 2
+    in_pairs = 2 * (pairs**2).sum(axis=1) / ((BLOCKS - 1) * (BLOCKS - 2))
+    return np.sqrt(np.maximum(singly, in_pairs))
 
 
 def _passing_error(left_out: Any) -> Any:

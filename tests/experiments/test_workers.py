@@ -94,7 +94,7 @@ def test_cells_that_raise_or_end_their_process_do_not_cost_the_others(schedsim):
     assert "ValueError: unlucky" in err
     assert "fate=kill failed, and is left out. Its process died" in err
     assert "fate=leave failed, and is left out. Its process died" in err
-    assert "12 jobs from example.csv" in out
+    assert "A replay of 12 jobs" in out
     assert results("o").cell.tolist() == ["order fate=live"]
     assert [path.name for path in Path("o/runs").iterdir()] == ["order_fate=live"]
 
