@@ -1,10 +1,16 @@
 """How closely a replay reproduces a trace's recorded waits. See docs/validate.md."""
 
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from sim.analysis import recorded_waits, timeline
+from sim.analysis.inference.record import middle_of
 from sim.analysis.run_data import RunData
-from sim.analysis.statistics import share
+from sim.analysis.statistics import mean, percentile, share
 from sim.analysis.timeline import Steps
 from sim.model.units import DAY, HOUR, MINUTE, WEEK
 from sim.store.run import Run
@@ -59,7 +65,9 @@ class Agreement:
             "wait_p50_s": both.median(),
             "wait_p90_s": both.quantile(0.9),
         }.items():
-            rows.append((name, real, ours, share(ours - real, real), _grade_wait(real, ours)))
+            rows.append(
+                (name, real, ours, share(ours - real, real), grade_total(real, ours, NOISE_S))
+            )
         real, ours = map(_share_held, self.runs.values())
         grade = _grade(abs(ours - real), CLOSE_UTILIZATION, ROUGH_UTILIZATION)
         rows.append(("utilization", real, ours, ours - real, grade))
@@ -67,7 +75,7 @@ class Agreement:
             if len(means := self.by(grouping)) > 1:
                 gap_s = np.average((means.simulated - means.recorded).abs(), weights=means.jobs)
                 error = share(gap_s, both.recorded.mean())
-                grade = CLOSE if gap_s <= NOISE_S else _grade(error, CLOSE_GROUPS, ROUGH_GROUPS)
+                grade = CLOSE if gap_s <= NOISE_S else grade_groups(error)
                 rows.append((f"wait_by_{grouping}", np.nan, np.nan, error, grade))
         return pd.DataFrame(rows, columns=["check", *SIDES, "error", "grade"]).set_index("check")
 
@@ -84,6 +92,29 @@ class Agreement:
     def missed_groupings(self) -> list[str]:
         grades = self.checks.grade
         return [by for by in GROUPINGS if grades.get(f"wait_by_{by}", CLOSE) != CLOSE]
+
+    def yardstick(self) -> pd.DataFrame:
+        """On the second half of the jobs, the errors of `replay` and of `repeating` the first."""
+        real, ours = (_net_waits(_unwarmed(data.run), side) for side, data in self.runs.items())
+        is_late = real.submit >= middle_of(real.submit)
+        late = real[is_late].join(ours.simulated, how="inner")
+        waits = {"replay": late.simulated, "repeating": real.recorded[~is_late]}
+        measures: dict[str, Any] = {
+            "wait_mean_s": mean,
+            "wait_p90_s": partial(percentile, percent=90),
+        }
+        errors = {
+            name: [
+                share(of(own) - of(late.recorded), of(late.recorded)) for of in measures.values()
+            ]
+            for name, own in waits.items()
+        }
+        return pd.DataFrame(errors, list(measures))
+
+    def waiting(self) -> pd.Series:
+        """The compared jobs' recorded seconds of waiting, by cause."""
+        data = self.runs["recorded"]
+        return recorded_waits.by_job(data, self.jobs.index.to_series()).sum()
 
     def alike_share(self) -> float:
         """The share of jobs whose recorded and simulated waits are close."""
@@ -108,6 +139,36 @@ class Agreement:
         return shares
 
 
+def against_record(run: Run, trace: pd.DataFrame) -> dict[str, Any] | None:
+    """The recorded and the replayed waits for a first start, of measured jobs with both."""
+    real = trace[trace.start.notna()]
+    if real.empty:
+        return None
+    jobs = run.jobs[run.jobs.measured & run.jobs.part_of.isna()]
+    rows = timeline.rows_of(jobs.job_id, real)
+    if not (rows >= 0).any():
+        return None
+    start, submit, hold = timeline.floats(
+        jobs[rows >= 0], "start", "submit", "hold", missing=run.info["end_s"]
+    )
+    waits = (
+        (real.start - real.eligible.fillna(real.submit))
+        .to_numpy(float)[rows[rows >= 0]]
+        .clip(min=0),
+        start - submit - hold,
+    )
+    return {
+        "jobs": len(start),
+        "wait_mean_s": [mean(own) for own in waits],
+        "wait_p90_s": [percentile(own, 90) for own in waits],
+    }
+
+
+def _unwarmed(run: Run) -> RunData:
+    """The run with the jobs of its warm-up measured too."""
+    return RunData(replace(run, jobs=run.jobs.assign(measured=run.jobs.state != "rejected")))
+
+
 def _share_held(data: RunData) -> float:
     """Utilization of the whole cluster, as the record does not say what was out of service."""
     return share(data.average(data.held), data.capacity)
@@ -120,8 +181,12 @@ def _net_waits(data: RunData, column: str) -> pd.DataFrame:
     return jobs[["submit", "size", "account"]].assign(**{column: wait})
 
 
-def _grade_wait(real: float, ours: float) -> str:
-    if abs(ours - real) <= max(NOISE_S, CLOSE_TOTAL * real):
+def grade_groups(error: float) -> str:
+    return _grade(error, CLOSE_GROUPS, ROUGH_GROUPS)
+
+
+def grade_total(real: float, ours: float, noise: float = 0) -> str:
+    if abs(ours - real) <= max(noise, CLOSE_TOTAL * real):
         return CLOSE
     return ROUGH if real / ROUGH_FACTOR <= ours <= real * ROUGH_FACTOR else FAR
 

@@ -194,8 +194,9 @@ def bursts_by_team(data: RunData) -> dict[str, Bursts]:
     starts, week_before = edges[:-1], np.maximum(edges[:-1] - WEEK, 0)
     demand_of, held = _demand_and_use(data)
     shares = timeline.account_history(data.run, "share")
+    installed = data.capacity - data.absent.at(starts)
     for team in data.teams if end > start else ():
-        demand, due = demand_of[team], shares(team, starts) * data.capacity
+        demand, due = demand_of[team], shares(team, starts) * installed
         wanted = demand.averages(edges)
         quiet = demand.area(starts) - demand.area(week_before) < due * (starts - week_before)
         if (burst := quiet & (wanted > due)).any():

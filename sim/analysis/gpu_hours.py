@@ -33,9 +33,10 @@ def by_use(data: RunData) -> pd.Series:
         "restarts": hours["restart"],
         "lost work": hours["lost"],
         "idle holding": hours["idle_holding"],
-        "repairs": max(0.0, data.offline.gpu_hours(span)),
+        "repairs": max(0.0, data.outage.gpu_hours(span)),
     }
-    uses["idle"] = max(0.0, data.capacity * (span[1] - span[0]) / HOUR - sum(uses.values()))
+    installed = data.capacity * (span[1] - span[0]) / HOUR - data.absent.gpu_hours(span)
+    uses["idle"] = max(0.0, installed - sum(uses.values()))
     return pd.Series(uses).round(6)
 
 

@@ -35,6 +35,17 @@ class LimitUse:
         attempts = attempts.merge(run.requests[["job_id", "limit_class", "time_limit"]])
         return attempts.merge(run.limits, on=["limit_class", "partition"])
 
+    def most_at(self, claim: Any, times: Floats) -> Floats | float:
+        """What the claim's limit allows at these times."""
+        if (rows := self._changes.get((claim.limit, claim.setting))) is None:
+            return float(claim.most)
+        time, most = (self._run.limit_changes[name].to_numpy()[rows] for name in ("time", "most"))
+        return np.asarray(most[np.searchsorted(time, times, "right") - 1])
+
+    @cached_property
+    def _changes(self) -> dict[Any, Any]:
+        return dict(self._run.limit_changes.groupby(_LIMIT).indices)
+
     def holds_on(self, job_id: str, start: int, end: int) -> Iterator[tuple[Any, int]]:
         """Yield each limit that starting the job would have broken in this span, and for how long.
 
@@ -48,8 +59,9 @@ class LimitUse:
                 (self.counted.limit == claim.limit) & (self.counted.setting == claim.setting)
             ]
             changes = np.concatenate([others.start, others.end, np.linspace(start, end, 101) // 1])
-            edges = np.unique(changes.clip(start, end))
-            broken = would_break(claim, request.time_limit, others, edges[:-1])
+            edges = np.unique(np.append(changes, run.limit_changes.time).clip(start, end))
+            now = claim._replace(most=self.most_at(claim, edges[:-1]))
+            broken = would_break(now, request.time_limit, others, edges[:-1])
             if seconds := int(np.diff(edges)[broken].sum()):
                 yield claim, seconds
 
@@ -58,7 +70,9 @@ class LimitUse:
         for _, rows in self.counted.groupby(_LIMIT):
             for row in rows[rows.enforced].itertuples():
                 before = rows[rows.turn < row.turn]
-                if would_break(row, row.time_limit, before, np.array([row.start]), row.nodes)[0]:
+                times = np.array([row.start])
+                claim = row._replace(most=self.most_at(row, times))
+                if would_break(claim, row.time_limit, before, times, row.nodes)[0]:
                     yield row.setting, row.job_id
 
 
@@ -69,7 +83,7 @@ def would_break(
 
     For a limit on nodes, it is taken to use new ones unless its `nodes` are given.
     """
-    if claim.kind in (limits.HELD, limits.THROTTLE):
+    if claim.kind in (limits.HELD, limits.THROTTLE, limits.HOURS, limits.TOO_WIDE):
         steps = Steps(others.start, others.end, others.amount)
         used = steps.levels[np.searchsorted(steps.times, times, "right") - 1] + claim.amount
     elif claim.kind == limits.NODES:

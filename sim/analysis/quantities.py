@@ -100,7 +100,14 @@ def offered_load(data: RunData) -> float:
         submit = firsts.submit.to_numpy(float)
     counted = np.asarray(jobs.state != "rejected", bool)
     last = min(submit[counted].max(initial=0), data.run.info["end_s"])
-    return share((gpus * duration)[counted & (submit <= last)].sum(), data.capacity * last)
+    installed_s = data.capacity * last - float(data.absent.area(last))
+    return share((gpus * duration)[counted & (submit <= last)].sum(), installed_s)
+
+
+def demand_peak(data: RunData) -> float:
+    times = np.append(data.demand.times, data.absent.times)
+    installed = (data.capacity - data.absent.at(times)).clip(min=1)
+    return float((data.demand.at(times) / installed).max())
 
 
 def backlog_growth(data: RunData) -> float:
@@ -165,7 +172,7 @@ def repairs_needing_person(data: RunData) -> int:
 
 def outage_gpu_hours(data: RunData) -> float:
     warmup_s, end_s = data.run.info["warmup_s"], data.run.info["end_s"]
-    hours = data.offline.gpu_hours
+    hours = data.outage.gpu_hours
     return hours((warmup_s, max(warmup_s, end_s))) - hours(data.gap)
 
 

@@ -37,8 +37,17 @@ class RunData:
         self.run = run = with_shared_gpus(run)
         self.capacity, self.span = timeline.capacity(run), timeline.measured_span(run)
         times, repair, drain = timeline.floats(run.offline, "time", "repair_gpus", "drain_gpus")
-        self.offline = Steps.of_samples(times, repair + drain, run.info["end_s"])
+        since, installed = timeline.floats(run.capacity, "time", "gpus")
+        end_s = run.info["end_s"]
+        self.absent = Steps.of_samples(since.clip(max=end_s), self.capacity - installed, end_s)
+        """The GPUs that were not installed."""
+        lost = (repair + drain - self.absent.at(times)).clip(min=0)
+        self.outage = Steps.of_samples(times, lost, end_s)
         """The GPUs that outages took: those under repair, and those idle on draining nodes."""
+        self.offline = Steps.of_samples(times, repair + drain, end_s)
+        """Both kinds, but for absent GPUs on which a job still runs."""
+        if run.is_recorded:
+            self.offline = self.absent
         self.gap = (0.0, 0.0)
         """The time that a copy from `without` leaves out."""
         self._whole: RunData | None = None
@@ -119,6 +128,11 @@ class RunData:
         """How much of each stretch of time is measured."""
         inside, left_out = (ends.clip(*s) - starts.clip(*s) for s in (self.span, self.gap))
         return np.asarray(inside - left_out)
+
+    @property
+    def installed(self) -> float:
+        """The mean GPUs installed, over the measured time."""
+        return self.capacity - self.average(self.absent)
 
     @property
     def measured_s(self) -> float:

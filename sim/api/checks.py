@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from sim.analysis.agreement import GROUPINGS, Agreement
+from sim.analysis.agreement import GROUPINGS
+from sim.analysis.queue_agreement import QueueAgreement, agreement_of
 from sim.api.keywords import entry_point, read_keywords
 from sim.api.replays import run_study
 from sim.api.traces import FilePath, Trace, trace_keys
@@ -64,15 +66,25 @@ def validate(
     """Hold a replay against the trace's recorded waits: a graded row for each check.
 
     With `by` as `size`, `account`, `period` or `job`, the rows are each one's recorded and
-    simulated wait instead. The table's `attrs` hold the `verdict` and the `remarks` on it.
+    simulated wait instead. The table's `attrs` hold the `verdict`, the `remarks` on it,
+    the `yardstick`, where the `waiting` went and, with `infer=True`, the `inference`.
     """
     if by is not None:
-        keys.choice("by", by, [*GROUPINGS, "job"])
+        keys.choice("by", by, ["period"] if settings.get("recorded_queue") else [*GROUPINGS, "job"])
     if isinstance(policy, Mapping) and not {"name", "_target_"} & set(policy):
         settings, policy = settings | dotted({"policy": policy}), None  # the default policy's keys
     study = run_study("validate", trace, policy, settings)
     warn(summary.warnings(study))
-    found = Agreement(*study.runs.values())
-    table = (found.jobs if by == "job" else found.by(by)).reset_index() if by else found.table()
-    table.attrs = {"verdict": found.verdict, "remarks": list(validation.remarks(study, found))}
+    found, attrs = agreement_of(study), dict[str, Any]()
+    if isinstance(found, QueueAgreement):
+        table = found.samples if by else found.table()
+    else:
+        table = (found.jobs if by == "job" else found.by(by)).reset_index() if by else found.table()
+        attrs = {"waiting": found.waiting().to_dict(), "yardstick": found.yardstick().to_dict()}
+    if study.inference:
+        attrs["inference"] = asdict(study.inference)
+    table.attrs = {
+        "verdict": found.verdict,
+        "remarks": list(validation.remarks(study, found)),
+    } | attrs
     return table

@@ -22,7 +22,7 @@ from sim.store.folder import read_run
 from sim.store.run import Run
 from sim.store.study import Study
 
-_OF_A_STUDY = ("objective", "require", "incumbent", "sensitivity")
+_OF_A_STUDY = ("objective", "require", "incumbent", "sensitivity", "infer", "recorded_queue")
 
 
 @entry_point

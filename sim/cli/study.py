@@ -15,7 +15,7 @@ from sim.experiments import studies
 from sim.experiments.runner import Runner
 from sim.model.errors import InputError
 from sim.model.units import counted
-from sim.store.folder import FIGURES_FILE, REPORT_FILE, own_files
+from sim.store.folder import FIGURES_FILE, REPORT_FILE, SITE_FILE, own_files
 from sim.store.study import Study
 
 DEFAULT_HOME = Path("reports", "runs")
@@ -53,6 +53,8 @@ def carry_out(verb: str, given: list[str], summarise: Callable[[Study], None] | 
         terminal.tell("", [f"Reused {reused}, and ran {runner.replayed:,}."])
     show_study(study, summarise, in_full=config.tables)
     print(f"Results: {out}{' (replacing the earlier ones)' if replacing else ''}")
+    if study.inference:
+        print(f"Site:    {out / SITE_FILE}")
     if config.report:
         print(f"Report:  {out / REPORT_FILE}")
     if config.figures:

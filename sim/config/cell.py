@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sim.config import paths
+from sim.config import paths, presets
 from sim.config.policy_choice import ChosenPolicy, build_policy
 from sim.config.schema import Config
 from sim.io.encoding import collect_warnings
@@ -70,6 +70,13 @@ class Cell:
             given=policy.given,
             warnings=list(self.warnings),
         )
+
+    def with_keys(self, values: Mapping[str, Any]) -> "Cell":
+        """The cell with other values of these dotted keys."""
+        written = dict(self.written)
+        for key, value in values.items():
+            written = presets.overlay(written, presets.nested(key, value))
+        return replace(self, written=written, config=Cell.parse(self.label, written).config)
 
     def memory_s(self) -> int:
         policy = self.new_policy()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sim.config import clusters, presets, site_folder
+from sim.config.dated import is_by_date
 from sim.config.policy_choice import ChosenPolicy, choose_policy, policy_keys
 from sim.config.presets import GROUPS, overlay
 from sim.config.scenario_file import ScenarioFile, read_scenario
@@ -65,7 +66,7 @@ class Composer:
         }
         under = _nest(for_site | {key: value for key, value in scenario.items() if has(key)})
         over = _nest(own | {key: value for key, value in overrides.items() if has(key)})
-        explicit = overlay(under, over)
+        explicit = overlay(under, over, is_by_date)
         if "cluster.file" in overrides:  # the file's values then outrank the scenario's
             beneath = overlay(base["cluster"], under.get("cluster", {}))
             cluster = clusters.resolve(beneath, over["cluster"])

@@ -1,6 +1,6 @@
 """Presets: YAML files that name a group's values. Each holds only what differs from defaults."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
@@ -63,12 +63,17 @@ def preset(
     return merged
 
 
-def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Merge `changes` into a copy of `base`, at every depth."""
+def overlay(
+    base: Mapping[str, Any],
+    changes: Mapping[str, Any],
+    is_whole: Callable[[str, Mapping[str, Any]], bool] = lambda key, value: False,
+) -> dict[str, Any]:
+    """Merge `changes` into a copy of `base`, at every depth, but for the tables that are whole."""
     merged = dict(base)
     for key, value in changes.items():
         is_group = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = overlay(base[key], value) if is_group else value
+        is_merged = is_group and not is_whole(key, value)
+        merged[key] = overlay(base[key], value, is_whole) if is_merged else value
     return merged
 
 

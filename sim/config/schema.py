@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from sim.config.assume import SAME_CLUSTER, Assume
 from sim.config.clusters import ClusterKeys
+from sim.config.dated import CAPS, ByDate
 from sim.config.site import SiteKeys
 from sim.config.trace import TRACE, TraceKeys
 from sim.model import keys
@@ -62,6 +63,11 @@ class LimitKeys(Group):
     jobs_per_user: int | None = key(None, whole(1), "Jobs that a user may run at once.")
     gpus_per_account: int | None = key(None, whole(1), "GPUs that an account may hold at once.")
     jobs_per_account: int | None = key(None, whole(1), "Jobs that an account may run at once.")
+    users: Mapping[str, Mapping[str, ByDate]] = key(
+        {}, CAPS, "Single users' caps, in place of those."
+    )
+    accounts: Mapping[str, Mapping[str, ByDate]] = key({}, CAPS, "The same for single accounts.")
+    quotas: bool = key(False, FLAG, "Each account's quota is a cap on its GPUs.")
     max_time_s: int = key(
         "unlimited", _CAP.or_null(FOREVER), "The longest time limit. See assume.over_limit."
     )
@@ -69,7 +75,7 @@ class LimitKeys(Group):
     @property
     def caps_what_runs(self) -> bool:
         per_user = self.gpus_per_user or self.jobs_per_user
-        return bool(per_user or self.gpus_per_account or self.jobs_per_account)
+        return bool(per_user or self.gpus_per_account or self.jobs_per_account or self.quotas)
 
 
 def _read_metrics(name: str, value: object) -> dict[str, Any]:
@@ -114,7 +120,7 @@ class Config(Group):
     placement: PlacementKeys = key({}, group_of(PlacementKeys), "Where jobs start.")
     assume: Assume = key({}, group_of(Assume), "What the trace does not say.")
     limits: LimitKeys = key({}, group_of(LimitKeys), "Caps that hold under every policy.")
-    site: SiteKeys = key({}, group_of(SiteKeys), "Slurm's files, for every policy.")
+    site: SiteKeys = key({}, group_of(SiteKeys), "Its files and calendar, for every policy.")
 
     scenario: object = key(None, PRESET, "A preset or YAML file of keys, which yours override.")
     seed: int = key(0, whole(0), "Fixes everything that is random.", scope="comparison")
@@ -148,6 +154,10 @@ class Config(Group):
         None, TEXT, "The present policy, or none. Null: a site folder's own.", _COMPARED
     )
     sensitivity: bool = _study_key(False, FLAG, "Also replay under other assumptions.", _COMPARED)
+    infer: bool = _study_key(False, FLAG, "Learn the site's rules from its record.", ("validate",))
+    recorded_queue: Path | None = _study_key(
+        None, INPUT, "Queue lengths over time, to judge by.", ("validate",)
+    )
     workers: int | None = _study_key(None, whole(1), "Processes. Null: every core.", _REPLICATED)
     cache: Path | bool = _study_key(True, _CACHE, "Keep finished replays for reuse.", _REPLICATED)
     max_replays: int = _study_key(10_000, whole(1), "A larger grid is refused.", _REPLICATED)

@@ -24,7 +24,7 @@ def rejections(
             yield job.row, shapes.why_impossible(job.shape, job.gpu_type)
         elif job.row in refused:
             yield job.row, refused[job.row]
-        elif limits.has_limits and (tally := limits.holding(job, 0)):
+        elif limits.has_limits and (tally := limits.barring(job)):
             yield job.row, f"over {tally.limit.name}"
         elif (job.account, job.user) in known and (reason := policy.refuses(job)):
             yield job.row, reason

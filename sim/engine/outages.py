@@ -42,15 +42,28 @@ class Outages:
         self.closures: list[Closure] = []
         self.offline: Values[tuple[int, int, int]] = Values()
         """Rows of: time, GPUs under repair, idle GPUs on draining nodes."""
+        self._capacities = Values(reversed(repairs.capacity))
+        self._absent_nodes, self._absent = state.resources.beyond(state.resources.cluster.gpus)
+        self._absent_gpus, self._is_dated = 0, bool(repairs.capacity)
         if self._to_come:
             clock.stop_at(self._to_come[-1].start)
+        for time, _ in repairs.capacity:
+            clock.stop_at(time)
 
     def update(self, now: int, exposed: Sequence[Attempt]) -> bool:
         """Carry out what is due. Returns whether the policy has anything new to see.
 
         A draining node loses each job as its protection ends; `exposed` are those that end now.
         """
-        if not (self.closed or (self._to_come and self._to_come[-1].start == now)):
+        resized = bool(self._capacities) and self._capacities[-1][0] == now
+        if resized:
+            resources, (_, gpus) = self._state.resources, self._capacities.pop()
+            self._absent_nodes, self._absent = resources.beyond(gpus)
+            self._absent_gpus = resources.cluster.gpus - gpus
+            self._state.reopened += 1
+        elif not (
+            self.closed or self._absent_gpus or (self._to_come and self._to_come[-1].start == now)
+        ):
             return False
         running, closed = self._state.running, self.closed
         were_running, was_closed = len(running), closed
@@ -67,8 +80,12 @@ class Outages:
                 self._life.evict(attempt, DRAINED)
         before_repairs = self.closed
         self._repair(now)
-        self._take_offline(now, nodes_changed=self.closed is not was_closed)
-        return len(running) != were_running or not was_closed == before_repairs == self.closed
+        self._take_offline(now, nodes_changed=resized or self.closed is not was_closed)
+        return (
+            resized
+            or len(running) != were_running
+            or not was_closed == before_repairs == self.closed
+        )
 
     def _begin(self, outage: Outage) -> list[Attempt]:
         """Close the node. A failure kills its jobs; a drain returns the unprotected ones."""
@@ -110,11 +127,13 @@ class Outages:
         """Keep what is idle on closed nodes from the policy, and log how much that is."""
         resources = self._state.resources
         if nodes_changed:
-            self._closed_set = resources.nodes(self.closed)
+            self._closed_set = resources.nodes(self.closed) | self._absent_nodes
             closures = (*self._draining, *self._repairing)
             sudden = _nodes(closure for closure in closures if not closure.outage.announced)
-            self._announced_set = resources.nodes(self.closed - sudden)
-        if resources.set_closed(self._closed_set, self._announced_set):
+            self._announced_set = resources.nodes(self.closed - sudden) - self._absent_nodes
+            self._state.awaits_nodes = bool(sudden or self._capacities)
+        absent = (self._absent_nodes, self._absent) if self._is_dated else None
+        if resources.set_closed(self._closed_set, self._announced_set, absent):
             self._life.listener.on_capacity(resources.cluster.gpus - resources.offline_gpus, now)
         under_repair = sum(resources.cluster.node_gpus[node] for node in _nodes(self._repairing))
         saving = (leaver.attempt.footprint.on(self._closed_set) for leaver in self._life.leaving)

@@ -115,10 +115,12 @@ class Passes:
     def _set_timers(self, started: bool) -> None:
         """Wake the policy at the next interval, and when a job stops holding out for a rack."""
         state, now = self._state, self._state.now
-        to_change = state.resources.has_closed_nodes or state.calendar.has_windows_left
+        to_change = state.awaits_nodes or state.calendar.has_windows_left
         if state.running or to_change or self._arrivals.expected():
             self._idle_passes = 0
-        elif state.limits.are_timed and (time := self._held_until()) > now:
+        elif (state.limits.are_timed or state.limits.changes) and (
+            time := self._held_until()
+        ) > now:
             if time < FOREVER:
                 self._clock.wake_at(time)
             return
@@ -142,7 +144,8 @@ class Passes:
 
     def check_stalled(self) -> None:
         """Nothing more is due. The policy is at fault, unless limits hold every job for good."""
-        if not (self._state.limits.are_timed and self._held_until() >= FOREVER):
+        limits = self._state.limits
+        if not ((limits.are_timed or limits.changes) and self._held_until() >= FOREVER):
             self.fail_as_stalled()
 
     def fail_as_stalled(self) -> NoReturn:

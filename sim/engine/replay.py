@@ -63,10 +63,10 @@ class Replay:
         self._life = Lifecycle(state, clock, self._work, self._arrivals, setup.abandon_after)
         if setup.dependencies or changeable:
             self._life.dependencies = Dependencies(clock, feedback)
-        for time in calendar.changes:
+        for time in (*calendar.changes, *sorted(limits.changes)):
             clock.wake_at(time)
         self._outages = Outages(setup.repairs, state, clock, self._life)
-        self._has_outages = bool(setup.repairs.outages)
+        self._has_outages = bool(setup.repairs.outages or setup.repairs.capacity)
         self._tracker = WaitCauseTracker(state, self.view, self._has_outages)
         self._passes = Passes(state, self.view, clock, self._life, self._tracker, self._arrivals)
         self._history = PolicyHistory(state) if changeable else None
@@ -119,9 +119,11 @@ class Replay:
         if life.leaving:
             life.end_grace(now)
 
-        # 2. Reservations begin and end. Nodes fail, drain and come back.
+        # 2. Reservations begin and end, and limits change. Nodes fail, drain and come back.
         if state.calendar.changes and state.calendar.changes[-1] == now:
             state.calendar.advance()
+            state.reopened += 1
+        if now in state.limits.changes:
             state.reopened += 1
         exposed = clock.exposures.pop(now) if now in clock.exposures else ()
         if self._has_outages:
@@ -260,6 +262,9 @@ class Replay:
             if self.setup.pacing:
                 self.setup.pacing.assign(longer.jobs)
             self._state.limits.extend(longer.limits)
+            for time in sorted(self._state.limits.changes):
+                if time > self._state.now:
+                    self._clock.wake_at(time)
             self._jobs = self._load_jobs(first_row)
             self._new_owners = set(self._jobs.owners()).difference(self._state.owners)
             self._admit()

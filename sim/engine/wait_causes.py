@@ -168,7 +168,7 @@ class WaitCauseTracker:
         if_all_open, starved = 0, None
         may_help = gpus + resources.offline_gpus >= peers.smallest or not job.gpus
         if may_help and (resources.offline_gpus or self._has_calendar):
-            if_all_open = _placeable(peers, available + resources.offline)
+            if_all_open = _placeable(peers, available + resources.offline - resources.uninstalled)
         if self._has_calendar:
             available = available.on(self._state.calendar.open_to(job, self._state.now))
             gpus = available.gpus()

@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from time import process_time
 from typing import Any, NamedTuple
 
-from sim.analysis import gaming, metrics, run_warnings
+from sim.analysis import agreement, gaming, metrics, run_warnings
 from sim.analysis.run_data import RunData
 from sim.config.cell import Cell, Progress
 from sim.config.schema import Config
@@ -122,7 +122,20 @@ def measured(
     unkept = backlog.warnings(run, scenario.jobs) if scenario.source.has_sweeps else ()
     found = [*unkept, *run_warnings.find(run), *scenario.notes.warnings, *cell.warnings]
     warnings = list(dict.fromkeys(found))  # a file that two keys name is read twice
-    return Measured(replace(run, info=run.info | {"shaken": shaken, "warnings": warnings}), data)
+    info = {
+        "shaken": shaken,
+        "against_record": against_record(run, scenario, cell),
+        "warnings": warnings,
+    }
+    return Measured(replace(run, info=run.info | info), data)
+
+
+def against_record(run: Run, scenario: Scenario, cell: Cell) -> dict[str, Any] | None:
+    """How the replay's waits compare with the trace's own, unless it moved or redrew the jobs."""
+    is_moved = cell.config.trace.load is not None or cell.config.resample != "none"
+    if run.is_recorded or run.has_feedback or is_moved or scenario.history is None:
+        return None
+    return agreement.against_record(run, scenario.history)
 
 
 def _as_run(cell: Cell, scenario: Scenario, outcome: Outcome, **info: object) -> Run:

@@ -21,10 +21,24 @@ def scenario_tables(
 ) -> dict[str, pd.DataFrame]:
     resets = cache(lambda next_reset: tuple(_until(end, next_reset)))
     claims = [
-        (number, option.partition, *limit[:-1], resets(limit.next_reset), *rest)
+        (number, option.partition, *limit[:-2], resets(limit.next_reset), *rest)
         for number, options in enumerate(scenario.limits.in_force())
         for option in options
         for limit, *rest in option.claims
+    ]
+    classes = scenario.limits.in_force()
+    dated = {
+        own.limit[:2]: own.limit
+        for options in classes
+        for option in options
+        for own in option.claims
+        if own.limit.changes
+    }
+    changes = [
+        (*names, time, most)
+        for names, limit in dated.items()
+        for time, most in limit.changes
+        if time <= end
     ]
     return {
         "gaming": empty("gaming"),
@@ -32,6 +46,10 @@ def scenario_tables(
         "accounts": _accounts_table(scenario.accounts),
         "requests": _requests_table(scenario, known),
         "limits": _table("limits", claims),
+        "limit_changes": _table("limit_changes", changes),
+        "capacity": _table(
+            "capacity", scenario.in_service or [(*own, 0) for own in scenario.repairs.capacity]
+        ),
         "calendar": _table("calendar", list(scenario.repairs.windows)),
     }
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from sim.analysis import intervals, seeds
-from sim.config import presets
 from sim.config.cell import Cell
 from sim.config.command import as_typed
 from sim.config.schema import all_keys
@@ -66,7 +65,7 @@ def with_sensitivity(
     progress = np.linspace(done, 1, len(variants) + 1)
     tables, warnings = [], list(study.general_warnings)
     for variant, start, end in zip(variants, progress, progress[1:], strict=False):
-        changed = [_changed(cell, *variant.keys[cell.label]) for cell in cells]
+        changed = [cell.with_keys(dict([variant.keys[cell.label]])) for cell in cells]
         replayed = sampling.replay(changed, copies(cells[0].config.replicates), start, end)
         if why := next(iter(replayed.failures.values()), None):
             warnings.append(f"Not tried, as a replay failed: whether {variant.meaning}. {why}")
@@ -81,11 +80,6 @@ def with_sensitivity(
         warnings.append("sensitivity=true found no assumption that it could vary.")
     found = pd.concat(tables, ignore_index=True) if tables else None
     return replace(study, sensitivity=found, general_warnings=warnings)
-
-
-def _changed(cell: Cell, key: str, value: Any) -> Cell:
-    written = presets.overlay(cell.written, presets.nested(key, value))
-    return replace(cell, written=written, config=Cell.parse(cell.label, written).config)
 
 
 def _of_assumptions(cells: Sequence[Cell], batch: Batch) -> Iterator[Variant]:
@@ -130,7 +124,7 @@ def _own_load(cell: Cell, workload: Workload) -> float:
     The metric `offered_load` would not do, as it stops at `until` and counts jobs as replayed.
     """
     try:
-        configs = (_changed(_changed(cell, "warmup", "0s"), "trace.load", own) for own in (None, 1))
+        configs = (cell.with_keys({"warmup": "0s", "trace.load": own}) for own in (None, 1))
         as_given, at_one = (
             build(workload, own.config, 0, None).jobs.submit.max() for own in configs
         )

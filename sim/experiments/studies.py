@@ -11,29 +11,36 @@ from typing import Any
 import pandas as pd
 
 from sim.analysis import carried, choice, findings, groups, intervals, seeds
-from sim.analysis.agreement import Agreement
+from sim.analysis.queue_agreement import agreement_of
 from sim.config.cell import Cell
 from sim.config.combination import spelled
 from sim.config.grid import COMPARING
-from sim.config.policy_choice import choose_policy
 from sim.config.schema import all_keys
-from sim.experiments import study_warnings
+from sim.experiments import site_file, study_warnings
+from sim.experiments.inferring import with_effects
 from sim.experiments.objectives import limits_of, objective_of
 from sim.experiments.recommending import cells_of, with_recommendation
 from sim.experiments.runner import Batch, Runner, copies
 from sim.experiments.sampling import Sampling
 from sim.experiments.sensitivity import with_sensitivity
 from sim.experiments.task import Task
+from sim.experiments.validating import Validation
 from sim.model.errors import InputError
-from sim.policies.recorded import NAME, Recorded
-from sim.scenario import recorded
 from sim.store import folder
 from sim.store.run import Run
 from sim.store.staging import check_writable, staged
 from sim.store.study import Study
 
-_OF_SOME_VERBS = ("objective", "require", "interval", "incumbent", "sensitivity")
-_USUAL_VARIANTS = 9
+_OF_SOME_VERBS = (
+    "objective",
+    "require",
+    "interval",
+    "incumbent",
+    "sensitivity",
+    "infer",
+    "recorded_queue",
+)
+_USUAL_VARIANTS, _EFFECTS_SHARE = 9, 0.5
 
 Places = Mapping[str, list[str]]
 """Each cell's run folders, relative to the study's."""
@@ -65,24 +72,28 @@ def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner
         raise InputError("replicates needs the compare command; run is one replay.")
     if kind == "sweep" and config.sensitivity and not objective:
         raise InputError("In a sweep, sensitivity questions the recommendation. Add an objective.")
-    if kind == "validate":
-        cells = [_record_of(cells[0], runner), cells[0]]
+    validation = Validation.of(cells[0], runner) if kind == "validate" else None
+    cells, learned = (validation.cells, validation.learned) if validation else (cells, None)
     places, sampling = _places(cells), Sampling.of(kind, cells, runner, max(memories_s))
     replayed, confirmed = _progress(kind, len(cells), bool(objective), config.sensitivity)
-    layout = folder.result_layout(csv=config.csv, report=config.report)
+    layout = folder.result_layout(csv=config.csv, report=config.report, site=bool(learned))
     with ExitStack() as stack:
         stage = None
         if out and kind == "run":  # which has nothing to write until its one replay ends
             check_writable(out, layout)
         elif out:
             stage = stack.enter_context(staged(out, layout))
-        batch = runner.run(list(_tasks(kind, cells, sampling, places, stage)), end=replayed)
+        inference = learned and with_effects(learned, runner, end=_EFFECTS_SHARE)
+        tasks = list(_tasks(kind, cells, sampling, places, stage))
+        batch = runner.run(tasks, _EFFECTS_SHARE * bool(learned), replayed)
         if not batch.results or (kind == "validate" and batch.failures):
             raise next(iter(batch.failures.values()))
         for cell in cells:
             if cell.is_incumbent and (error := batch.failures.get(cell.label)):
                 raise InputError(f"The incumbent, {cell.label}, failed: {error}") from error
         study = _study(kind, batch, sampling, memories_s)
+        if validation:
+            study = replace(validation.completed(study), inference=inference)
         if objective:
             aim, progress = (objective, limits), (replayed, confirmed)
             study = with_recommendation(study, batch, sampling, aim, progress)
@@ -92,6 +103,10 @@ def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner
             )
         if out:
             stage = stage or stack.enter_context(staged(out, layout))
+            if learned:
+                (stage / folder.SITE_FILE).write_text(
+                    site_file.text(learned, out), encoding="utf-8"
+                )
             study = _write(study, places, stage, csv=config.csv)
             _write_report(study, stage, page=config.report, figures=config.figures)
     return study
@@ -136,14 +151,6 @@ def _write_report(study: Study, stage: Path, *, page: bool, figures: bool) -> No
         from sim.report.page import pages
 
         folder.write_pages(pages(study), stage)
-
-
-def _record_of(cell: Cell, runner: Runner) -> Cell:
-    """Return the cell that `validate` holds a replay against: what really happened."""
-    if isinstance(cell.new_policy(), Recorded):
-        raise InputError("validate needs the policy that the site ran, to hold against the record.")
-    recorded.check(cell.config, runner.workload(cell))
-    return cell.with_policy(choose_policy(NAME))
 
 
 def _places(cells: Sequence[Cell]) -> Places:
@@ -238,7 +245,7 @@ def _write(study: Study, places: Places, stage: Path, *, csv: bool) -> Study:
     if study.kind in COMPARING and compared.results.cell.nunique() > 1:
         derived["differences"] = findings.with_large_but_uncertain(intervals.all_paired(compared))
     if study.kind == "validate":
-        derived["validation"] = Agreement(*study.runs.values()).table()
+        derived["validation"] = agreement_of(study).table()
     if study.kind == "sweep":
         derived["pareto"] = choice.pareto_table(study)
     folder.write_study(study, finished, derived, stage, csv=csv)

@@ -14,7 +14,7 @@ from sim.analysis.run_data import RunData
 from sim.config.cell import Cell, Progress
 from sim.config.trace import FileKeys
 from sim.experiments import fingerprint
-from sim.experiments.replaying import Measured, replay_cell
+from sim.experiments.replaying import Measured, against_record, replay_cell
 from sim.io import loaded
 from sim.io.loaded import Loaded
 from sim.model.errors import InputError, PolicyError
@@ -150,6 +150,7 @@ class Task:
         rest = [text for text in run.info["warnings"] if text not in stale]
         jobs = run.jobs.assign(measured=after.astype(bool))
         run = replace(run, jobs=jobs, info=run.info | {"warmup_s": now.warmup_s})
+        run.info["against_record"] = against_record(run, now, self.cell)
         data = RunData(run)
         run = replace(run, metrics=metrics.compute(data))
         warnings = [*run_warnings.find(run), *now.notes.warnings, *rest]

@@ -15,6 +15,13 @@ SPENT = "spent"
 """A cap on what jobs have held so far, times minutes. That usage decays, or is reset."""
 COMMITTED = "committed"
 """A cap on those two together, under which a job that starts can finish."""
+HOURS = "hours"
+"""The hours in which a class of job may start. Its `changes` are to 0 and to no limit."""
+TOO_WIDE = "too_wide"
+"""The same, for the dates on which a job is no larger than the GPUs that are installed."""
+
+Changes = tuple[tuple[int, float], ...]
+"""Values in order of time, each with the time from which it holds. The first's is 0."""
 
 
 class Limit(NamedTuple):
@@ -30,6 +37,8 @@ class Limit(NamedTuple):
     """How fast spent minutes decay. 0: they do not."""
     next_reset: Callable[[int], int] | None = None
     """Gives the first time after another at which spent minutes return to 0."""
+    changes: Changes = ()
+    """Its `most` over time, if that changes."""
 
 
 class Claim(NamedTuple):

@@ -85,6 +85,8 @@ class Repairs:
     horizon_s: int = FOREVER
     """No random outage was drawn for later than this."""
     windows: Sequence[Window] = ()
+    capacity: Sequence[tuple[int, int]] = ()
+    """From each time on, the GPUs that are installed: the cluster's first so many."""
 
 
 class Pace(NamedTuple):

@@ -33,6 +33,8 @@ class ReplayState:
     everyone_may_look: bool = False
     reopened: int = 0
     """How often time alone may have made room: a window has begun or ended, or a limit eased."""
+    awaits_nodes: bool = False
+    """Whether some node is closed, and will open; or the GPUs installed will change."""
     queue: dict[int, Job] = field(default_factory=dict)
     joined: dict[int, Job] = field(default_factory=dict)
     """The jobs that have joined the queue at this instant."""

@@ -11,7 +11,7 @@ import pandas as pd
 from sim.analysis import findings, timeline
 from sim.model.text import listed
 from sim.model.units import counted, human_time
-from sim.report import certainty, names, numbers, picture, sensitivity, summary
+from sim.report import certainty, inference, names, numbers, picture, sensitivity, summary
 from sim.report.comparison import Change, Comparison, What, as_changes
 from sim.store.run import Run
 from sim.store.study import ALL, TIMING, Study
@@ -109,8 +109,9 @@ def glossary(shown: Sequence[What]) -> str:
 
 
 def how_sure(found: Comparison) -> list[str]:
-    """The plain answer, and then what the intervals cover."""
+    """The plain answer, what the intervals cover, and how far the baseline is from the record."""
     study, method = found.study, certainty.sentences(found.study)
+    method += inference.distance(study.first, found.name(found.baseline))
     if found.featured is None or not certainty.has_intervals(study):
         return method
     if study.basis.interval == TIMING:

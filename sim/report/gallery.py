@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from sim.analysis import choice
 from sim.analysis.agreement import Agreement
 from sim.analysis.objectives import Measure
+from sim.analysis.queue_agreement import QueueAgreement, agreement_of
 from sim.report import certainty, gains, sweeps
 from sim.report.comparison import Comparison
 from sim.report.figures import breakdowns, group_changes, over_time, style, sweep, validation, waits
@@ -21,7 +22,7 @@ _DRAWN = ("team", "size", "kind")
 def files(study: Study) -> dict[str, bytes]:
     """The content of each figure's SVG and PNG file, by file name."""
     if study.kind == "validate":
-        figures = dict(of_validation(Agreement(*study.runs.values())))
+        figures = dict(of_validation(agreement_of(study)))
     else:
         figures = dict(of_runs(Comparison(study), ReportData(study.runs, study)))
     for section, _, figure in of_sweep(study) if study.kind == "sweep" else ():
@@ -61,8 +62,10 @@ def of_runs(found: Comparison, report: ReportData) -> Iterator[tuple[str, Figure
         yield "nodes", over_time.nodes(report)
 
 
-def of_validation(found: Agreement) -> Iterator[tuple[str, Figure]]:
-    if len(found.jobs):
+def of_validation(found: Agreement | QueueAgreement) -> Iterator[tuple[str, Figure]]:
+    if isinstance(found, QueueAgreement):
+        yield "queue", validation.queue(found)
+    elif len(found.jobs):
         yield "waits", validation.distribution(found)
         yield "groups", validation.groups(found)
         yield "time", validation.over_time(found)

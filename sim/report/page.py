@@ -8,8 +8,9 @@ from functools import cache
 import jinja2
 import yaml
 
-from sim.analysis import agreement, choice
+from sim.analysis import agreement, choice, recorded_waits
 from sim.analysis.metrics import named
+from sim.analysis.queue_agreement import agreement_of
 from sim.model.units import human_time
 from sim.report import (
     certainty,
@@ -17,6 +18,7 @@ from sim.report import (
     gains,
     gallery,
     harms,
+    inference,
     names,
     picture,
     recommendation,
@@ -43,7 +45,7 @@ _BETWEEN = re.compile(r"(?<=\d) (?=(s|min|h|d|pt|GPUs?)\b)|(?<=[±→]) | (?=→
 """Spaces at which a line should not break."""
 _CALLED = (
     *(certainty, first_page, gains, harms, names, picture, recommendation, sensitivity, style),
-    *(summary, sweeps, tables, topics, validation, verdict),
+    *(inference, summary, sweeps, tables, topics, validation, verdict),
 )
 """The modules that the templates call for the tables and sentences that they show."""
 
@@ -114,11 +116,12 @@ def _of_sweep(study: Study) -> dict[str, object]:
 
 
 def _of_validation(study: Study) -> dict[str, object]:
-    found = agreement.Agreement(*study.runs.values())
+    found = agreement_of(study)
     return {
         "found": found,
         "figures": {name: style.as_data_uri(fig) for name, fig in gallery.of_validation(found)},
-        "period": human_time(found.period_s),
+        "period": human_time(found.period_s) if isinstance(found, agreement.Agreement) else "",
+        "meanings": recorded_waits.MEANINGS,
         "most_accounts": MOST_ACCOUNTS,
         "limits": agreement,
         "team_pages": [],

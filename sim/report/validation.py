@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from sim.analysis import agreement, metrics
 from sim.analysis.agreement import SIDES, Agreement
-from sim.model.units import counted, human_time
+from sim.analysis.queue_agreement import QueueAgreement
+from sim.analysis.statistics import share
+from sim.model.units import HOUR, counted, human_time
 from sim.report import numbers
 from sim.store.study import Study
 
 _GROUPINGS = {"size": "job size", "account": "account", "period": "period"}
 _BY_GROUP = {f"wait_by_{by}": f"Mean wait of each {noun}" for by, noun in _GROUPINGS.items()}
+_BY_GROUP["queue_by_day"] = "Mean queue of each day"
+_TITLES = _BY_GROUP | {"waiting_job_hours": "Waiting, in job-hours"}
 _VERDICTS = {
     "good": "Trust the replay for the level of waits, and for who waits and when.",
     "fair": "Trust the replay for overall waits, but not for waits by {missed}.",
@@ -21,25 +26,31 @@ _VERDICTS = {
     "poor": "Do not trust this replay. It does not reproduce what happened.",
     "untested": "Too few jobs waited for this trace to test the replay.",
 }
+_OF_A_QUEUE = {
+    "good": "Trust the replay for how much waiting there is, and when; not for who waits.",
+    "fair": "Trust the replay for how much waiting there is, but not for when.",
+}
 _TELLING_SHARE = 0.2
 """A larger gap between the two sides' shares of waiting beside idle GPUs is pointed out."""
 
 
-def verdict(found: Agreement) -> str:
+def verdict(found: Agreement | QueueAgreement) -> str:
+    if isinstance(found, QueueAgreement):
+        return f"Verdict: {found.verdict}. {(_VERDICTS | _OF_A_QUEUE)[found.verdict]}"
     missed = ", or by ".join(_GROUPINGS[by] for by in found.missed_groupings())
     return f"Verdict: {found.verdict}. {_VERDICTS[found.verdict].format(missed=missed)}"
 
 
-def checks(found: Agreement) -> pd.DataFrame:
+def checks(found: Agreement | QueueAgreement) -> pd.DataFrame:
     rows = {}
     for row in found.checks.itertuples():
         if row.Index == "utilization":
             error = numbers.interval("utilization", row.error, math.nan, change=True)
         else:
-            error = _relative(row.error, signed=row.Index not in _BY_GROUP)
+            error = relative(row.error, signed=row.Index not in _BY_GROUP)
         values = (row.recorded, row.simulated)
         shown = ["" if math.isnan(value) else numbers.shown(row.Index)(value) for value in values]
-        title = _BY_GROUP.get(row.Index) or metrics.named(row.Index).title
+        title = _TITLES.get(row.Index) or metrics.named(row.Index).title
         rows[title] = [*shown, error, row.grade]
     return pd.DataFrame(rows, ["Recorded", "Simulated", "Error", "Agreement"]).T
 
@@ -52,19 +63,48 @@ def by_group(found: Agreement, grouping: str) -> pd.DataFrame:
     table = means[SIDES].map(human_time).rename(columns=str.title)
     table.insert(0, "Jobs", means.jobs.map("{:,}".format))
     errors = (means.simulated - means.recorded) / means.recorded.where(means.recorded > 0)
-    table["Error"] = errors.map(_relative)
+    table["Error"] = errors.map(relative)
     return table.set_axis(means.index.astype(str)).rename_axis(_GROUPINGS[grouping].capitalize())
 
 
-def _relative(error: float, *, signed: bool = True) -> str:
+def relative(error: float, *, signed: bool = True) -> str:
     if math.isnan(error):
         return "n/a"
     rounded = round(error, 2)
     return f"{rounded:{'+' * signed},.0%}".replace("-", "−") if rounded else "0%"
 
 
-def remarks(study: Study, found: Agreement) -> Iterator[str]:
+def yardstick(study: Study, found: Agreement) -> pd.DataFrame:
+    """The replay's error on the second half, beside that of a guess and beside its own noise."""
+    errors = found.yardstick()
+    table = errors.map(relative).set_axis(["Replay", "Repeating the first half"], axis=1)
+    replays = study.results[study.results.cell == list(study.runs)[-1]]
+    if len(replays) > 1:
+        reach = (replays[errors.index].max() - replays[errors.index].min()) / 2
+        real = found.checks.recorded[errors.index]
+        table["The replay's noise"] = "±" + (reach / real.where(real > 0)).map(
+            partial(relative, signed=False)
+        )
+    titles = [metrics.named(name).title for name in errors.index]
+    return table.replace("±n/a", "n/a").set_axis(titles).rename_axis("Error on the second half")
+
+
+def waiting(found: Agreement) -> pd.DataFrame:
+    """Where the recorded waiting went; empty if there was none."""
+    seconds = found.waiting()
+    seconds = seconds[:0] if not seconds.any() else seconds
+    columns = {
+        "Share": (seconds / seconds.sum()).map("{:.0%}".format),
+        "Job-hours": (seconds / HOUR).map(numbers.whole),
+    }
+    return pd.DataFrame(columns).rename_axis("Recorded waiting")
+
+
+def remarks(study: Study, found: Agreement | QueueAgreement) -> Iterator[str]:
     """What bears on the verdict, and where to look if it is not good."""
+    if isinstance(found, QueueAgreement):
+        yield from _of_a_queue(study, found)
+        return
     compared = f"This covers {counted(len(found.jobs), 'job')}. Waits count from becoming eligible."
     if found.left_out:
         compared += f" It leaves out {counted(found.left_out, 'job')} that only one side has."
@@ -80,8 +120,35 @@ def remarks(study: Study, found: Agreement) -> Iterator[str]:
         f"{agreement.CLOSE_TOTAL:.0%} of the record. Scheduling is chaotic, so that is not graded."
     )
     yield from _spread(study, found)
+    ours, guess = found.yardstick().loc["wait_mean_s"]
+    if abs(ours) > abs(guess) and found.verdict != "good":
+        yield (
+            f"Simply repeating the first half's waits does better on the second ({relative(guess)} "
+            f"against {relative(ours)} in the mean), though it cannot answer a what-if."
+        )
     if found.verdict != "good":
         yield from _leads(found)
+        if not study.inference and found.checks.error["wait_mean_s"] < 0:
+            yield "infer=true looks for such rules in the record."
+
+
+def _of_a_queue(study: Study, found: QueueAgreement) -> Iterator[str]:
+    yield (
+        f"This covers {counted(len(found.samples), 'sample')} of the queue, on "
+        f"{counted(len(found.days), 'day')}. It must count the same kinds of job as the trace."
+    )
+    if missing := found.days.index.max() + 1 - len(found.days):
+        yield f"Both sides leave out {counted(missing, 'day')} without a sample."
+    if len(found.days) > 1:
+        real, ours = found.days.iloc[(len(found.days) + 1) // 2 :].mean()
+        yield (
+            "On the later half of those days, the replay errs by "
+            f"{relative(share(ours - real, real))}, "
+            f"and simply repeating the earlier half by {relative(found.repeating_error())}."
+        )
+    if len(means := study.results.wait_mean_s) > 1 and means.any():
+        noise = relative((means.max() - means.min()) / 2 / means.mean(), signed=False)
+        yield f"Over {len(means)} shaken copies, the replay's own noise is ±{noise}."
 
 
 def _spread(study: Study, found: Agreement) -> Iterator[str]:
@@ -90,7 +157,7 @@ def _spread(study: Study, found: Agreement) -> Iterator[str]:
     if len(means) < 2 or not real > 0:
         return
     ends = (ours + end - means.iloc[0] for end in (means.min(), means.max()))
-    low, high = (_relative(end / real - 1) for end in ends)
+    low, high = (relative(end / real - 1) for end in ends)
     extent = f"stays at {low}" if low == high else f"runs from {low} to {high}"
     yield (
         f"Over {len(means)} replays, with submissions moved by up to {study.first.config['shake']} "

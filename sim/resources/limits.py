@@ -1,6 +1,7 @@
 """Counts running work against the limits, and says which limit holds a job."""
 
 import math
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -46,6 +47,30 @@ class Tally:
     def allows_from(self, amount: float, job: Job, now: int) -> int:
         """When it will allow the job, if nothing runs from now on."""
         return now
+
+    def bars(self, amount: float, job: Job) -> bool:
+        """Whether it never allows the job. Nothing may count against it yet."""
+        return not self.allows(amount, job, 0)
+
+
+class _DatedTally(Tally):
+    """Its limit changes at given times. A lower one stops no job that is already running."""
+
+    __slots__ = ()
+
+    def allows(self, amount: float, job: Job, now: int) -> bool:
+        return self.used + amount <= self.limit.changes[self._place(now)][1] + _SLACK
+
+    def _place(self, now: int) -> int:
+        return bisect_right(self.limit.changes, (now, math.inf)) - 1
+
+    def allows_from(self, amount: float, job: Job, now: int) -> int:
+        changes = self.limit.changes
+        later = (changes[place] for place in range(self._place(now), len(changes)))
+        return next((max(time, now) for time, most in later if amount <= most + _SLACK), FOREVER)
+
+    def bars(self, amount: float, job: Job) -> bool:
+        return self.allows_from(amount, job, job.submit) == FOREVER
 
 
 class _NodeTally(Tally):
@@ -143,7 +168,9 @@ class LimitTracker:
         self._running: dict[int, tuple[TalliedOption, Placement]] = {}
         self.has_limits = False
         self.are_timed = False
-        """Whether time alone can lift a hold."""
+        """Whether time alone can lift a hold, at any moment."""
+        self.changes = set[int]()
+        """The times at which some limit changes."""
         self.narrow_nodes = False
         """Whether a job that they allow may be allowed on only some of its nodes."""
         self.unthrottled: dict[str, int] = {}
@@ -162,8 +189,10 @@ class LimitTracker:
         counted, on_amounts, others = (list[tuple[Tally, float]]() for _ in range(3))
         for limit, amount, enforced in option.claims:
             if (tally := self._tallies.get(limit)) is None:
-                tally = self._tallies[limit] = _TALLIES.get(limit.kind, _MinutesTally)(limit)
-                self.are_timed |= limit.kind not in _TALLIES
+                kind = _DatedTally if limit.changes else _TALLIES.get(limit.kind, _MinutesTally)
+                tally = self._tallies[limit] = kind(limit)
+                self.are_timed |= kind is _MinutesTally
+                self.changes.update(time for time, _ in limit.changes[1:])
                 self.narrow_nodes |= limit.kind == NODES
             counted.append((tally, amount))
             if enforced:
@@ -190,6 +219,15 @@ class LimitTracker:
             else:
                 if not option.others or (found := _holding(option, job, now)) is None:
                     return None
+        return found
+
+    def barring(self, job: Job) -> Tally | None:
+        """On an idle cluster, a tally that never allows the job, if one does in each partition."""
+        found = None
+        for option in self._options[job.limit_class]:
+            claims = (*option.on_amounts, *option.others)
+            if not (found := next((own for own, amount in claims if own.bars(amount, job)), None)):
+                return None
         return found
 
     def wake_on_release(self, job: Job, tally: Tally, woken: list[int]) -> bool:

@@ -1,6 +1,8 @@
 """What is free on the cluster, and where a job would go."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
+from itertools import accumulate
 
 from sim.model.job import Attempt, Job, Placement, Shape
 from sim.resources.amounts import NodeSet, Resources
@@ -35,15 +37,26 @@ class ClusterState:
         """What is idle on the nodes that are down or draining."""
         self.offline_gpus = 0
         self.returning = self.offline
+        self.uninstalled = self.offline
+        """The part of `offline` that the site does not have at present."""
         """The part of that which the calendar promises back, so that backfill may plan with it."""
 
     def emptied(self) -> "ClusterState":
         """The same cluster, with nothing running and every node open."""
         return ClusterState(self._placer)
 
-    @property
-    def has_closed_nodes(self) -> bool:
-        return self._closed != 0
+    def beyond(self, gpus: int) -> tuple[NodeSet, Resources]:
+        """All but the cluster's first so many GPUs: whole nodes, and part of one more."""
+        sizes, part = self.cluster.node_gpus, Resources(0, self._packing)
+        totals = list(accumulate(sizes))
+        node = bisect_right(totals, gpus)
+        if node < len(sizes) and (missing := totals[node] - gpus) < sizes[node]:
+            place, shape = Placement((node,), (missing,)), Shape.of(missing, missing)
+            part = Resources(
+                self._packing.footprint(place, shape, self.capacity._packed), self._packing
+            )
+            node += 1
+        return self.nodes(range(node, len(sizes))), part
 
     def nodes(self, numbers: Iterable[int]) -> NodeSet:
         return NodeSet(self._packing.mask(self._packing.nodes(numbers)))
@@ -101,16 +114,23 @@ class ClusterState:
         self.free = Resources(self.free._packed + attempt.footprint._packed, self._packing)
         self.free_gpus += attempt.job.gpus
 
-    def set_closed(self, nodes: NodeSet, announced: NodeSet) -> bool:
+    def set_closed(
+        self, nodes: NodeSet, announced: NodeSet, absent: tuple[NodeSet, Resources] | None = None
+    ) -> bool:
         """Take what is idle on these nodes offline, and put that of all others back in service.
 
-        It is left to the calendar to keep jobs off the `announced` ones. Returns whether anything
-        went offline or came back.
+        It is left to the calendar to keep jobs off the `announced` ones. What is `absent`, as
+        `beyond` gives it, goes offline as it comes free. Returns whether anything changed.
         """
         self._closed = (nodes - announced)._mask
         idle = self.free + self.offline
-        self.returning = idle.on(announced)
-        if (offline := idle.on(nodes)) == self.offline:
+        self.returning, offline = idle.on(announced), idle.on(nodes)
+        if absent:
+            whole, part = absent
+            self.returning -= self.returning.common(part)
+            offline += (idle - offline).common(part)
+            self.uninstalled = offline.on(whole) + offline.common(part)
+        if offline == self.offline:
             return False
         idle_gpus = self.free_gpus + self.offline_gpus
         self.offline, self.offline_gpus = offline, offline.gpus()

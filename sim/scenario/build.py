@@ -26,6 +26,7 @@ from sim.scenario import (
 )
 from sim.scenario.assumptions import fill_in, move_to_cpu, turnaround_s
 from sim.scenario.charging import charge, read_accounts, with_slurms_user_names
+from sim.scenario.dated import DatedRules
 from sim.scenario.limits import LimitRules
 from sim.scenario.node_groups import note_listing, with_held_types
 from sim.scenario.notes import Notes
@@ -58,6 +59,10 @@ class Scenario:
     """Jobs that run inside a squatter's idle job, whose id is in `host`."""
     tactics: pd.DataFrame | None
     """By job id, whether its user follows each gaming tactic. None if nobody does."""
+    history: pd.DataFrame | None = None
+    """The trace's own times for each `job_id`, which no assumption has changed."""
+    in_service: list[tuple[int, int, int]] | None = None
+    """For a record: from each time on, the GPUs installed and those known to have been closed."""
 
 
 def build(
@@ -93,13 +98,15 @@ def build(
     workload = replace(workload, jobs=requests.resolve(workload.jobs, cluster, site, notes))
     cluster = requests.tracking_exclusives(cluster, workload.jobs)
     accounts, paths, accounts_sha256 = charge(workload, file, cluster, config, notes)
-    limits = LimitRules(config.limits, accounts, site, cluster, workload.source)
+    dated = DatedRules(config, cluster, workload.source, int(workload.jobs.submit.max()))
+    limits = LimitRules(config.limits, accounts, site, cluster, workload.source, dated)
     jobs = workload.jobs.assign(
         account=paths,
         time_limit=time_limits.from_partitions(workload.jobs, workload.source, site, notes),
     )
     jobs = fill_in(jobs, assume, config.seed, notes)
     note_site(site, jobs, cluster, notes)
+    dated.note(jobs, accounts, notes)
     jobs = move_to_cpu(jobs, assume.interactive.on_cpu, config.seed, notes)
     if not as_recorded:
         jobs = under_site_rules(jobs, limits, config, notes)
@@ -111,7 +118,7 @@ def build(
         jobs = vary(jobs, config, shaken, notes)
     seed = [config.seed, 2, 0 if shaken is None else shaken + 1]
     with collect_warnings(notes.warnings):
-        repairs = outages.plan(config, jobs, cluster, workload, seed, notes)
+        repairs = outages.plan(config, jobs, cluster, workload, dated, seed, notes)
     jobs, guests, tactics = _with_user_behaviour(
         jobs, workload.source, limits, config, assume.gaming.has_players and not honest, notes
     )
@@ -130,6 +137,7 @@ def build(
         limits=limits,
         guests=guests,
         tactics=tactics,
+        history=workload.jobs[["job_id", "submit", "eligible", "start"]],
     )
 
 

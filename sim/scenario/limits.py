@@ -18,6 +18,7 @@ from sim.model.resets import RESET_PERIODS, next_reset
 from sim.model.units import FOREVER, MINUTE
 from sim.model.workload import Source
 from sim.resources.shapes import Shapes
+from sim.scenario.dated import DatedRules
 from sim.sites.slurm import billing
 from sim.sites.slurm.caps import JOBS
 from sim.sites.slurm.qos import Qos
@@ -44,6 +45,7 @@ class Asker(NamedTuple):
     """Its array, if that has a throttle."""
     throttle: int = 0
     gpu_fraction: float = 0
+    hours_class: int = 0
 
 
 class _Verdict(NamedTuple):
@@ -57,8 +59,15 @@ class LimitRules:
     """Sorts jobs into classes with the same limits. More jobs only add classes."""
 
     def __init__(
-        self, keys: LimitKeys, accounts: Accounts, site: SlurmSite, cluster: Cluster, source: Source
+        self,
+        keys: LimitKeys,
+        accounts: Accounts,
+        site: SlurmSite,
+        cluster: Cluster,
+        source: Source,
+        dated: DatedRules,
     ) -> None:
+        self.dated = dated
         self._keys, self._accounts, self._site, self._cluster = keys, accounts, site, cluster
         self.classes: list[LimitClass] = [(Option(()),)]
         """The first has no limits. Jobs have it unless they are classified."""
@@ -125,6 +134,7 @@ class LimitRules:
         has_throttles = "throttle" in jobs and bool(jobs.throttle.any())
         several = any("," in name for name in jobs.partition.unique())
         own = self._keys.caps_what_runs or any(account.limited for account in self._accounts)
+        own = own or self.dated.limit_jobs
         if not (own or caps or site.partitions or has_throttles or several):
             return {}
         kinds, counted = {kind for kind, _ in caps}, {tres for _, tres in caps}
@@ -144,6 +154,8 @@ class LimitRules:
         columns = {name: jobs[name] for name, matters in wanted.items() if matters and name in jobs}
         if bills or sized or billing.NODE in counted or "MaxTRESPerNode" in kinds:
             columns["nodes"] = jobs.nodes.fillna(self._fewest_nodes(jobs))
+        if (hours_class := self.dated.hours_class(jobs)) is not None:
+            columns["hours_class"] = hours_class
         if has_throttles:
             columns |= {
                 "throttled": jobs["array"].where(jobs.throttle > 0, ""),
@@ -179,7 +191,8 @@ class LimitRules:
         amounts = {"gpus": job.gpus or job.gpu_fraction, "jobs": 1}
         for whose, name in (("account", job.account), ("user", job.user)):
             for what, amount in amounts.items():
-                if name and (most := getattr(self._keys, f"{what}_per_{whose}")) is not None:
+                most = getattr(self._keys, f"{what}_per_{whose}")
+                if name and most is not None and not self.dated.has_own_cap(whose, name, what):
                     setting = f"limits.{what}_per_{whose}={most}"
                     yield Claim(Limit(f"the limit per {whose} ({name})", setting, most), amount)
         paths = () if self._site.associations else lineage(job.account)
@@ -189,6 +202,11 @@ class LimitRules:
                     yield Claim(
                         Limit(f"the limit of account {path}", f"max_{what}={most}", most), amount
                     )
+        for path in filter(self._accounts.__contains__, lineage(job.account) * self._keys.quotas):
+            if (quota := self._accounts[path].quota) is not None:
+                limit = Limit(f"the quota of account {path}", f"quota={quota}", quota)
+                yield Claim(limit, amounts["gpus"])
+        yield from self.dated.claims(job.account, job.user, amounts["gpus"], job.hours_class)
         if job.throttle:
             name, setting = f"the throttle of array {job.throttled}", f"%{job.throttle}"
             yield Claim(Limit(name, setting, job.throttle, limits.THROTTLE), 1)
@@ -281,7 +299,7 @@ class LimitRules:
     def max_times(self, jobs: pd.DataFrame) -> pd.DataFrame:
         """For each job, `cap_s` and what it is `set_by`, in the partition that allows the most."""
         columns = self._columns(jobs) or {name: jobs[name] for name in ("account", "user", "gpus")}
-        for name in ("time_limit", "throttled", "throttle"):
+        for name in ("time_limit", "throttled", "throttle", "hours_class"):
             columns.pop(name, None)
         groups = pd.DataFrame(columns).groupby(list(columns), sort=False)
         askers = (Asker(**values) for values in groups.head(1).to_dict("records"))

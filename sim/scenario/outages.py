@@ -15,6 +15,7 @@ from sim.model.trace_options import TraceOptions
 from sim.model.units import DAY, FOREVER, WEEK, counted, human_time
 from sim.model.workload import Workload, optional
 from sim.scenario.calendar import RecordedCalendar
+from sim.scenario.dated import DatedRules
 from sim.scenario.load import gpu_seconds
 from sim.scenario.notes import Notes
 from sim.sites.maintenance import read_maintenance
@@ -29,12 +30,15 @@ def plan(
     jobs: pd.DataFrame,
     cluster: Cluster,
     workload: Workload,
+    dated: DatedRules,
     seed: list[int],
     notes: Notes,
 ) -> Repairs:
     """`jobs` are those to replay, and `workload` has them with their recorded times."""
     rates, maintenance = config.assume.outages, config.assume.maintenance
     outages, windows = _recorded(config, workload, cluster, notes)
+    closed, closures = dated.outages()
+    outages, windows = [*outages, *closed], [*windows, *closures]
     if maintenance:
         options = config.trace if isinstance(config.trace, TraceOptions) else TraceOptions()
         planned = read_maintenance(maintenance, cluster, workload.source, options)
@@ -71,7 +75,9 @@ def plan(
         )
     if maintenance or rates.drains_per_node_day:
         _note_drains(rates, notes)
-    return Repairs(sorted(outages), rates.patience_s, rates.evict_after_s, horizon_s, windows)
+    return Repairs(
+        sorted(outages), rates.patience_s, rates.evict_after_s, horizon_s, windows, dated.capacity
+    )
 
 
 def _recorded(

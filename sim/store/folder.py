@@ -1,5 +1,6 @@
 """Run folders and comparison folders: writing them, and opening them again."""
 
+import hashlib
 import json
 import math
 import re
@@ -18,13 +19,14 @@ from sim.model.errors import InputError, some_of
 from sim.store.migration import FIRST_TABLES, complete_info, complete_table
 from sim.store.run import Run
 from sim.store.staging import Layout, restore
-from sim.store.study import TIMING, USERS, Basis, Recommendation, Study, shown_in_a_sweep
+from sim.store.study import TIMING, USERS, Basis, Inference, Recommendation, Study, shown_in_a_sweep
 from sim.store.tables import SCHEMAS, from_arrow, to_arrow
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
 COMPARISON_FILE = "comparison.json"
 RECOMMENDATION_FILE = "recommendation.json"
+INFERENCE_FILE, SITE_FILE = "inference.json", "site.yaml"
 REPORT_FILE = "report.html"
 RUNS_FOLDER = "runs"
 TEAMS_FOLDER = "teams"
@@ -46,14 +48,15 @@ _ABOUT_A_STUDY = (
     "incumbent",
     "saturated",
 )
-_TABLES_OF_A_STUDY = ("results", "groups", "confirmation", "sensitivity")
+_TABLES_OF_A_STUDY = ("results", "groups", "confirmation", "sensitivity", "queue")
 _FIELD_OF = {key: key for key in _ABOUT_A_STUDY} | {"cautions": "general_warnings"}
 """The field of a `Study` that each key of comparison.json holds."""
 
 
-def result_layout(*, csv: bool, report: bool) -> Layout:
+def result_layout(*, csv: bool, report: bool, site: bool = False) -> Layout:
     """The files of a run or a comparison."""
-    return Layout([*_run_names(csv=csv, also=["results"]), *[REPORT_FILE] * report], own_files)
+    names = [*_run_names(csv=csv, also=["results"]), *[REPORT_FILE] * report, *[SITE_FILE] * site]
+    return Layout(names, own_files)
 
 
 def report_layout(*, figures: bool) -> Layout:
@@ -133,7 +136,17 @@ def _comparison_files(folder: Path) -> list[Path]:
     names = [COMPARISON_FILE, "results.parquet"]
     names += ["results.csv"] * any(path.suffix == ".csv" for path in below)
     names += [name for name in about.get("files", []) if Path(name).name == name]
+    names = [name for name in names if name != SITE_FILE or _is_as_written(folder)]
     return [*(folder / name for name in dict.fromkeys(names)), *below]
+
+
+def _is_as_written(folder: Path) -> bool:
+    """Once site.yaml has been edited it is the user's, and no later result replaces it."""
+    try:
+        digest = hashlib.sha256((folder / SITE_FILE).read_bytes()).hexdigest()
+        return bool(digest == _read_versioned(folder / INFERENCE_FILE)["site_sha256"])
+    except (OSError, InputError):
+        return False
 
 
 def write_run(run: Run, folder: Path, *, csv: bool = False) -> None:
@@ -205,6 +218,10 @@ def write_study(
     if study.recommendation:
         content = {"format_version": FORMAT_VERSION, **asdict(study.recommendation)}
         _write_json(content, folder / RECOMMENDATION_FILE)
+    if study.inference:
+        site = {"site_sha256": hashlib.sha256((folder / SITE_FILE).read_bytes()).hexdigest()}
+        content = {"format_version": FORMAT_VERSION, **site, **asdict(study.inference)}
+        _write_json(content, folder / INFERENCE_FILE)
     files = sorted(path.name for path in folder.iterdir() if path.is_file())
     about = {key: getattr(study, field) for key, field in _FIELD_OF.items()}
     about |= {"interval": study.basis.interval, "too_short": study.basis.too_short}
@@ -223,6 +240,10 @@ def read_study(folder: Path) -> Study:
             file = f"{name}.parquet"
             about[name] = pd.read_parquet(folder / file) if file in files else None
         about["results"].attrs = {}  # they repeat the blocks, for those who open that file alone
+        if INFERENCE_FILE in files:
+            fields = _read_versioned(folder / INFERENCE_FILE)
+            del fields["site_sha256"]
+            about["inference"] = Inference(**fields)
         if RECOMMENDATION_FILE in files:
             fields = _read_versioned(folder / RECOMMENDATION_FILE)
             about["recommendation"] = Recommendation(**fields)

@@ -26,6 +26,8 @@ class Run:
     accounts: pd.DataFrame
     requests: pd.DataFrame = field(default_factory=partial(empty, "requests"))
     limits: pd.DataFrame = field(default_factory=partial(empty, "limits"))
+    limit_changes: pd.DataFrame = field(default_factory=partial(empty, "limit_changes"))
+    capacity: pd.DataFrame = field(default_factory=partial(empty, "capacity"))
     calendar: pd.DataFrame = field(default_factory=partial(empty, "calendar"))
     info: dict[str, Any]
     config: dict[str, Any]

@@ -85,6 +85,16 @@ class Recommendation:
         return [cell for cell in (self.cell, self.challenger, self.nearest) if cell]
 
 
+@dataclass(frozen=True)
+class Inference:
+    """What `validate infer=true` found, as in inference.json. docs/validate.md has each field."""
+
+    middle_s: int
+    rules: list[dict[str, Any]]
+    stated: dict[str, str]
+    effects: dict[str, dict[str, Any] | None]
+
+
 def shown_in_a_sweep(labels: list[str], advice: Recommendation | None) -> list[str]:
     """The cells whose runs a sweep's report needs."""
     return list(dict.fromkeys([labels[0], *(advice.featured if advice else ())]))
@@ -120,6 +130,9 @@ class Study:
     and for a folder that predates the list."""
     sensitivity: pd.DataFrame | None = None
     """The differences under other values of each assumption."""
+    inference: Inference | None = None
+    queue: pd.DataFrame | None = None
+    """A recorded queue's length at each sample, and the replay's."""
     seeds: int = 0
     """How many seeds stand as its replicates, once its cells have been paired by seed."""
     command: list[str] | None = None

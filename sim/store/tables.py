@@ -110,6 +110,12 @@ SCHEMAS = {
         "amount": "float",
         "enforced": "bool",
     },
+    "limit_changes": {
+        **dict.fromkeys(["limit", "setting"], "text"),
+        "time": "int",
+        "most": "float",
+    },
+    "capacity": dict.fromkeys(["time", "gpus", "closed_gpus"], "int"),
     "calendar": {
         "name": "text",
         **dict.fromkeys(["start", "end"], "int"),
@@ -117,7 +123,16 @@ SCHEMAS = {
         "announced": "int",
     },
 }
-SCENARIO_TABLES = ("gaming", "guests", "accounts", "requests", "limits", "calendar")
+SCENARIO_TABLES = (
+    "gaming",
+    "guests",
+    "accounts",
+    "requests",
+    "limits",
+    "limit_changes",
+    "capacity",
+    "calendar",
+)
 """Those that describe what was replayed, and that the engine does not make."""
 
 

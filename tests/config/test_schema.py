@@ -98,7 +98,7 @@ def test_the_help_has_the_verbs_keys_and_no_others(schedsim):
     run, sweep, check, step = (
         listed_by(schedsim(verb, "-h").out) for verb in ("run", "sweep", "check", "steptime")
     )
-    assert sweep.keys() == KEYS.keys() | POLICY_KEYS.keys()
+    assert sweep.keys() == (KEYS.keys() | POLICY_KEYS.keys()) - {"infer", "recorded_queue"}
     assert (run["assume.restart_cost"], run["trace.span"]) == ("2m", "8w")
     assert run.keys().isdisjoint(["objective", "replicates", "update"])
     assert (check["update"], "objective" in check) == ("false", False)

@@ -47,8 +47,7 @@ def test_what_a_trace_cannot_say_is_not_zero():
     assert all(math.isnan(run.metrics[name]) for name in unknown)
     assert groups.summarise(run)[["preemptions", "lost_gpu_hours"]].isna().all(axis=None)
     assert run.info["node_gpus"] == [16]
-    with pytest.raises(sim.InputError, match="does not say why"):
-        sim.explain(run, "held")
+    assert "The record cannot show priorities" in str(sim.explain(run, "held"))
 
 
 def test_its_report_makes_up_no_cause_placement_or_use(tmp_path):

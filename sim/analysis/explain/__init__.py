@@ -9,6 +9,7 @@ import pandas as pd
 from sim.analysis.explain.account import tell_account
 from sim.analysis.explain.history import History
 from sim.analysis.explain.job import tell_guest, tell_job
+from sim.analysis.explain.record import tell_recorded_account, tell_recorded_job
 from sim.analysis.explain.text import Page
 from sim.model.errors import InputError, some_of
 from sim.model.text import listed, printable
@@ -33,19 +34,18 @@ def explain(
         run = read_run(Path(run).expanduser(), tuples=False)
     elif not isinstance(run, Run):
         raise InputError(f"explain takes a Run or its folder, not a {type(run).__name__}.")
-    if run.is_recorded:
-        raise InputError("This run is the trace's own record, which does not say why jobs waited.")
     name, page, history = str(account if job_id is None else job_id), Page(), History(run)
     paths = [path for path in history.paths if path == name]
     paths = paths or [path for path in history.paths if path.endswith(f"/{name}")]
     ids = pd.concat([run.jobs.job_id, run.guests.job_id])
     ids = ids if account is None else ids[:0]
     if (ids == name).any():
-        (tell_guest if (run.guests.job_id == name).any() else tell_job)(page, history, name)
+        tell = tell_guest if (run.guests.job_id == name).any() else tell_job
+        (tell_recorded_job if run.is_recorded else tell)(page, history, name)
         if paths:
             page.paragraph(f"An account has this name too. Ask for it with account={name}.")
     elif len(paths) == 1:
-        tell_account(page, history, paths[0])
+        (tell_recorded_account if run.is_recorded else tell_account)(page, history, paths[0])
     elif paths:
         raise InputError(printable(f"Several accounts end in {name}: {some_of(paths)}."))
     else:

@@ -30,7 +30,9 @@ class History:
         self.run = run
         self.end: int = run.info["end_s"]
         self.gpus = timeline.capacity(run)
-        self.rules = PolicyRules.from_json(run.info["policy_rules"])
+        self.rules = (
+            PolicyRules() if run.is_recorded else PolicyRules.from_json(run.info["policy_rules"])
+        )
         self.paths: list[str] = run.accounts.account.unique().tolist()
         origin = run.info["trace"]["origin"]
         self._origin = datetime.fromisoformat(origin) if origin else None
@@ -103,6 +105,8 @@ class History:
     def footnote(self) -> str:
         info = self.run.info
         clock = f"are in {self._origin:%Z}" if self._origin else "count from the first submission"
+        if self.run.is_recorded:
+            return f"This is the record in {info['trace']['name']}, not a replay. Times {clock}."
         copy = "" if info["shaken"] is None else f"shaken copy {info['shaken']} of "
         return (
             f"This is one replay of {copy}{info['trace']['name']} under {info['policy']}, and not "

@@ -64,13 +64,14 @@ def load(report: ReportData) -> Figure:
         "demand": "Demand: running plus queued GPUs, in multiples of the cluster",
     }
     if any(len(data.run.outages) for data in report.drawn.values()):
-        titles["offline"] = "Share of the GPUs lost to repairs and drains"
+        titles["outage"] = "Share of the GPUs lost to repairs and drains"
     legend = layout.swatches(report.colours, report.drawn) | _warm_up(report)
     figure, panels = layout.panel_grid((len(titles), 1), 1.25, legend)
     edges = _time_axis(panels, report)
     for axes, (steps, title) in zip(panels, titles.items(), strict=True):
-        for label, data in (report.simulated if steps == "offline" else report.drawn).items():
-            shares = getattr(data, steps).averages(report.edges) / data.capacity
+        for label, data in (report.simulated if steps == "outage" else report.drawn).items():
+            installed = (data.capacity - data.absent.averages(report.edges)).clip(min=1)
+            shares = getattr(data, steps).averages(report.edges) / installed
             _line(axes, edges, shares, report.colours[label])
         axes.set(title=title, ylim=(0, max(axes.get_ylim()[1], 0.05)))
         style.round_ticks(axes.yaxis, 4, PercentFormatter(1, decimals=0))

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from sim.analysis.agreement import SIDES, Agreement
+from sim.analysis.queue_agreement import QueueAgreement
 from sim.model.units import DAY, HOUR, MINUTE, WEEK, human_time, time_unit
 from sim.report.figures import style
 
@@ -75,6 +76,21 @@ def over_time(found: Agreement) -> Figure:
     above.set(title=f"Mean wait by time of submission, {unit}", ylim=(0, None))
     below.set(title="Utilization, %", ylim=(0, max(103, below.get_ylim()[1])))
     below.set(xlabel=f"Time from the first submission, {clock}", xlim=fine[[0, -1]] / per)
+    return figure
+
+
+def queue(found: QueueAgreement) -> Figure:
+    figure = _new_figure(3.2)
+    axes, days = figure.subplots(), np.arange(found.days.index.max() + 2)
+    for side in SIDES:
+        _steps(
+            axes, found.days[side].reindex(days[:-1]), days + found.samples.time.min() / DAY, side
+        )
+    axes.set(
+        title="Jobs waiting, each day's mean",
+        xlabel="Days from the first submission",
+        ylim=(0, None),
+    )
     return figure
 
 
