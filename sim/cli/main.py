@@ -28,6 +28,8 @@ VERBS = {
     "inspect": ("TRACE [out=FILE.csv]", "what was read, skipped and assumed"),
     "explain": ("RUN_DIR JOB_ID", "why a job, or an account's jobs, waited"),
     "validate": ("TRACE [policy=NAME]", "simulated against recorded waits"),
+    "forecast": ("DIR [job.gpus=64 job.user=NAME]", "when pending jobs, or a new one, will start"),
+    "export": ("DIR to=slurm|kueue [cell=NAME]", "settings to deploy; it applies nothing"),
     "report": ("DIR [figures=true]", "rebuild a report from stored tables"),
     "collective": ("[TABLE.csv] [key=value ...]", "time a collective: nodes=4 bytes=1GiB"),
     "steptime": ("[TABLE.csv] [key=value ...]", "time a step: model=llama3_70b gpus=64"),
