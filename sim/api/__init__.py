@@ -2,6 +2,7 @@
 
 from sim.analysis.explain import explain
 from sim.api.checks import check, validate
+from sim.api.forecasts import forecast
 from sim.api.network import calibrate, collective, steptime
 from sim.api.replays import compare, load_run, simulate, sweep
 from sim.api.results import differences, summary
@@ -14,6 +15,7 @@ __all__ = [
     "compare",
     "differences",
     "explain",
+    "forecast",
     "load_run",
     "load_trace",
     "simulate",

@@ -26,7 +26,7 @@ VERBS = {
     "check": ("BASELINE.yaml [update=true]", "fail if a change does harm, or cannot be judged"),
     "collect": ("DIR [since=90d] [anonymize=true]", "export a Slurm site, on its login node"),
     "inspect": ("TRACE [out=FILE.csv]", "what was read, skipped and assumed"),
-    "explain": ("RUN_DIR JOB_ID", "why a job, or an account's jobs, waited"),
+    "explain": ("RUN_DIR JOB_ID [at=TIME]", "why a job, or an account's jobs, waited"),
     "validate": ("TRACE [policy=NAME]", "simulated against recorded waits"),
     "forecast": ("DIR [job.gpus=64 job.user=NAME]", "when pending jobs, or a new one, will start"),
     "export": ("DIR to=slurm|kueue [cell=NAME]", "settings to deploy; it applies nothing"),
@@ -36,7 +36,7 @@ VERBS = {
     "calibrate": ("LOG ... [out=FILE.yaml]", "fit a cluster's links to nccl-tests logs"),
 }
 _STUDIES = ("run", "compare", "sweep")
-_REPLAYING = (*_STUDIES, "check", "inspect", "validate")
+_REPLAYING = (*_STUDIES, "check", "forecast", "inspect", "validate")
 _USAGES = {verb: f"  {f'schedsim {verb} {args}':<54}{does}" for verb, (args, does) in VERBS.items()}
 _USAGE_LINES = "\n".join(_USAGES.values())
 USAGE = f"""\

@@ -76,6 +76,10 @@ class Dependencies:
         for event in [event for event in self._watching if event[0] in self._rejected]:
             self._happen(event, self._clock.time + 1)
 
+    def started_at(self, job_id: str) -> int | None:
+        """When the job first started, if it has."""
+        return self._happened.get((job_id, True))
+
     def on_start(self, job_id: str, now: int) -> None:
         self._happen((job_id, True), now)
 

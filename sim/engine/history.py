@@ -42,6 +42,10 @@ class PolicyHistory:
     def on_capacity(self, gpus: int, now: int) -> None:
         self._tell("on_capacity", gpus, now)
 
+    def recall(self, time: int, hook: str, *arguments: Any) -> None:
+        """Note a call that came before the replay, for `retell`. Give them in order of time."""
+        self._events.append(_Event(time, hook, arguments))
+
     def _tell(self, hook: str, *arguments: Any) -> None:
         self._events.append(_Event(self._state.now, hook, arguments))
         getattr(self.policy, hook)(*arguments)
@@ -66,14 +70,18 @@ class PolicyHistory:
         state.now = now
 
 
-def _dequeues_in_schedule(policy: Policy, state: ReplayState, attempt: Attempt) -> bool:
-    """Whether the policy, on an empty cluster, starts a job that it was told had already run."""
-    job, now = attempt.job, attempt.start
+def idle_view(state: ReplayState, now: int) -> View:
+    """The same cluster and limits, with no job and no calendar."""
     resources = state.resources.emptied()
     limits, calendar = state.limits.emptied(), Calendar((), resources)
     empty = ReplayState(resources, limits, calendar, state.accounts, state.epoch_s)
-    view = View(replace(empty, owners=state.owners, recoveries=state.recoveries, now=now))
-    policy.begin(view)
+    return View(replace(empty, owners=state.owners, recoveries=state.recoveries, now=now))
+
+
+def _dequeues_in_schedule(policy: Policy, state: ReplayState, attempt: Attempt) -> bool:
+    """Whether the policy, on an empty cluster, starts a job that it was told had already run."""
+    job, now = attempt.job, attempt.start
+    policy.begin(view := idle_view(state, now))
     with suppress(Exception):  # no policy is otherwise asked to schedule an empty queue
         policy.on_queued(job)
         policy.on_started(attempt)

@@ -45,6 +45,8 @@ class Replay:
     Only one that is `changeable` can take a new policy or more jobs, as it keeps a history.
     """
 
+    _new_clock, _new_work, _new_tracker = Clock, Work, WaitCauseTracker
+
     def __init__(
         self, setup: Setup, new_policy: Callable[[], Policy], name: str, changeable: bool = False
     ) -> None:
@@ -56,8 +58,8 @@ class Replay:
         state = ReplayState(resources, limits, calendar, setup.accounts, setup.epoch_s)
         state.turnaround_s = setup.turnaround_s
         self._state, self.view = state, View(state)
-        self._clock = clock = Clock()
-        self._work = Work(state, setup.pacing)
+        self._clock = clock = self._new_clock()
+        self._work = self._new_work(state, setup.pacing)
         feedback = Feedback(clock, setup.backlog_gpus) if "think" in setup.jobs else None
         self._arrivals = feedback or Arrivals(clock)
         self._life = Lifecycle(state, clock, self._work, self._arrivals, setup.abandon_after)
@@ -67,7 +69,7 @@ class Replay:
             clock.wake_at(time)
         self._outages = Outages(setup.repairs, state, clock, self._life)
         self._has_outages = bool(setup.repairs.outages or setup.repairs.capacity)
-        self._tracker = WaitCauseTracker(state, self.view, self._has_outages)
+        self._tracker = self._new_tracker(state, self.view, self._has_outages)
         self._passes = Passes(state, self.view, clock, self._life, self._tracker, self._arrivals)
         self._history = PolicyHistory(state) if changeable else None
         self._until = NEVER if setup.until is None else setup.until

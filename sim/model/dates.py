@@ -13,6 +13,7 @@ from sim.model.workload import Source
 Moment = int | datetime
 """Seconds from the first submission, or a date."""
 HOURS_IN_A_WEEK = 168
+_EARLIEST_DATE_S = 10 * 365 * DAY
 _DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _DAY = f"({'|'.join(_DAYS)})"
 _HOURS = re.compile(rf"{_DAY}(?:-{_DAY})?(?: +(\d\d?)-(\d\d?))?", re.IGNORECASE)
@@ -43,6 +44,15 @@ def seconds_at(key: str, moment: Moment, source: Source) -> int:
         )
     date = moment.replace(tzinfo=moment.tzinfo or zone_of(source))
     return round(date.timestamp() - source.origin.timestamp())
+
+
+def moment_in(key: str, value: object, source: Source) -> int:
+    """As `seconds_at`, for any moment. A bare number is seconds: since 1970, if it could be."""
+    if not re.fullmatch(r"\d{1,12}(\.\d*)?", text := str(value).strip()):
+        return seconds_at(key, read_moment(key, text), source)
+    seconds = int(float(text))
+    since_1970 = source.origin and seconds >= _EARLIEST_DATE_S
+    return seconds - (int(source.origin.timestamp()) if source.origin and since_1970 else 0)
 
 
 def written(time_s: int, source: Source) -> str:

@@ -106,6 +106,12 @@ class Workload:
 
     They count as skipped, unless a cluster declares CPUs. Their times may be negative.
     """
+    unfinished: pd.DataFrame | None = None
+    """Only in a workload that was read with the jobs that never started, whose duration is 0.
+
+    By job id, for those and the others that the record does not see to their end: the `state`
+    (`running`, `pending` or `unstarted`), and for the last `left_after_s`, if that is known.
+    """
 
 
 def optional(jobs: pd.DataFrame, name: str) -> pd.Series:

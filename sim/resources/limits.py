@@ -273,6 +273,12 @@ class LimitTracker:
         wanted = self._resources.nodes(placement.nodes)
         return next((own for own in options if not wanted - self._nodes_of(own, job, now)), None)
 
+    def option_taken(self, job: Job, placement: Placement) -> TalliedOption:
+        """The partition of a job that is known to run here, whether or not they allow that."""
+        options, held = self._options[job.limit_class], self._resources.nodes(placement.nodes)
+        fitting = (own for own in options if own.nodes is None or not held - own.nodes)
+        return next(fitting, options[0])
+
     def tasks_allowed(self, job: Job) -> float:
         """How many more tasks of the job's array its throttle lets run."""
         claims = self._options[job.limit_class][0].on_amounts if self.has_limits else ()

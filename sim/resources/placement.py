@@ -23,6 +23,10 @@ class BestFit:
         self.max_wait_s = max_wait_s if len(self.racks) > 1 else 0
         self._on_one_node = cache(lambda node, gpus: Placement((node,), (gpus,)))
 
+    def __reduce__(self) -> tuple[type, tuple[Cluster, int]]:
+        """Its caches cannot be pickled, so another process makes it anew."""
+        return type(self), (self.cluster, self.max_wait_s)
+
     def holds_out(self, job: Job, now: int) -> bool:
         """Whether the job still refuses to span more racks than its size needs."""
         return now < job.submit + self.max_wait_s and job.shape.nodes > 1 and job.gpus > 0

@@ -80,7 +80,7 @@ def _nodes_needed(workload: Workload, size: int, quotas: int) -> tuple[int, str]
         return math.ceil(workload.source.gpus / size), "what the trace states"
     jobs = workload.jobs
     if jobs.start.notna().mean() > 0.9:
-        gpus, why = _peak_gpus(jobs.dropna(subset="start")), "the most that the trace had in use"
+        gpus, why = peak_gpus(jobs.dropna(subset="start")), "the most that the trace had in use"
     else:
         # In a tiny trace, the last submission may come before any job ends.
         span_s = max(jobs.submit.max(), jobs.duration.max(), 1)
@@ -97,7 +97,7 @@ def _nodes_needed(workload: Workload, size: int, quotas: int) -> tuple[int, str]
     return nodes, why
 
 
-def _peak_gpus(jobs: pd.DataFrame) -> float:
+def peak_gpus(jobs: pd.DataFrame) -> float:
     stays = recorded_attempts(jobs.assign(gpus=gpus_of(jobs)))
     times = np.concatenate([stays.start, stays.end])
     changes = pd.Series(np.concatenate([stays.gpus, -stays.gpus]))

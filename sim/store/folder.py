@@ -116,7 +116,7 @@ def _figure_files(folder: Path) -> list[Path]:
 
 def write_figures(files: Mapping[str, bytes], stage: Path) -> None:
     (stage / FIGURES_FILE.parent).mkdir()
-    _write_json({"format_version": FORMAT_VERSION, "files": list(files)}, stage / FIGURES_FILE)
+    write_json({"format_version": FORMAT_VERSION, "files": list(files)}, stage / FIGURES_FILE)
     for name, content in files.items():
         (stage / FIGURES_FILE.parent / name).write_bytes(content)
 
@@ -155,7 +155,7 @@ def write_run(run: Run, folder: Path, *, csv: bool = False) -> None:
         table = getattr(run, name)
         pq.write_table(to_arrow(name, table), folder / f"{name}.parquet")
         if csv:
-            _write_csv(table, folder / f"{name}.csv")
+            write_csv(table, folder / f"{name}.csv")
     write_about_run(run.metrics, run.info, run.config, folder)
 
 
@@ -164,11 +164,11 @@ def write_about_run(
 ) -> None:
     """Write the files of a run folder other than its tables."""
     values = {name: None if math.isnan(value) else value for name, value in metrics.items()}
-    _write_json(values, folder / "metrics.json")
+    write_json(values, folder / "metrics.json")
     text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
     (folder / "config.yaml").write_text(text, encoding="utf-8")
     header = {"format_version": FORMAT_VERSION, "tables": list(SCHEMAS)}
-    _write_json(header | info, folder / RUN_FILE)
+    write_json(header | info, folder / RUN_FILE)
 
 
 def read_run(folder: Path, *, tuples: bool = True) -> Run:
@@ -214,19 +214,19 @@ def write_study(
         if table is not None:
             table.to_parquet(folder / f"{name}.parquet", index=False)
             if csv:
-                _write_csv(table, folder / f"{name}.csv")
+                write_csv(table, folder / f"{name}.csv")
     if study.recommendation:
         content = {"format_version": FORMAT_VERSION, **asdict(study.recommendation)}
-        _write_json(content, folder / RECOMMENDATION_FILE)
+        write_json(content, folder / RECOMMENDATION_FILE)
     if study.inference:
         site = {"site_sha256": hashlib.sha256((folder / SITE_FILE).read_bytes()).hexdigest()}
         content = {"format_version": FORMAT_VERSION, **site, **asdict(study.inference)}
-        _write_json(content, folder / INFERENCE_FILE)
+        write_json(content, folder / INFERENCE_FILE)
     files = sorted(path.name for path in folder.iterdir() if path.is_file())
     about = {key: getattr(study, field) for key, field in _FIELD_OF.items()}
     about |= {"interval": study.basis.interval, "too_short": study.basis.too_short}
     header = {"format_version": FORMAT_VERSION, "cells": cells, "files": files}
-    _write_json(header | about, folder / COMPARISON_FILE)
+    write_json(header | about, folder / COMPARISON_FILE)
 
 
 def read_study(folder: Path) -> Study:
@@ -278,12 +278,12 @@ def _read_versioned(path: Path) -> dict[str, Any]:
     return content
 
 
-def _write_json(content: dict[str, Any], path: Path) -> None:
+def write_json(content: dict[str, Any], path: Path) -> None:
     text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
     path.write_text(text + "\n", encoding="utf-8")
 
 
-def _write_csv(table: pd.DataFrame, path: Path) -> None:
+def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write CSV with a byte-order mark, without which Excel misreads accents."""
     textual = table.select_dtypes(exclude=["number", "bool"])
     safe = {name: textual[name].map(_as_cell, na_action="ignore") for name in textual}

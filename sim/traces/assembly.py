@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -31,6 +32,7 @@ from sim.traces.plausibility import DOUBTS, IMPLAUSIBLE, YEARS_LONG, doubtful
 from sim.traces.qos_levels import add_priorities
 from sim.traces.records import Records, are_few
 from sim.traces.selection import anonymized, unselected
+from sim.traces.unfinished import with_unstarted
 
 _NO_VALUES = {name: pd.array([], kind) for name, kind in COLUMNS.items()}
 _ATTEMPT_COLUMNS = ("end", "held", "order", "opened", "cluster", "running", "final", "attempt")
@@ -54,8 +56,13 @@ def as_columns(jobs: pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOptions) -> Workload:
-    """Merge, select and sort the jobs. The caller fills in the source's `sha256`."""
+def assemble(
+    files: Sequence[Records], name: str, layout: str, options: TraceOptions, unstarted: bool = False
+) -> Workload:
+    """Merge, select and sort the jobs. The caller fills in the source's `sha256`.
+
+    With `unstarted`, the jobs that never started are kept.
+    """
     files = sorted(files, key=lambda file: (file.rows.submit.min(), file.table.name))
     _check_clocks(files)
     attempts, clock = any(file.attempts for file in files), files[0].clock
@@ -68,13 +75,15 @@ def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOpt
         jobs = one_row_each(rows.assign(files=len(files)), notes, attempts=attempts)
     if options.implausible == "skip":
         jobs = _skip_implausible(jobs, notes, files)
+    jobs, unfinished = with_unstarted(jobs, notes) if unstarted else (jobs, None)
     every_job = jobs
     jobs, cpu_jobs, skipped = _without_skipped(_reset_truncated(jobs), options, clock)
 
     first = jobs.submit.min()
     if first_end - first > HOUR and options.since is None:
         notes[_EARLY] = jobs.index[jobs.submit < first_end]
-    notes |= _unusual(jobs, in_order=not attempts and len(files) == 1)
+    ran = jobs.dropna(subset="start") if unstarted and jobs.start.notna().any() else jobs
+    notes |= _unusual(ran, in_order=not attempts and len(files) == 1)
     noted = {what: jobs.index.intersection(rows) for what, rows in notes.items() if len(rows)}
     noted = {what: marked for what, marked in noted.items() if len(marked)}
     for row in jobs.index[(_seconds(jobs, TIMES) - first > LONGEST).any(axis=1)][:1]:
@@ -123,7 +132,8 @@ def assemble(files: Sequence[Records], name: str, layout: str, options: TraceOpt
         warnings=tuple(warnings),
         assumed=[{"key": key, "text": text} for text, key in assumed.items()],
     )
-    return _workload(jobs, cpu_jobs, source, origin, options.anonymize)
+    workload = _workload(jobs, cpu_jobs, source, origin, options.anonymize)
+    return replace(workload, unfinished=unfinished)
 
 
 def _workload(

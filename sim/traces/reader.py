@@ -10,7 +10,7 @@ import pandas as pd
 from sim.io.encoding import collect_warnings, recode, to_utf8
 from sim.io.files import ZIP, check_rows, read_bytes
 from sim.io.json_records import without_preamble
-from sim.io.table import PARQUET, from_frame, from_parquet, plain
+from sim.io.table import PARQUET, Table, from_frame, from_parquet, plain
 from sim.io.workbook import sheet_as_text
 from sim.model.errors import InputError, some_of
 from sim.model.trace_options import TraceOptions
@@ -19,6 +19,7 @@ from sim.traces.assembly import assemble
 from sim.traces.plausibility import IMPLAUSIBLE
 from sim.traces.readers import READERS
 from sim.traces.records import Content, Records
+from sim.traces.unfinished import with_queue
 
 _KEY = "trace.encoding"
 _HEADERS = {plain(header) for reader in READERS.values() for header in reader.HEADERS}
@@ -29,12 +30,29 @@ def read_trace(paths: Path | Sequence[Path], options: TraceOptions) -> Workload:
     return _with_jobs(survey(paths, options), some_of(paths, 3))
 
 
-def survey(paths: Sequence[Path], options: TraceOptions) -> Workload:
+def read_whole_queue(
+    paths: Sequence[Path], options: TraceOptions, queue: Table | None = None
+) -> Workload:
+    """Read a trace with its jobs that never started, which a replay has no use for.
+
+    `queue` has the jobs that wait or run now, in sacct's fields. Its pending jobs replace the
+    trace's.
+    """
+    return _with_jobs(survey(paths, options, unstarted=True, queue=queue), some_of(paths, 3))
+
+
+def survey(
+    paths: Sequence[Path],
+    options: TraceOptions,
+    *,
+    unstarted: bool = False,
+    queue: Table | None = None,
+) -> Workload:
     """Read files as `read_trace` does, but accept a trace in which every job was skipped."""
     with collect_warnings([]) as warnings:
         formats, files, digests = [], [], []
         for path in paths:
-            name, records, digest = _read_file(path, options)
+            name, records, digest = _read_file(path, options, as_asked=unstarted)
             formats.append(name)
             files.append(records)
             digests.append(digest)
@@ -48,7 +66,9 @@ def survey(paths: Sequence[Path], options: TraceOptions) -> Workload:
     if len(set(digests)) > 1:
         digests = [hashlib.sha256(" ".join(sorted(set(digests))).encode()).hexdigest()]
     name = some_of((path.name for path in paths), 3)
-    workload = assemble(files, name, formats[0], options)
+    if queue is not None:
+        files = with_queue(files, queue, options)
+    workload = assemble(files, name, formats[0], options, unstarted)
     source = replace(
         workload.source, sha256=digests[0], warnings=(*warnings, *workload.source.warnings)
     )
@@ -70,7 +90,7 @@ def digest_of(jobs: pd.DataFrame) -> str:
     return hashlib.sha256(pd.util.hash_pandas_object(jobs).to_numpy().tobytes()).hexdigest()
 
 
-def _read_file(path: Path, options: TraceOptions) -> tuple[str, Records, str]:
+def _read_file(path: Path, options: TraceOptions, as_asked: bool) -> tuple[str, Records, str]:
     """Return a file's format, its records, and the digest of its bytes."""
     data, name = read_bytes(path, workbook=True), str(path)
     content = Content(name, options, _HEADERS | set(map(plain, options.columns.values())))
@@ -87,10 +107,11 @@ def _read_file(path: Path, options: TraceOptions) -> tuple[str, Records, str]:
         content.data = without_preamble(to_utf8(data, name, _KEY, anonymous=options.anonymize))
     digest = hashlib.sha256(data).hexdigest()
     del data  # it may be a second copy of a large file
-    return *_read(content), digest
+    return *_read(content, as_asked), digest
 
 
-def _read(content: Content) -> tuple[str, Records]:
+def _read(content: Content, as_asked: bool = False) -> tuple[str, Records]:
+    """With `as_asked`, no job is held to a GPU type just because it was given one."""
     options = content.options
     name = options.format or next(n for n, reader in READERS.items() if reader.recognises(content))
     if options.columns and not READERS[name].HEADERS:
@@ -100,6 +121,8 @@ def _read(content: Content) -> tuple[str, Records]:
     if name != "sacct" and (options.resource, options.gpu_type) != ("gpu", "allocated"):
         key = "trace.resource" if options.resource != "gpu" else "trace.gpu_type"
         raise InputError(f"{key} is for sacct's output, and {content.name} is a {name} trace.")
+    if as_asked and name == "sacct" and options.gpu_type == "allocated":
+        content.options = options.replace(gpu_type="requested")
     return name, READERS[name].read(content)
 
 

@@ -12,6 +12,9 @@ from sim.io.times import Clock
 from sim.model.trace_options import TraceOptions
 
 NEVER_STARTED = "that never started"
+STILL_PENDING = "still pending when the export ends"
+CANCELLED = "cancelled while pending"
+ENDED_UNSTARTED = "that ended without starting"
 NO_TIMES = "whose attempts have no usable times"
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from sim.analysis.explain.account import tell_account
 from sim.analysis.explain.history import History
 from sim.analysis.explain.job import tell_guest, tell_job
+from sim.analysis.explain.moment import tell_account_at, tell_job_at
 from sim.analysis.explain.record import tell_recorded_account, tell_recorded_job
 from sim.analysis.explain.text import Page
 from sim.model.errors import InputError, some_of
@@ -22,11 +23,16 @@ _MOST_COMPARED = 2000
 
 
 def explain(
-    run: Run | str | PathLike[str], job_id: str | int | None = None, *, account: str | None = None
+    run: Run | str | PathLike[str],
+    job_id: str | int | None = None,
+    *,
+    account: str | None = None,
+    at: object = None,
 ) -> str:
     """Say what happened to a job and why; or to an account, if no job has that name.
 
-    `run` is a Run or its folder. `account` is a full path, or the end of just one.
+    `run` is a Run or its folder. `account` is a full path, or the end of just one. With `at`, a
+    date or a time from the first submission, it tells of that moment alone.
     """
     if (job_id is None) == (account is None):
         raise InputError("explain takes either a job's id or an account.")
@@ -39,7 +45,14 @@ def explain(
     paths = paths or [path for path in history.paths if path.endswith(f"/{name}")]
     ids = pd.concat([run.jobs.job_id, run.guests.job_id])
     ids = ids if account is None else ids[:0]
-    if (ids == name).any():
+    time = None if at is None else history.moment(at)
+    if time is not None and (run.guests.job_id == name).any():
+        raise InputError(printable(f"Job {name} never went to the scheduler, so it has no at=."))
+    if time is not None and (ids == name).any():
+        tell_job_at(page, history, name, time)
+    elif time is not None and len(paths) == 1:
+        tell_account_at(page, history, paths[0], time)
+    elif (ids == name).any():
         tell = tell_guest if (run.guests.job_id == name).any() else tell_job
         (tell_recorded_job if run.is_recorded else tell)(page, history, name)
         if paths:

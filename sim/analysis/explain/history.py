@@ -14,9 +14,12 @@ from numpy.typing import NDArray
 from sim.analysis import timeline
 from sim.analysis.explain.budget import Budgets
 from sim.analysis.explain.text import ranges
+from sim.model import dates
+from sim.model.errors import InputError
 from sim.model.policy_rules import PolicyRules
 from sim.model.text import listed
 from sim.model.units import DAY
+from sim.model.workload import Source
 from sim.store.run import Run
 
 Row = Any
@@ -101,6 +104,13 @@ class History:
         if len(shown) > 6:
             return f"{len(numbers):,} nodes ({', '.join(shown[:4])} and others)"
         return f"node{'s' * (len(numbers) > 1)} {listed(shown, most=6)}"
+
+    def moment(self, at: object) -> int:
+        """Read a time within the run. A date without a zone is in that of the times told."""
+        time = dates.moment_in("at", at, Source("", "", "", origin=self._origin))
+        if not 0 <= time <= self.end:
+            raise InputError(f"at={at} is not within {self.when(0)} to {self.when(self.end)}.")
+        return time
 
     def footnote(self) -> str:
         info = self.run.info

@@ -97,7 +97,9 @@ def tell_wait(
         repeats = sum(other.cause == spell.cause for other in spells) > 1
         which = f"as {'its longest' if repeats else 'the'} spell of {spell.cause} began"
         which = which if len(spells) > 1 else "as it queued"
-        _snapshot(page, history, job, spell, which, attempt, longest and spell.cause == main[0])
+        tell_cluster(page, history, job, spell, which)
+        if longest and spell.cause == main[0]:
+            tell_holders(page, history, spell.start, attempt)
 
 
 def _longest(spells: list[Spell], cause: str) -> Spell:
@@ -116,13 +118,14 @@ def _reservations(page: Page, history: History, job: Row, start: int, end: int) 
         )
 
 
-def _snapshot(
-    page: Page, history: History, job: Row, spell: Spell, which: str, attempt: Row, in_full: bool
-) -> None:
-    """Describe the cluster as the spell began; `in_full`, with tables of who held the GPUs."""
-    time = spell.start
+def _holders(history: History, time: int) -> pd.DataFrame:
     holders = history.holders(time)
-    holders = holders.assign(protected=holders.gpus * (holders.protected_until > time))
+    return holders.assign(protected=holders.gpus * (holders.protected_until > time))
+
+
+def tell_cluster(page: Page, history: History, job: Row, spell: Spell, which: str) -> None:
+    """Describe the cluster as the spell began."""
+    holders = _holders(history, time := spell.start)
     held, protected = holders.gpus.sum(), holders.protected.sum()
     offline = history.offline_gpus(time)
     uses = history.budgets.at(time) if history.budgets else {}
@@ -147,9 +150,15 @@ def _snapshot(
         if spell.cause == "policy" and history.run.limits.empty
         else "",
     )
-    if in_full and len(holders):
-        _groups(page, history, holders, uses)
-        _jobs(page, history, holders, attempt)
+
+
+def tell_holders(
+    page: Page, history: History, time: int, attempt: Row, with_ends: bool = True
+) -> None:
+    """Add tables of who held the GPUs; with `attempt`, those on its nodes."""
+    if len(holders := _holders(history, time)):
+        _groups(page, history, holders, history.budgets.at(time) if history.budgets else {})
+        _jobs(page, history, holders, attempt, with_ends)
 
 
 def _ahead(history: History, job: Row, time: int) -> str:
@@ -213,7 +222,9 @@ def _groups(page: Page, history: History, holders: pd.DataFrame, uses: dict[str,
     page.table("<>>>>><", columns, depth=2)
 
 
-def _jobs(page: Page, history: History, holders: pd.DataFrame, attempt: Row) -> None:
+def _jobs(
+    page: Page, history: History, holders: pd.DataFrame, attempt: Row, with_ends: bool
+) -> None:
     which, order = "The largest jobs", ["gpus"]
     if attempt:
         there = holders[[not set(attempt.nodes).isdisjoint(nodes) for nodes in holders.nodes]]
@@ -228,7 +239,9 @@ def _jobs(page: Page, history: History, holders: pd.DataFrame, attempt: Row) -> 
         "Account": shown.account,
         "GPUs": shown.gpus,
         "Protected until": (_until(history, shown.loc[[row]]) for row in shown.index),
-        "Left": left.mask(shown.outcome == "unfinished", "never"),
+        "Left": left.mask(shown.outcome == "unfinished", "never").where(
+            with_ends & left.notna(), ""
+        ),
     }
     page.table("<<><<", columns, depth=2)
 

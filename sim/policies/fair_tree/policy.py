@@ -1,6 +1,6 @@
 """When Slurm's two schedulers run, and what the main one does."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import islice
@@ -212,3 +212,25 @@ class FairTree(FairTreeKeys):
             *notes.on_usage(self._settings, self._bills, self._view),
             *notes.on_priority(self._settings, self._priority),
         ]
+
+    # For forecasts.
+
+    @property
+    def timers_s(self) -> list[int]:
+        timers = (self._settings.sched_interval, self._settings.bf_interval)
+        return [period for period in timers if period < FOREVER]
+
+    def reserve_for_at_most(self, jobs: int) -> bool:
+        """Lower bf_job_part_count_reserve. Returns whether that changes anything."""
+        settings = self._settings
+        if is_lower := self._backfills and not 0 < settings.bf_job_part_count_reserve <= jobs:
+            settings.bf_job_part_count_reserve = jobs
+        return bool(is_lower)
+
+    def take_usage(self, raw_usage: Mapping[str, float]) -> None:
+        """Go on from the RawUsage that sshare lists, by the path of each account and user."""
+        members = self._tree.associations
+        usage = {own.number: raw_usage.get(own.entry.path, 0.0) for own in members}
+        self._usage.set(usage, self._view.now)
+        self._priority.rank_again()
+        self._pending.reprioritize()

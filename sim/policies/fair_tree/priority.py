@@ -109,6 +109,10 @@ class Multifactor:
             if self._tres_weights.get(tres) and not (amount and has_total):
                 self.lacking[tres] += 1
 
+    def rank_again(self) -> None:
+        """The usage of the latest tick has changed."""
+        self._ranked_at = None
+
     def _fair_share(self, job: Job) -> float:
         """Users are ranked when a tick's ranks are first asked for, so most ticks cost nothing."""
         tick, settings = self._usage.tick, self._settings

@@ -1,6 +1,7 @@
 """Decayed usage as Slurm keeps it: charged and decayed at ticks."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import UTC
 
 import numpy as np
@@ -51,6 +52,13 @@ class DecayedUsage:
             usage = usage + self._raw * (left * self._bills.per_raw_usage)
         listed: list[float] = usage.tolist()
         return listed
+
+    def set(self, usage: Mapping[int, float], now: int) -> None:
+        """Replace the usage up to the latest tick by the site's own, by association number."""
+        self.advance(now)
+        self._at_tick[:] = self._raw[:] = 0
+        self._at_tick[list(usage)] = list(usage.values())
+        self._ended.clear()
 
     def _charge(self, seconds: int) -> float:
         """The decayed charge for this many seconds, at a billing rate of 1."""

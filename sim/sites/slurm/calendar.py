@@ -57,13 +57,14 @@ def read_events(path: Path) -> list[NodeEvent]:
     text = _text_of(path)
     rows = _rows(path, text, "nodename", _EVENTS) if text else ()
     return [
-        NodeEvent(node, *_span(row), _state(row.values.get("state", "")))
+        NodeEvent(node, *_span(row), node_state(row.values.get("state", "")))
         for row in rows
         for node in _hosts(row, "nodename")
     ]
 
 
-def _state(text: str) -> str:
+def node_state(text: str) -> str:
+    """`down`, `drained`, or else the state as Slurm wrote it."""
     state = _POWER_SAVING.sub("", text.strip().upper())
     return "down" if "DOWN" in state else "drained" if _CLOSING.search(state) else text.strip()
 

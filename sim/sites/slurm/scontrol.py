@@ -6,12 +6,24 @@ What scontrol shows as unset is left out, as it would be from the file.
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from sim.model.errors import InputError
 
 Record = tuple[int, dict[str, str]]
 """The number of the line on which it begins, and its values by key, as slurm.conf spells them."""
 
+
+class NodeState(NamedTuple):
+    name: str
+    state: str
+    since: str | None
+    """When it was drained or set down, as Slurm prints that beside the reason."""
+    gpus_in_use: int | None
+    """None where Slurm does not count GPUs."""
+
+
+_SINCE = re.compile(r"Reason=.*\[[^]@]*@([^]]+)\]")
 _HEADER = r"^[ \t]*Configuration data as of\b"
 _CONFIG = re.compile(
     rf"{_HEADER}|^[ \t]*(BOOT_TIME +=|SLURM_VERSION +=|\w+ += \(null\))", re.I | re.M
@@ -65,6 +77,24 @@ def nodes(path: Path, text: str) -> Iterator[Record]:
         if "FUTURE" in values.pop("State"):
             values["State"] = "FUTURE"
         yield number, _as_in_the_file(values)
+
+
+def node_states(path: Path, text: str) -> list[NodeState]:
+    """Return each node's present state."""
+    lines, records, found = text.split("\n"), _records(path, text, "NodeName", "nodes"), []
+    for (number, values), (until, _) in zip(records, [*records[1:], (0, {})], strict=True):
+        since = _SINCE.search("\n".join(lines[number - 1 : until - 1 if until else None]))
+        held = dict(item.partition("=")[::2] for item in values.get("AllocTRES", "").split(","))
+        gpus = held.get("gres/gpu", "" if "gres/gpu" not in values.get("CfgTRES", "") else "0")
+        found.append(
+            NodeState(
+                values["NodeName"],
+                values["State"],
+                since[1] if since else None,
+                int(gpus) if gpus.isdecimal() else None,
+            )
+        )
+    return found
 
 
 def partitions(path: Path, text: str) -> Iterator[Record]:

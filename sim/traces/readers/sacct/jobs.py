@@ -17,7 +17,7 @@ from sim.traces.readers.sacct import fields, tres
 from sim.traces.readers.sacct.export import Export
 from sim.traces.readers.sacct.fields import UnusableExport
 from sim.traces.readers.sacct.requests import add_requests
-from sim.traces.records import Records
+from sim.traces.records import CANCELLED, ENDED_UNSTARTED, STILL_PENDING, Records
 
 _NO_TIME = r"(?:0|429496729[45])$|1970-01-01|1969-12-31|2106-02-0[67]"
 """Slurm's marks for a missing time, as numbers and as the dates that those spell."""
@@ -68,9 +68,9 @@ def _attempts(table: Table, options: TraceOptions) -> Records:
         if column in (*TIMES, "end"):
             raise InputError(f"trace.columns.{column} does not apply to sacct's own fields.")
         rows[column] = value_of(table, column, cells, options.decimal or "point", options)
-    records.skip(~started & (state == "CANC"), "cancelled while pending")
-    records.skip(~started & rows.end.isna(), "still pending when the export ends")
-    records.skip(~started, "that ended without starting")
+    records.skip(~started & (state == "CANC"), CANCELLED)
+    records.skip(~started & rows.end.isna(), STILL_PENDING)
+    records.skip(~started, ENDED_UNSTARTED)
     records.skip(rows.gpus.isna(), "with no record of their resources")
     _handle_truncation(records, state)
     return records
