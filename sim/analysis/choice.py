@@ -59,7 +59,7 @@ def pareto_front(results: pd.DataFrame, names: Sequence[str]) -> list[str]:
     ]
 
 
-def _excesses(tables: Tables, limits: Sequence[Limit]) -> dict[str, dict[str, float]]:
+def excesses(tables: Tables, limits: Sequence[Limit]) -> dict[str, dict[str, float]]:
     """For each cell, the limits that its means miss, and by what share of the bound."""
     missed: dict[str, dict[str, float]] = {cell: {} for cell in tables.results.cell.unique()}
     for given in limits:
@@ -75,7 +75,7 @@ def _excesses(tables: Tables, limits: Sequence[Limit]) -> dict[str, dict[str, fl
     return missed
 
 
-def _close_calls(tables: Tables, limits: Sequence[Limit], cell: str) -> list[str]:
+def close_calls(tables: Tables, limits: Sequence[Limit], cell: str) -> list[str]:
     """The limits that lie within the cell's intervals."""
     return [
         str(limit)
@@ -93,15 +93,15 @@ def recommend(
 
     An incumbent that keeps them gives way only to a cell that is detectably and materially better.
     """
-    costs, excesses = objective.costs(tables), _excesses(tables, limits)
+    costs, beyond = objective.costs(tables), excesses(tables, limits)
     for cell in costs.index[costs.isna()]:
-        excesses[cell][NO_VALUE] = math.inf
-    missed = {cell: list(found) for cell, found in excesses.items() if found}
+        beyond[cell][NO_VALUE] = math.inf
+    missed = {cell: list(found) for cell, found in beyond.items() if found}
     asked = Recommendation(str(objective), list(map(str, limits)), missed)
     asked = replace(asked, interval=tables.basis.interval, incumbent=incumbent)
     ranked = list(costs.drop(list(missed)).sort_values(kind="stable").index)
     if not ranked:
-        return replace(asked, nearest=min(missed, key=lambda cell: sum(excesses[cell].values())))
+        return replace(asked, nearest=min(missed, key=lambda cell: sum(beyond[cell].values())))
     if incumbent is not None and incumbent in ranked:
         others = [cell for cell in ranked if cell != incumbent]
         better, _ = objective.clearly_apart(tables, incumbent, others)
@@ -128,7 +128,7 @@ def _chosen(
         challenger=others[0] if is_first and others else None,
         ties=[other for other in others if other not in worse],
         rivals=[] if is_kept else others[:RIVALS],
-        close_calls=_close_calls(tables, limits, cell),
+        close_calls=close_calls(tables, limits, cell),
     )
 
 
@@ -143,14 +143,14 @@ def confirm(
 
     If they show it merely tied with an incumbent that keeps the limits, the incumbent stays.
     """
-    cell, incumbent, excesses = choice.cell, choice.incumbent, _excesses(fresh, limits)
+    cell, incumbent, beyond = choice.cell, choice.incumbent, excesses(fresh, limits)
     assert cell is not None
-    rivals = [rival for rival in choice.rivals if excesses.get(rival) == {}]
-    beaten_by, missed = objective.clearly_apart(fresh, cell, rivals)[0], list(excesses[cell])
+    rivals = [rival for rival in choice.rivals if beyond.get(rival) == {}]
+    beaten_by, missed = objective.clearly_apart(fresh, cell, rivals)[0], list(beyond[cell])
     choice = replace(
         choice, confirmed=not (missed or beaten_by), fresh_misses=missed, beaten_by=beaten_by
     )
-    if incumbent is None or incumbent not in excesses or incumbent in choice.misses:
+    if incumbent is None or incumbent not in beyond or incumbent in choice.misses:
         return choice
     if not missed and objective.clearly_apart(fresh, cell, [incumbent])[1]:
         return choice

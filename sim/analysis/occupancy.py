@@ -144,7 +144,8 @@ def _in_the_way(data: RunData, job: pd.Series, peers: pd.Series, moment: int) ->
 def _usable(run: Run, peers: pd.Series, moment: int) -> np.ndarray:
     """Which nodes were open and, where nodes differ, are known to suit jobs of the class."""
     usable = np.ones(len(run.info["node_gpus"]), bool)
-    if any(run.config["cluster"].get(key) for key in ("file", "node_groups")):
+    cluster = run.config["cluster"]
+    if cluster.get("file") or cluster.get("node_groups") or cluster.get("add", {}).get("gpu"):
         used = allocations(run.attempts[run.attempts.job_id.isin(peers)]).node
         usable = np.isin(np.arange(len(usable)), used)
     usable[under_way(run.outages, moment).node.to_numpy()] = False

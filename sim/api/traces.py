@@ -40,6 +40,8 @@ def load_trace(trace: Trace = None, *, seed: int = 0, **options: Any) -> pd.Data
         given["file"] = jobs_in(Path(given["file"]).expanduser())
     if given.get("load") is not None:
         raise InputError("trace.load depends on the cluster, so give it to simulate or compare.")
+    if given.get("demand", 1) != 1 or given.get("demand_by"):
+        raise InputError("trace.demand depends on the accounts, so give it to simulate or compare.")
     workload = workload or load_workload(TRACE.read("trace", given), keys.integer("seed", seed, 0))
     warn(describe_rows(workload.source))
     jobs = native_table(workload)

@@ -14,7 +14,9 @@ from sim.config.paths import form_of
 from sim.model.errors import InputError
 from sim.model.schema import Form
 
-_OVERRIDE = re.compile(r"\+{0,2}([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
+_OF_A_TEAM = r"(?:trace\.demand_by|accounts\.share)\.[^=]+"
+"""These keys end in an account's path, which may have slashes and spaces."""
+_OVERRIDE = re.compile(rf"\+{{0,2}}({_OF_A_TEAM}|[A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
 _ITEM = re.compile(r"""(?:"[^"]*"|'[^']*'|[^,])+""")
 
 
@@ -93,7 +95,7 @@ def _values(key: str, text: str) -> list[Any]:
     if any(map(_names_a_file, parts)) and not is_list:
         return [_literal(part.strip()) for part in parts]
     try:
-        override = OverridesParser.create().parse_override(f"{key}={text}")
+        override = OverridesParser.create().parse_override(f"key={text}")
         values = override.sweep_iterator() if override.is_sweep_override() else [override.value()]
         return list(map(_without_quotes, values))
     except (HydraException, AssertionError):

@@ -11,6 +11,7 @@ from sim.report import (
     gains,
     harms,
     recommendation,
+    search,
     sensitivity,
     summary,
     sweeps,
@@ -61,7 +62,10 @@ def _guesses(study: Study) -> list[str]:
 def _screen(found: Comparison) -> _Parts:
     study = found.study
     yield from (verdict.sentence(found), first_page.context(found), "")
-    if study.kind == "sweep":
+    if study.search:
+        yield from (search.answer_table(study), search.option_table(study))
+        yield from (*search.risks(found), " ".join(search.hints(study)))
+    elif study.kind == "sweep":
         cells = sweeps.cell_table(study)
         kept = [
             *cells.index[: _MOST_ON_A_SCREEN - 1],
@@ -76,7 +80,8 @@ def _screen(found: Comparison) -> _Parts:
             yield f"Who pays under {found.featured}: {' '.join(harms.who_pays(found))}"
         elif said := first_page.who_waits(found):
             yield " ".join(said)
-    yield f"How sure: {' '.join(first_page.how_sure(found))}"
+    how_sure = search.how_sure if study.search else first_page.how_sure
+    yield f"How sure: {' '.join(how_sure(found))}"
     if said := sensitivity.sentences(found):
         yield f"Under other assumptions: {' '.join(said)}"
 

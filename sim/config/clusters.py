@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from sim.config import presets
-from sim.config.node_groups import AMOUNTS, Listing, as_list, read_groups
+from sim.config.added_nodes import Addition, AddKeys, NodeKind, read_addition
+from sim.config.node_groups import AMOUNTS, Listing, as_list, in_mb, read_groups
 from sim.io.files import read_text
 from sim.io.yaml_file import YamlFile
 from sim.model import keys
-from sim.model.cluster import MAX_NODES
+from sim.model.cluster import MAX_NODES, Node
 from sim.model.errors import InputError
-from sim.model.schema import INPUT, Kind, defaults, key, whole
+from sim.model.schema import INPUT, Kind, defaults, group_of, key, whole
 from sim.network.hardware import CLUSTER_FILE_FORMAT, Hardware
 from sim.sites.slurm import nodes as slurm
 
@@ -48,6 +49,9 @@ class ClusterKeys(Hardware):
     hold_to: tuple[str, ...] = key(
         list(_HOLDS), Kind(_holds, ", ".join(_HOLDS)), "What ties a job to some of those nodes."
     )
+    add: AddKeys = key({}, group_of(AddKeys), "Further nodes, to try.")
+    addition: Addition | None = None
+    """What `add` comes to, if it adds any node."""
     listing: Listing | None = None
     """The nodes of `node_groups`, if there are any."""
     has_shape: bool = False
@@ -55,8 +59,25 @@ class ClusterKeys(Hardware):
 
     def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
         usual = super().completed(prefix, given)
+        listing, addition = (
+            read_groups(self.node_groups, given, usual, self.hold_to, self.nodes),
+            None,
+        )
+        if self.add.nodes:
+            node = Node(
+                usual.gpus_per_node,
+                usual.gpu,
+                cpus=self.cpus_per_node or 0,
+                memory_mb=in_mb(self.memory_gb),
+                shards_per_gpu=self.shards_per_gpu or 0,
+            )
+            holds = "partition" in self.hold_to
+            addition = read_addition(
+                self.add, given, NodeKind(node, usual), listing, holds_partitions=holds
+            )
         return usual.replace(
-            listing=read_groups(self.node_groups, given, usual, self.hold_to, self.nodes),
+            listing=listing,
+            addition=addition,
             has_shape=bool(self.nodes or self.gpus_per_node or self.node_groups),
         )
 

@@ -36,6 +36,8 @@ class Listing:
     without_gpus: int
     left_out: Mapping[str, Sequence[str]]
     """By reason, the names of the nodes that no job can use."""
+    added: int = 0
+    """How many of the last nodes are those of `cluster.add`."""
 
 
 def read_groups(
@@ -74,7 +76,7 @@ def read_groups(
         own = {name: group[name] for name in _NODE_KEYS if name in group}
         own.setdefault("gpu", catalog_name(str(group.get("type", "")), usual) or usual.gpu)
         if str(own) not in kinds:
-            kinds[str(own)] = _hardware(cluster, own, usual, key)
+            kinds[str(own)] = group_hardware(cluster, own, usual, key)
         kind = kinds[str(own)]
         partitions = _name_set(key, group, "partitions")
         node = Node(
@@ -95,7 +97,7 @@ def read_groups(
         hardware += [kind] * len(names)
     _check(nodes, stated_nodes, left_out)
     listed = Cluster.of(nodes)
-    racked = {id(kind): _in_racks(kind, listed) for kind in kinds.values()}
+    racked = {id(kind): in_racks(kind, listed) for kind in kinds.values()}
     of_each = tuple(racked[id(kind)] for kind in hardware)
     return Listing(listed, of_each, hold_to, without_gpus, dict(left_out))
 
@@ -161,7 +163,7 @@ def _amounts(key: str, values: Mapping[str, Any]) -> dict[str, Any]:
     return {"cpus": cpus, "memory_mb": in_mb(memory_gb), "shards_per_gpu": shards}
 
 
-def _hardware(
+def group_hardware(
     cluster: Mapping[str, Any], own: Mapping[str, Any], usual: Hardware, key: str
 ) -> Hardware:
     """Parse a group's hardware. A calibration holds only for the GPU that it was made on."""
@@ -169,7 +171,7 @@ def _hardware(
     return hardware_from({**cluster, **own, "measured": measured}, key)
 
 
-def _in_racks(kind: Hardware, cluster: Cluster) -> Hardware:
+def in_racks(kind: Hardware, cluster: Cluster) -> Hardware:
     """Set the rack size to that of the largest rack, rounded up to whole NVLink domains."""
     domains = -(-(cluster.nodes_per_rack or 0) // kind.nvlink_nodes)
     return kind.replace(nodes_per_rack=domains * kind.nvlink_nodes or None)

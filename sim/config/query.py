@@ -16,7 +16,7 @@ from sim.network.cases import HARDWARE_KEYS
 
 CLUSTER_KEYS = {
     "cluster": Key(one_of(*presets.names("cluster")), "A preset.", presets.GROUPS["cluster"]),
-    **{f"cluster.{name}": key for name, key in declared(ClusterKeys).items()},
+    **{f"cluster.{name}": key for name, key in declared(ClusterKeys).items() if name != "add"},
 }
 
 
@@ -38,7 +38,7 @@ class Query:
             short = key.removeprefix("cluster.")
             if key in own:
                 self.given |= {} if values[0] is None else {key: values[0]}
-            elif short.partition(".")[0] in declared(ClusterKeys):
+            elif f"cluster.{short.partition('.')[0]}" in CLUSTER_KEYS:
                 explicit = presets.overlay(explicit, presets.nested(short, values[0]))
             else:
                 valid = [*own, *HARDWARE_KEYS, *CLUSTER_KEYS]

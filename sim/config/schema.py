@@ -26,6 +26,7 @@ from sim.model.schema import (
     Group,
     Key,
     Kind,
+    by_team,
     declared,
     every_key,
     group_of,
@@ -43,6 +44,11 @@ MOST_REPLICATES = 1000
 class AccountsKeys(Group):
     file: Path | None = key(None, INPUT, "The budget tree. Null: weights follow GPU time used.")
     unknown: str | None = key(None, TEXT, "The account for jobs whose own is not in the file.")
+    share: Mapping[str, float] = key(
+        {},
+        by_team(Kind(keys.share, "0 to 1, or a percentage")),
+        "A team's share of the cluster: accounts.share.vision=20%.",
+    )
 
 
 class PlacementKeys(Group):
@@ -164,7 +170,9 @@ class Config(Group):
     metrics: Mapping[str, Any] = _study_key(
         [], _METRICS, "Your own metrics: functions of a run.", (*_REPORTED, "check")
     )
-    objective: object = _study_key(None, ANY, "The metric to recommend a cell by.", ("sweep",))
+    objective: object = _study_key(
+        None, ANY, "A metric to choose by, or min:KEY to search.", ("sweep",)
+    )
     require: object = _study_key(None, ANY, "Limits, like 'lost_share<2%'.", ("sweep", "check"))
 
     out: Path | None = _study_key(
@@ -174,6 +182,20 @@ class Config(Group):
     figures: bool = _study_key(False, FLAG, "Also write the figures as SVG and PNG.", _REPORTED)
     tables: bool = _study_key(False, FLAG, "Print the full tables, not one screen.", _REPORTED)
     csv: bool = _study_key(False, FLAG, "Also write the tables as CSV.", _REPORTED)
+
+    @property
+    def changes_demand(self) -> bool:
+        return any(factor != 1 for factor in (self.trace.demand, *self.trace.demand_by.values()))
+
+    @property
+    def what_ifs(self) -> list[str]:
+        """The keys in use that make the work, the nodes or the shares other than they were."""
+        used = {
+            "trace.demand": self.changes_demand,
+            "cluster.add": self.cluster.add.nodes,
+            "accounts.share": self.accounts.share,
+        }
+        return [name for name, is_used in used.items() if is_used]
 
     def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
         config = self.replace(site=self.site.with_files_of(self.policy, self.cluster))

@@ -1,12 +1,13 @@
 """Chooses the `trace` keys: those of a generated workload, or those of a file."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from sim.model import keys
 from sim.model.errors import InputError
 from sim.model.generator_keys import BacklogKeys, LabKeys
 from sim.model.schema import Form, Kind, declared, key, one_of
-from sim.model.trace_options import LOAD, TraceOptions
+from sim.model.trace_options import DEMAND, DEMAND_BY, LOAD, TraceOptions
 from sim.traces.readers import READERS
 
 
@@ -20,6 +21,8 @@ _FILES = Kind(_files, "paths", Form.FILES, null=())
 class FileKeys(TraceOptions):
     file: tuple[Path, ...] = key(None, _FILES, "The same as TRACE. Several are read as one.")
     load: float | None = LOAD
+    demand: float = DEMAND
+    demand_by: Mapping[str, float] = DEMAND_BY
     format: str | None = key(None, one_of(*sorted(READERS)), "Null: goes by the content.")
 
 

@@ -37,7 +37,8 @@ def replay_key(cell: Cell, source: Source) -> str | None:
     """Name the replay in the cache. None if what it will run cannot be told from files."""
     if cell.given is not None or cell.config.policy[loading.TARGET].startswith("__main__"):
         return None
-    config = sorted(item for item in cell.written.items() if item[0] not in _NO_PART_IN_A_REPLAY)
+    written = presets.overlay(cell.written, presets.nested("cluster.add.price", None))
+    config = sorted(item for item in written.items() if item[0] not in _NO_PART_IN_A_REPLAY)
     try:
         text = json.dumps(config, default=lambda value: pickle.dumps(value).hex())
     except (pickle.PicklingError, AttributeError, TypeError, ValueError):

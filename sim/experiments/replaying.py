@@ -11,7 +11,7 @@ from sim.config.schema import Config
 from sim.engine.recorded import recorded_outcome
 from sim.engine.replay import replay
 from sim.engine.setup import Outcome, Setup
-from sim.experiments import backlog
+from sim.experiments import backlog, idle_nodes, what_if_warnings
 from sim.experiments.scenario_tables import node_resources, scenario_tables
 from sim.model.units import counted, human_time
 from sim.model.workload import Workload
@@ -45,7 +45,7 @@ def replay_cell(
     if isinstance(cell.new_policy(), Recorded):
         scenario = recorded.scenario_of(cell.config, workload, memory_s)
         outcome = recorded_outcome(scenario.jobs, cell.config.until_s)
-        run = _as_run(cell, scenario, outcome, replay_cpu_s=0.0, recorded=True)
+        run = _as_run(cell, scenario, outcome, replay_cpu_s=0.0, recorded=True, idle_nodes=[])
         return measured([run], scenario, cell)
     scenarios = scenarios_of(cell, workload, memory_s, shaken)
     runs: list[Run] = []
@@ -76,7 +76,7 @@ def setup_of(config: Config, scenario: Scenario) -> Setup:
         recoveries=recoveries(scenario.jobs),
         abandon_after=config.assume.abandon_after,
         repairs=scenario.repairs,
-        backlog_gpus=demand and demand * scenario.cluster.gpus,
+        backlog_gpus=demand and demand * (scenario.own_cluster or scenario.cluster).gpus,
         limits=scenario.limits.in_force(),
         dependencies=dependencies.for_engine(scenario.jobs),
         pacing=scenario.pacer,
@@ -100,13 +100,18 @@ def run_of(
     with loading.blamed_on(policy, lambda: f"Policy {cell.label}"):
         _note_policy(policy, cell.config, workload, scenario)
         rules = asdict(policy.rules_to_explain())
+    idle = idle_nodes.find(scenario, outcome.tables)
+    notes.warnings += what_if_warnings.find(
+        cell.config, scenario, policy, outcome.tables["jobs"], idle
+    )
     if late := sum(o.kind == "maintenance" and o.start > outcome.end for o in repairs.outages):
         drains = counted(late, "drain")
         notes.warnings.append(f"The replay ended before {drains} of assume.maintenance.")
     if outcome.end > repairs.horizon_s:
         last = human_time(repairs.horizon_s)
         notes.warnings.append(f"The replay outlasts the random outages, which end after {last}.")
-    return _as_run(cell, scenario, outcome, replay_cpu_s=cpu_s, recorded=False, policy_rules=rules)
+    info = {"policy_rules": rules, "idle_nodes": idle}
+    return _as_run(cell, scenario, outcome, replay_cpu_s=cpu_s, recorded=False, **info)
 
 
 def measured(
@@ -131,8 +136,9 @@ def measured(
 
 
 def against_record(run: Run, scenario: Scenario, cell: Cell) -> dict[str, Any] | None:
-    """How the replay's waits compare with the trace's own, unless it moved or redrew the jobs."""
+    """How the replay's waits compare with the trace's own, unless it changed the conditions."""
     is_moved = cell.config.trace.load is not None or cell.config.resample != "none"
+    is_moved = is_moved or bool(cell.config.what_ifs)
     if run.is_recorded or run.has_feedback or is_moved or scenario.history is None:
         return None
     return agreement.against_record(run, scenario.history)

@@ -92,7 +92,8 @@ class Runner:
     def workload(self, cell: Cell, draw: int = 0) -> Workload:
         """Read or generate the cell's jobs, once for all the cells that share them."""
         trace, seed = cell.config.trace, cell.config.seed
-        name = repr((trace.replace(load=None), isinstance(trace, FileKeys) or (seed, draw)))
+        as_read = trace.replace(load=None, demand=1, demand_by={})
+        name = repr((as_read, isinstance(trace, FileKeys) or (seed, draw)))
         if name not in self._workloads:
             given = None if isinstance(trace, FileKeys) and trace.file else self.given
             self._workloads[name] = given or load_workload(trace, seed, draw)

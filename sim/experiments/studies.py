@@ -16,12 +16,14 @@ from sim.config.cell import Cell
 from sim.config.combination import spelled
 from sim.config.grid import COMPARING
 from sim.config.schema import all_keys
+from sim.config.search import goal_of
 from sim.experiments import site_file, study_warnings
 from sim.experiments.inferring import with_effects
 from sim.experiments.objectives import limits_of, objective_of
 from sim.experiments.recommending import cells_of, with_recommendation
 from sim.experiments.runner import Batch, Runner, copies
 from sim.experiments.sampling import Sampling
+from sim.experiments.searching import Searcher
 from sim.experiments.sensitivity import with_sensitivity
 from sim.experiments.task import Task
 from sim.experiments.validating import Validation
@@ -66,16 +68,22 @@ def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner
     """Replay every cell with the same copies and warm-up, and write the result if given `out`."""
     config = cells[0].config
     memories_s = [cell.memory_s() for cell in cells]  # also checks the policies' keys
-    objective = objective_of(config) if kind == "sweep" else None
-    limits = limits_of(config) if objective else []
+    goal = goal_of(cells) if kind == "sweep" else None
+    objective = objective_of(config) if kind == "sweep" and not goal else None
+    limits = limits_of(config) if objective or goal else []
+    if goal and not limits:
+        raise InputError(f"objective={goal} needs limits to keep, like 'require=wait_p90_s<2h'.")
     if kind == "run" and config.replicates > 1:
         raise InputError("replicates needs the compare command; run is one replay.")
-    if kind == "sweep" and config.sensitivity and not objective:
+    if kind == "sweep" and config.sensitivity and not (objective or goal):
         raise InputError("In a sweep, sensitivity questions the recommendation. Add an objective.")
     validation = Validation.of(cells[0], runner) if kind == "validate" else None
     cells, learned = (validation.cells, validation.learned) if validation else (cells, None)
-    places, sampling = _places(cells), Sampling.of(kind, cells, runner, max(memories_s))
-    replayed, confirmed = _progress(kind, len(cells), bool(objective), config.sensitivity)
+    sampling = Sampling.of(kind, cells, runner, max(memories_s))
+    searcher = goal and Searcher(goal, limits, cells, sampling)
+    cells = searcher.cells if searcher else cells
+    places = _places(cells)
+    replayed, confirmed = _progress(kind, len(cells), bool(objective or goal), config.sensitivity)
     layout = folder.result_layout(csv=config.csv, report=config.report, site=bool(learned))
     with ExitStack() as stack:
         stage = None
@@ -84,8 +92,14 @@ def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner
         elif out:
             stage = stack.enter_context(staged(out, layout))
         inference = learned and with_effects(learned, runner, end=_EFFECTS_SHARE)
-        tasks = list(_tasks(kind, cells, sampling, places, stage))
-        batch = runner.run(tasks, _EFFECTS_SHARE * bool(learned), replayed)
+
+        def replay(some: Sequence[Cell], start: float, end: float) -> Batch:
+            return runner.run(list(_tasks(kind, some, sampling, places, stage)), start, end)
+
+        if searcher:
+            batch = searcher.run(replay, replayed)
+        else:
+            batch = replay(cells, _EFFECTS_SHARE * bool(learned), replayed)
         if not batch.results or (kind == "validate" and batch.failures):
             raise next(iter(batch.failures.values()))
         for cell in cells:
@@ -97,6 +111,8 @@ def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner
         if objective:
             aim, progress = (objective, limits), (replayed, confirmed)
             study = with_recommendation(study, batch, sampling, aim, progress)
+        if searcher:
+            study = searcher.completed(study, batch, (replayed, confirmed))
         if config.sensitivity and kind in COMPARING:
             study = with_sensitivity(
                 study, _judged(study, batch, sampling), batch, sampling, confirmed
@@ -233,7 +249,7 @@ def _write(study: Study, places: Places, stage: Path, *, csv: bool) -> Study:
         return study
     for label in study.failures:
         shutil.rmtree((stage / places[label][0]).parent, ignore_errors=True)
-    finished = {label: own for label, own in places.items() if label not in study.failures}
+    finished = {label: places[label] for label in study.results.cell.unique()}
     derived, paired = (
         {"results": carried.attached(study.results, study.basis)},
         seeds.paired_study(study),

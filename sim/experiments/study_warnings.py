@@ -1,19 +1,25 @@
 """Warnings about a study as a whole, which no single replay could give."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from sim.experiments import idle_nodes
 from sim.experiments.runner import Batch
 from sim.model.errors import some_of
 from sim.model.units import human_time
 
 Varied = Mapping[str, Mapping[str, str]]
+_NO_EFFECT = re.compile("stood idle|bring no quota|changes no schedule|More nodes may not help")
+"""Marks a replay's warnings that say why a what-if changes nothing."""
 
 
 def find(kind: str, batch: Batch, varied: Varied, memories_s: Iterable[int]) -> Iterator[str]:
     spans_s = {label: own[0].span_s for label, own in batch.results.items()}
     if kind != "validate":
+        yield from _idle_new_nodes(batch)
         yield from _same_schedules(batch, varied)
+        yield from _other_demands(varied)
     if kind == "sweep":
         span_s = next(iter(spans_s.values()))
         longest_s = 1.1 * span_s  # a week's arrivals span a little less than a week
@@ -35,12 +41,40 @@ def find(kind: str, batch: Batch, varied: Varied, memories_s: Iterable[int]) -> 
         )
 
 
+def _idle_new_nodes(batch: Batch) -> Iterator[str]:
+    """Where the cells' own lists of nodes differ. A replay itself speaks of `cluster.add`."""
+    listing = (label for label, cell in batch.cells.items() if not cell.config.cluster.add.nodes)
+    infos, said = {label: batch.results[label][0].info for label in listing}, set[str]()
+    smallest = min(infos.values(), key=lambda info: len(info["node_gpus"]), default={})
+    for label, info in infos.items():
+        for text in idle_nodes.of_larger_cluster(info, smallest):
+            if (nodes := text.partition(" stood")[0]) not in said:
+                said.add(nodes)
+                yield f"{label}: {text}"
+
+
+def _other_demands(varied: Varied) -> Iterator[str]:
+    if any(key.startswith("trace.demand") for own in varied.values() for key in own):
+        yield (
+            "The cells differ in demand. They share the span, the warm-up and the times of the "
+            "jobs that they have in common, but each is measured on all its own jobs. So counts "
+            "and GPU-hours grow with the work."
+        )
+
+
 def _same_schedules(batch: Batch, varied: Varied) -> Iterator[str]:
     schedules = {label: tuple(r.schedule for r in own) for label, own in batch.results.items()}
     if len(schedules) > 1 and len(set(schedules.values())) == 1:
-        yield (
-            "Every cell gives the same schedule, so these settings do not matter here. If jobs "
-            "hardly wait, try a smaller cluster or a higher trace.load."
+        has_cause = any(_idle_new_nodes(batch)) or any(
+            _NO_EFFECT.search(text)
+            for own in batch.results.values()
+            for text in own[0].info["warnings"]
+        )
+        yield "Every cell gives the same schedule" + (
+            "."
+            if has_cause
+            else ", so these settings do not matter here. If jobs hardly wait, try a smaller "
+            "cluster or a higher trace.load."
         )
         return
     for key in dict.fromkeys(key for own in varied.values() for key in own if key != "policy"):

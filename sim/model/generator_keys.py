@@ -8,7 +8,7 @@ from sim.model import keys
 from sim.model.accounts import MAX_DEPTH, lineage
 from sim.model.errors import InputError
 from sim.model.schema import DURATION, PERIOD, Group, Kind, by_name, group_of, key, real, whole
-from sim.model.trace_options import LOAD
+from sim.model.trace_options import DEMAND, DEMAND_BY, LOAD
 from sim.model.units import HOUR
 
 USUAL_BACKLOG = 2.5
@@ -42,6 +42,8 @@ class GeneratorKeys(Group):
     gpus: int = key(1024, whole(1, 200_000), "Generated: the cluster that demand is sized for.")
     span_s: int = key("8w", PERIOD, "Generated: the time over which jobs arrive.")
     load: float | None = LOAD
+    demand: float = DEMAND
+    demand_by: Mapping[str, float] = DEMAND_BY
 
     def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
         if self.gpus * self.span_s > 2 * 10**8 * HOUR:
@@ -109,4 +111,9 @@ class BacklogKeys(GeneratorKeys):
     def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
         if self.load is not None:
             raise InputError("trace.load does not apply to a backlog of sweeps. Set trace.backlog.")
+        if self.demand != 1 or self.demand_by:
+            raise InputError(
+                "trace.demand and trace.demand_by do not apply to a backlog of sweeps, whose teams "
+                "submit as fast as they are served. Set trace.backlog, or trace.appetites for one."
+            )
         return super().completed(prefix, given)

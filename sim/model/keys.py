@@ -54,6 +54,15 @@ def number(key: str, value: object, least: float, most: float = math.inf) -> flo
     return amount
 
 
+def share(key: str, value: object) -> float:
+    """Read a part of a whole, written as 0.2 or 20%."""
+    text = str(value).strip()
+    amount = number(key, text[:-1], 0, 100) / 100 if text.endswith("%") else number(key, value, 0)
+    if amount > 1:
+        raise InputError(f"{key}={value} is more than the whole. Write a share like 0.2 or 20%.")
+    return amount
+
+
 def integer(key: str, value: object, least: int, most: int = 2**53) -> int:
     amount = number(key, value, least, most)
     if amount != int(amount):

@@ -19,6 +19,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 import pydantic
 
 from sim.model import keys
+from sim.model.errors import InputError
 
 T = TypeVar("T")
 
@@ -208,6 +209,24 @@ def by_name(kind: Kind, names: Collection[str] | None = None) -> Kind:
         return {str(label): kind.read(f"{name}.{label}", entry) for label, entry in entries}
 
     return Kind(read, "by name", kind.form, is_open=True)
+
+
+def by_team(kind: Kind) -> Kind:
+    """A mapping from accounts' names, in which dots are part of the name. Null is no entry."""
+
+    def entries(name: str, value: object) -> Iterator[tuple[str, Any]]:
+        if not isinstance(value, Mapping):
+            raise InputError(f"{name}={value} must name a team, like {name}.TEAM={value}.")
+        for team, entry in value.items():
+            if isinstance(entry, Mapping):
+                yield from ((f"{team}.{rest}", own) for rest, own in entries(name, entry))
+            elif entry is not None:
+                yield keys.as_name(team), entry
+
+    def read(name: str, value: object) -> dict[str, Any]:
+        return {team: kind.read(f"{name}.{team}", own) for team, own in entries(name, value)}
+
+    return Kind(read, f"by team, {kind.wording}", is_open=True)
 
 
 FLAG = Kind(keys.flag, "true, false")

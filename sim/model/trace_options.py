@@ -15,6 +15,7 @@ from sim.model.schema import (
     Group,
     Kind,
     by_name,
+    by_team,
     key,
     one_of,
     real,
@@ -70,11 +71,14 @@ def _moment(name: str, value: object) -> datetime | int:
     )
 
 
-_NAMES = Kind(_names, "names", Form.NAMES, null=())
+NAMES = Kind(_names, "names", Form.NAMES, null=())
 _COLUMNS = Kind(_columns, "by column", Form.TEXT, is_open=True)
 _UNITS = Kind(_units, "by column", Form.TEXT, is_open=True)
 _MOMENT = Kind(_moment, "a date, or a time from the first job", Form.TEXT)
 LOAD = key(None, real(0.001, 100), "Rescale the arrivals to this offered load.")
+_FACTOR = real(0, 100)
+DEMAND = key(1, _FACTOR, "Times as much work, over the same span.")
+DEMAND_BY = key({}, by_team(_FACTOR), "The same for single teams: trace.demand_by.vision=2.")
 
 
 class TraceOptions(Group):
@@ -82,7 +86,7 @@ class TraceOptions(Group):
 
     format: str | None = None
     """Declared by FileKeys, which knows the readers."""
-    fields: tuple[str, ...] = key(None, _NAMES, "The columns of a file that has no header.")
+    fields: tuple[str, ...] = key(None, NAMES, "The columns of a file that has no header.")
     columns: Mapping[str, str] = key({}, _COLUMNS, "Headers, as in trace.columns.gpus=NumGPUs.")
     units: Mapping[str, str] = key({}, _UNITS, "As in trace.units.duration=h, or .submit=ymd.")
     sheet: str | None = key(None, TEXT, "The sheet to read, where a workbook has several.")
@@ -100,6 +104,6 @@ class TraceOptions(Group):
     implausible: str = key("skip", one_of("skip", "keep"), "Jobs with values that no real job has.")
     since: datetime | int | None = key(None, _MOMENT, "Keep the jobs submitted from then on.")
     before: datetime | int | None = key(None, _MOMENT, "Keep the jobs submitted before then.")
-    accounts: tuple[str, ...] = key(None, _NAMES, "Keep these accounts, and those below them.")
-    partitions: tuple[str, ...] = key(None, _NAMES, "Keep these partitions.")
+    accounts: tuple[str, ...] = key(None, NAMES, "Keep these accounts, and those below them.")
+    partitions: tuple[str, ...] = key(None, NAMES, "Keep these partitions.")
     anonymize: bool = key(False, FLAG, "Replace names with numbered ones.")

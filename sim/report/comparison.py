@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sim.analysis import findings, groups, intervals, objectives, run_warnings, user_metrics
+from sim.analysis import (
+    findings,
+    groups,
+    intervals,
+    objectives,
+    run_warnings,
+    timeline,
+    user_metrics,
+)
 from sim.analysis.findings import BETTER, WORSE
 from sim.report import names, numbers
 from sim.store.study import ALL, PERIOD, WHAT_OF, Study, Tables
@@ -122,6 +130,7 @@ class Comparison:
         """
         has_p90 = self.mean(self.baseline, (ALL, ALL, "jobs_measured")) >= 10
         wanted = [(ALL, ALL, name) for name in _HEADLINES if has_p90 or name != "wait_p90_s"]
+        wanted = [what for what in wanted if what[2] not in self._diluted]
         kept = [
             what
             for what in wanted
@@ -134,7 +143,7 @@ class Comparison:
 
     @property
     def objective(self) -> What | None:
-        if (chosen := self.study.recommendation) is None:
+        if (chosen := self.study.recommendation) is None or chosen.search:
             return None
         measure = objectives.parse_objective(chosen.objective).measure
         return measure.by or ALL, measure.group or ALL, measure.metric
@@ -173,7 +182,16 @@ class Comparison:
 
     @cached_property
     def harms(self) -> pd.DataFrame:
-        return findings.harms(self.of_featured)
+        return findings.harms(self.of_featured[~self.of_featured.metric.isin(self._diluted)])
+
+    @cached_property
+    def _diluted(self) -> list[str]:
+        """Metrics that fall merely because nodes are added for the same work."""
+        sizes = {timeline.capacity(run) for run in self.study.runs.values()}
+        adds = any(
+            run.config["cluster"].get("add", {}).get("nodes") for run in self.study.runs.values()
+        )
+        return ["goodput"] if adds and len(sizes) > 1 else []
 
     @cached_property
     def group_waits(self) -> pd.DataFrame:

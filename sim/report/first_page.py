@@ -41,6 +41,10 @@ _GRAVE = re.compile(
     "failed, and is left out|[Nn]ot modelled|not of the same jobs|Rejected|Abandoned|its own error"
 )
 """Marks the warnings that belong on a first page."""
+OF_A_WHAT_IF = re.compile(
+    "stood idle|bring no quota|changes no schedule|More nodes may not help|added nodes is predicted"
+)
+"""Marks those that come first there, and whole, as they end in the key to change."""
 _BECAUSE = {
     "held": "jobs were not yet eligible, or had just been interrupted",
     "policy": "there was room, but the policy's order, quotas or timing held jobs back",
@@ -130,6 +134,8 @@ def context(found: Comparison) -> str:
     jobs = counted(int(run.metrics["jobs_measured"]), "job")
     said = f"{jobs} submitted over {human_time(end - start)} of {run.info['trace']['name']}"
     gpus = " or ".join(dict.fromkeys(f"{timeline.capacity(own):,}" for own in study.runs.values()))
+    if study.search:
+        return f"The first setting is a replay of {said}, on {timeline.capacity(run):,} GPUs."
     said = f"A replay of {said}, on {gpus} GPUs."
     if found.featured and found.is_a_choice:
         role = "The present policy is" if study.incumbent else "The baseline is"
@@ -179,10 +185,13 @@ def _grave_warnings(found: Comparison) -> Iterator[str]:
         warnings={cell: study.warnings[cell] for cell in cells},
     )
     labels = "|".join(map(re.escape, sorted(cells, key=len, reverse=True)))
-    for text in filter(_GRAVE.search, [*summary.failures(study), *summary.warnings(two)]):
+    every = [*summary.failures(study), *summary.warnings(two)]
+    first = [] if study.search else list(filter(OF_A_WHAT_IF.search, every))  # which has its own
+    for text in dict.fromkeys([*first, *filter(_GRAVE.search, every)]):
+        longest = len(text) * 2 if text in first else _LONGEST_RISK
         text = re.sub(f"^({labels}): ", r"Under \1: ", text)
         text = re.sub(f"(?<=nder )({labels})(?=[:,.])", lambda label: found.name(label[0]), text)
-        yield textwrap.shorten(text, _LONGEST_RISK, placeholder=" …")
+        yield textwrap.shorten(text, longest, placeholder=" …")
 
 
 def saturation(found: Comparison) -> Iterator[str]:

@@ -8,9 +8,10 @@ from sim.analysis import choice
 from sim.analysis.agreement import Agreement
 from sim.analysis.objectives import Measure
 from sim.analysis.queue_agreement import QueueAgreement, agreement_of
-from sim.report import certainty, gains, sweeps
+from sim.report import certainty, gains, search, sweeps
 from sim.report.comparison import Comparison
 from sim.report.figures import breakdowns, group_changes, over_time, style, sweep, validation, waits
+from sim.report.figures.search import curve
 from sim.report.report_data import ReportData
 from sim.store.study import Study
 
@@ -75,7 +76,11 @@ def of_sweep(study: Study) -> Iterator[tuple[str, str, Figure]]:
     """Yield each figure of the grid with its section and caption."""
     tables, advice = study.tables, study.recommendation
     estimates = {measure: measure.estimates(tables) for measure in sweeps.measures(study)}
-    axes = sweeps.axes_of(study)
+    axes = [] if study.search else sweeps.axes_of(study)  # a search leaves most of the grid empty
+    if found := study.search:
+        names = [search.name_of(study, answer) for answer in found.answers]
+        beside = {cell: search.without_key(study, cell, found.key) for cell in found.beside}
+        yield "search", "", curve(study, search.limits_of(study), names, beside)
     for x, y in zip(axes, [*reversed(axes)] if len(axes) > 1 else [None], strict=False):
         parts = sweeps.slices(study, x, y)
         if advice:  # so that its slice is never among those left out

@@ -22,6 +22,7 @@ from sim.report import (
     names,
     picture,
     recommendation,
+    search,
     sensitivity,
     summary,
     sweeps,
@@ -45,7 +46,7 @@ _BETWEEN = re.compile(r"(?<=\d) (?=(s|min|h|d|pt|GPUs?)\b)|(?<=[±→]) | (?=→
 """Spaces at which a line should not break."""
 _CALLED = (
     *(certainty, first_page, gains, harms, names, picture, recommendation, sensitivity, style),
-    *(inference, summary, sweeps, tables, topics, validation, verdict),
+    *(inference, search, summary, sweeps, tables, topics, validation, verdict),
 )
 """The modules that the templates call for the tables and sentences that they show."""
 
@@ -110,7 +111,7 @@ def _of_sweep(study: Study) -> dict[str, object]:
     return {
         "pictures": [(part, caption, style.as_data_uri(fig)) for part, caption, fig in pictures],
         "front": [named(metric).title for metric in choice.front_metrics(study)],
-        "slices": len(sweeps.slices(study, axes[0], axes[-1])) if axes else 0,
+        "slices": len(sweeps.slices(study, axes[0], axes[-1])) if axes and not study.search else 0,
         "most_slices": gallery.MOST_SLICES,
     }
 

@@ -10,7 +10,7 @@ from sim.analysis.metrics import HIGHER
 from sim.analysis.objectives import Measure
 from sim.model.errors import some_of
 from sim.model.units import counted
-from sim.report import certainty, first_page, harms, numbers
+from sim.report import certainty, first_page, harms, numbers, search
 from sim.report.comparison import Comparison
 from sim.store.study import PERIOD, Basis, Recommendation, Study, Tables
 
@@ -22,6 +22,8 @@ def sentences(found: Comparison) -> list[str]:
             "For a recommendation, add an objective and any limits, like objective=wait_p90_s "
             "'require=lost_share<2%,fairness_worst>=90%'."
         ]
+    if chosen.search:
+        return [search.verdict(study), *search.risks(found)]
     if chosen.cell is None:
         assert chosen.nearest is not None
         misses = map(partial(_with_value, study, chosen.nearest), chosen.misses[chosen.nearest])

@@ -8,7 +8,7 @@ import pandas as pd
 from sim.analysis import choice, objectives, user_metrics
 from sim.analysis.objectives import Measure
 from sim.model.units import seconds_in
-from sim.report import numbers, topics
+from sim.report import numbers, search, topics
 from sim.store.study import Study
 
 
@@ -64,7 +64,10 @@ def slices(study: Study, first: Axis, second: Axis | None) -> list[Slice]:
 def measures(study: Study) -> list[Measure]:
     """The four measures drawn: any objective, those of the Pareto front, and another wait."""
     advice = study.recommendation
-    first = [objectives.parse_objective(advice.objective).measure] if advice else []
+    if study.search:
+        first = [search.limits_of(study)[0].measure]
+    else:
+        first = [objectives.parse_objective(advice.objective).measure] if advice else []
     found = dict.fromkeys([*first, *map(Measure, choice.front_metrics(study))])
     other = Measure("wait_p90_s" if Measure("wait_mean_s") in found else "wait_mean_s")
     return [*found, other][:4]
@@ -75,6 +78,8 @@ def ranked(study: Study) -> list[str]:
     cells, advice = list(study.results.cell.unique()), study.recommendation
     if advice is None:
         return cells
+    if found := advice.search:  # along each line in turn
+        return [*(cell for answer in found.answers for cell in answer.cells), *found.beside]
     costs = objectives.parse_objective(advice.objective).costs(study.tables)
     return sorted(costs.sort_values(kind="stable").index, key=advice.misses.__contains__)
 

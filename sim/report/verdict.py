@@ -5,7 +5,7 @@ from sim.analysis.findings import BETTER, CHANGED, MAY_BE_BETTER, MAY_BE_WORSE, 
 from sim.analysis.objectives import Measure
 from sim.model.errors import some_of
 from sim.model.units import counted, human_time
-from sim.report import harms, names, numbers, recommendation, sensitivity
+from sim.report import harms, names, numbers, recommendation, search, sensitivity
 from sim.report.comparison import MEAN_WAIT, Change, Comparison, as_changes
 from sim.store.study import ALL, PERIOD, Recommendation
 
@@ -14,6 +14,8 @@ def sentence(found: Comparison) -> str:
     study = found.study
     if not study.results.jobs_measured.any():
         return "No job was measured."
+    if study.search:
+        return search.verdict(study)
     if study.recommendation:
         return _of_recommendation(found, study.recommendation)
     if study.kind == "sweep":

@@ -58,8 +58,8 @@ def add_jobs(scenario: Scenario, added: Workload, config: Config) -> tuple[Scena
     notes, old = Notes(), scenario.jobs
     file = read_accounts(replace(added, source=scenario.source), config)
     cluster, site, limits = scenario.cluster, scenario.site, scenario.limits.copy()
-    jobs = with_held_types(with_slurms_user_names(added.jobs, file), config.cluster.listing, notes)
-    jobs = resolve(jobs, cluster, site, notes)
+    jobs = with_held_types(with_slurms_user_names(added.jobs, file), scenario.listing, notes)
+    jobs = resolve(jobs, scenario.own_cluster or cluster, site, notes)
     _refuse_untracked(jobs, cluster)
     jobs = jobs.assign(
         account=charge(replace(added, jobs=jobs), file, cluster, config, notes).paths

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from sim.config.node_groups import Listing
 from sim.config.schema import Config
 from sim.io.encoding import collect_warnings
 from sim.model.accounts import Accounts
@@ -14,6 +15,8 @@ from sim.model.rules import Repairs
 from sim.model.units import FOREVER, counted, human_time
 from sim.model.workload import Source, Workload
 from sim.scenario import (
+    added_nodes,
+    demand,
     dependencies,
     feedback,
     gaming,
@@ -21,6 +24,7 @@ from sim.scenario import (
     outages,
     parts,
     requests,
+    shares,
     sharing,
     time_limits,
 )
@@ -63,6 +67,10 @@ class Scenario:
     """The trace's own times for each `job_id`, which no assumption has changed."""
     in_service: list[tuple[int, int, int]] | None = None
     """For a record: from each time on, the GPUs installed and those known to have been closed."""
+    own_cluster: Cluster | None = None
+    """The cluster without the nodes of `cluster.add`, if that adds any."""
+    listing: Listing | None = None
+    """The nodes with their hardware, if they differ. It has the added ones too."""
 
 
 def build(
@@ -79,7 +87,7 @@ def build(
     With `honest`, nobody games the policy, and everything else is the same. `as_recorded` leaves
     every job's times as they are in the trace.
     """
-    if load.is_pool(workload, config.cluster):  # in one pool, all placements are equal
+    if is_pool := load.is_pool(workload, config.cluster):  # in one pool, all placements are equal
         config = config.replace(assume=config.assume.replace(recorded_on=None))
     notes, assume = Notes(), config.assume
     with collect_warnings(notes.warnings):
@@ -88,34 +96,39 @@ def build(
     workload = sharing.hosted(workload, config.cluster, site, notes)
     _note_source(workload, notes)
     _check_limits(workload.jobs, config, notes)
-    if listing := config.cluster.listing:
-        note_listing(workload.jobs, listing, notes)
-    named = with_slurms_user_names(workload.jobs, file)
-    workload = replace(workload, jobs=with_held_types(named, listing, notes))
+    if config.cluster.listing:
+        note_listing(workload.jobs, config.cluster.listing, notes)
     quotas = sum(file.accounts.own_quotas().values()) if file else 0
-    cluster = load.size_cluster(workload, config.cluster, quotas, notes)
-    cluster = sharing.with_shared_gpus(cluster, workload.jobs, notes)
-    workload = replace(workload, jobs=requests.resolve(workload.jobs, cluster, site, notes))
+    # What jobs ask for and how fast they arrive go by the cluster's own nodes, without added ones.
+    own = load.size_cluster(workload, config.cluster, quotas, notes)
+    own = sharing.with_shared_gpus(own, workload.jobs, notes)
+    cluster, listing = added_nodes.grow(own, config.cluster, notes, is_pool=is_pool)
+    named = with_held_types(with_slurms_user_names(workload.jobs, file), listing, notes)
+    workload = replace(workload, jobs=requests.resolve(named, own, site, notes))
+    own = requests.tracking_exclusives(own, workload.jobs)
     cluster = requests.tracking_exclusives(cluster, workload.jobs)
     accounts, paths, accounts_sha256 = charge(workload, file, cluster, config, notes)
-    dated = DatedRules(config, cluster, workload.source, int(workload.jobs.submit.max()))
+    accounts = shares.adjusted(accounts, config, own, cluster, notes)
+    last_s = int(workload.jobs.submit.max())
+    dated = DatedRules(config, cluster, workload.source, last_s, cluster.gpus - own.gpus)
     limits = LimitRules(config.limits, accounts, site, cluster, workload.source, dated)
     jobs = workload.jobs.assign(
         account=paths,
         time_limit=time_limits.from_partitions(workload.jobs, workload.source, site, notes),
     )
     jobs = fill_in(jobs, assume, config.seed, notes)
-    note_site(site, jobs, cluster, notes)
+    note_site(site, jobs, own, notes)
     dated.note(jobs, accounts, notes)
     jobs = move_to_cpu(jobs, assume.interactive.on_cpu, config.seed, notes)
     if not as_recorded:
         jobs = under_site_rules(jobs, limits, config, notes)
     if not (workload.source.has_sweeps and config.trace.load is None):
-        jobs = _at_requested_load(jobs, cluster, config, notes)
+        jobs = _at_requested_load(jobs, own, config, notes)
     warmup_s = _warmup(jobs, config, memory_s, notes)
     jobs["measured"] = jobs.submit >= warmup_s  # before shaking, so that all copies agree
     if shaken is not None:
         jobs = vary(jobs, config, shaken, notes)
+    jobs = demand.scale(jobs, accounts, workload.source, config, warmup_s, shaken, notes)
     seed = [config.seed, 2, 0 if shaken is None else shaken + 1]
     with collect_warnings(notes.warnings):
         repairs = outages.plan(config, jobs, cluster, workload, dated, seed, notes)
@@ -128,7 +141,7 @@ def build(
         cluster=cluster,
         accounts=accounts,
         accounts_sha256=accounts_sha256,
-        pacer=make_pacer(jobs, cluster, config, notes),
+        pacer=make_pacer(jobs, cluster, config, notes, listing),
         warmup_s=warmup_s,
         turnaround_s=turnaround_s(workload.jobs, assume, notes),
         notes=notes,
@@ -138,6 +151,8 @@ def build(
         guests=guests,
         tactics=tactics,
         history=workload.jobs[["job_id", "submit", "eligible", "start"]],
+        own_cluster=own if config.cluster.addition else None,
+        listing=listing,
     )
 
 

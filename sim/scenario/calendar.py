@@ -26,7 +26,11 @@ _EMPTIED_WITHIN_S = 2 * MINUTE
 class RecordedCalendar:
     """Collects `outages` and `windows`. `jobs` have their recorded times."""
 
-    def __init__(self, jobs: pd.DataFrame, cluster: Cluster, source: Source, notes: Notes) -> None:
+    def __init__(
+        self, jobs: pd.DataFrame, cluster: Cluster, source: Source, notes: Notes, added: int = 0
+    ) -> None:
+        """The last `added` nodes have no record. They join the reservations of every other node."""
+        self._own_nodes = cluster.nodes - added
         self._jobs, self._cluster, self._source, self._notes = jobs, cluster, source, notes
         self._numbers = {node.name: n for n, node in enumerate(cluster.listed) if node.name}
         self._last = int(max(jobs.submit.max(), (jobs.start.fillna(0) + jobs.duration).max()))
@@ -106,6 +110,8 @@ class RecordedCalendar:
     def _reserve(
         self, found: Reservation, start: int, end: int, nodes: tuple[int, ...], is_used: bool
     ) -> None:
+        if len(nodes) == self._own_nodes:
+            nodes += tuple(range(self._own_nodes, self._cluster.nodes))
         announced = self._announced(found.name, start, nodes)
         self.windows.append(Window(found.name, start, end, nodes, announced))
         if "maint" in found.flags and not is_used:

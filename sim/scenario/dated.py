@@ -35,10 +35,17 @@ class DatedRules:
     """`site.capacity`, `site.outages`, `site.start_hours`, `limits.users` and `limits.accounts`."""
 
     def __init__(
-        self, config: Config, cluster: Cluster, source: Source, last_submit_s: int
+        self,
+        config: Config,
+        cluster: Cluster,
+        source: Source,
+        last_submit_s: int,
+        added_gpus: int = 0,
     ) -> None:
+        """`added_gpus` are those of `cluster.add`, which come on top of `site.capacity`."""
         self._config, self._cluster, self._source = config, cluster, source
         changes = _changes("site.capacity", config.site.capacity, source)
+        changes = tuple((time, gpus + added_gpus) for time, gpus in changes)
         self.capacity = [(time, int(min(gpus, cluster.gpus))) for time, gpus in changes]
         """From each time on, the GPUs that are installed. Empty if all always are."""
         self._most = max((gpus for _, gpus in changes if gpus < FOREVER), default=0)
@@ -114,6 +121,11 @@ class DatedRules:
             notes.warnings.append(
                 f"site.capacity reaches {self._most:,} GPUs, but the cluster has only "
                 f"{self._cluster.gpus:,}. Raise cluster.nodes."
+            )
+        if self._config.cluster.addition and self._cluster.listed and sizes[1:]:
+            notes.warnings.append(
+                "While site.capacity is low, the nodes that are missing are the last ones, and so "
+                "the added ones first. Only the count of GPUs is then right, and not their kinds."
             )
         if site.outages:
             text = f"The cluster closes {counted(len(site.outages), 'time')}, announced in advance."

@@ -37,12 +37,19 @@ def _held_types(jobs: pd.DataFrame, listing: Listing | None, notes: Notes) -> pd
         return pd.Series("", jobs.index, "string")
     kinds = zip(nodes, listing.hardware, strict=True)
     gpus = {name: kind for node, kind in kinds for name, _ in node.type_counts}
+    own_types = {
+        name for node in nodes[: len(nodes) - listing.added] for name, _ in node.type_counts
+    }
 
     def spelled(name: str) -> str:
         same = [own for own in gpus if plain(name) in map(plain, [own, *own.split("+")])]
         model = catalog_name(name, listing.hardware[0])
         whole = (own for own in gpus if not (_MIG_SLICE.search(own) or _MIG_SLICE.search(name)))
         alike = [own for own in whole if model and catalog_name(own, gpus[own]) == model]
+        if len(own_types) == 1:  # every job ran on that one, which added nodes must not undo
+            return (
+                "" if "" in own_types else ",".join(dict.fromkeys([*own_types, *(same or alike)]))
+            )
         return ",".join(same or alike) or name
 
     notes.assume(

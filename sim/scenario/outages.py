@@ -87,7 +87,8 @@ def _recorded(
     named = set(optional(workload.jobs, "reservation").dropna()) - {""}
     if not (events or reservations or named):
         return [], []
-    calendar = RecordedCalendar(workload.jobs, cluster, workload.source, notes)
+    added = config.cluster.add.nodes
+    calendar = RecordedCalendar(workload.jobs, cluster, workload.source, notes, added)
     if events:
         calendar.add_events(events)
     if reservations:
@@ -100,6 +101,9 @@ def _recorded(
         )
     if config.trace.load is not None and (calendar.outages or calendar.windows):
         notes.warnings.append("trace.load moves the arrivals, and not the site's calendar.")
+    if added and (calendar.outages or calendar.windows):
+        text = "Of the site's calendar, only reservations of every node touch the added nodes."
+        notes.assume("cluster.add", text)
     return calendar.outages, calendar.windows
 
 

@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 
 import pandas as pd
 
+from sim.config.node_groups import Listing
 from sim.config.schema import Config
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of
@@ -28,17 +29,24 @@ class Pacer:
     """Scales recorded durations by step time: that of a placement over that of the reference."""
 
     def __init__(
-        self, jobs: pd.DataFrame, cluster: Cluster, config: Config, recorded_on: Hardware
+        self,
+        jobs: pd.DataFrame,
+        cluster: Cluster,
+        config: Config,
+        recorded_on: Hardware,
+        listing: Listing | None,
     ) -> None:
         self._cluster = cluster
         self._site = config.cluster
-        listing = config.cluster.listing
-        self._same = recorded_on is config.cluster
-        self._recorded_on = recorded_on
         kinds = {id(kind): kind for kind in listing.hardware} if listing else {}
         numbers = {key: number for number, key in enumerate(kinds)}
         self.kinds = list(kinds.values()) or [config.cluster]
         self._kind_of = [numbers[id(kind)] for kind in listing.hardware] if listing else []
+        self._references = [
+            kind if recorded_on is config.cluster else recorded_on for kind in self.kinds
+        ]
+        if model := _model_of_new_kind(config, listing):  # nothing was recorded on the added nodes
+            self._references[-1] = model
         self._in_rack = {node: n for rack in cluster.racks for n, node in enumerate(rack)}
         self._known_profiles = config.assume.profiles
         self.assign(jobs)
@@ -88,7 +96,7 @@ class Pacer:
 
     def reference(self, kind: int) -> Hardware:
         """Return the hardware that durations were measured on, for a job on this kind of node."""
-        return self.kinds[kind] if self._same else self._recorded_on
+        return self._references[kind]
 
     def stop(self, job: Job) -> None:
         if job.order in self._crossing:
@@ -119,9 +127,43 @@ def _on_one_node(gpus: int) -> Footprint:
     return Footprint((NodeGpus(gpus, 0, 0),))
 
 
-def make_pacer(jobs: pd.DataFrame, cluster: Cluster, config: Config, notes: Notes) -> Pacer | None:
-    """Return None if recorded durations hold on any placement."""
+def _model_of_new_kind(config: Config, listing: Listing | None) -> Hardware | None:
+    """The hardware that durations were measured on, for a job on added nodes of a new kind."""
+    addition = config.cluster.addition
+    if not (addition and listing) or config.assume.recorded_on is not config.cluster:
+        return None
+    return None if addition.new.hardware is addition.model.hardware else addition.model.hardware
+
+
+def _note_new_gpu(config: Config, notes: Notes) -> None:
+    """Say how fast jobs run on added nodes whose GPU is not that of their model."""
+    if not (addition := config.cluster.addition):
+        return
+    new, old = (kind.hardware.gpu.upper() for kind in addition)
+    if new != old and config.assume.recorded_on is None:
+        notes.warnings.append(
+            f"Jobs run no faster or slower on the added {new} nodes than they did in the trace, as "
+            "assume.recorded_on=anywhere."
+        )
+    elif new != old and config.assume.recorded_on is config.cluster:
+        notes.warnings.append(
+            f"The speed of the added nodes is predicted: durations are taken as measured on {old}, "
+            f"and scale with the step time of an assumed model on {new}. With "
+            "assume.recorded_on=anywhere, jobs run as long as recorded."
+        )
+
+
+def make_pacer(
+    jobs: pd.DataFrame,
+    cluster: Cluster,
+    config: Config,
+    notes: Notes,
+    listing: Listing | None = None,
+) -> Pacer | None:
+    """Return None if recorded durations hold on any placement. `listing` has any added nodes."""
     site, recorded_on = config.cluster, config.assume.recorded_on
+    listing = listing or site.listing
+    _note_new_gpu(config, notes)
     if max(site.degraded_links, default=0) >= cluster.nodes:
         raise InputError(
             f"cluster.degraded_links names node {max(site.degraded_links)}, but the nodes are "
@@ -136,10 +178,12 @@ def make_pacer(jobs: pd.DataFrame, cluster: Cluster, config: Config, notes: Note
                 "Degraded links and uplink contention do nothing while assume.recorded_on=anywhere."
             )
         return None
-    pacer = Pacer(jobs, cluster, config, recorded_on)
+    pacer = Pacer(jobs, cluster, config, recorded_on, listing)
     _note_cluster(cluster, pacer.kinds, config, notes)
     here = "the kind of node that the job lands on" if len(pacer.kinds) > 1 else "this cluster"
     where = here if recorded_on is site else f"nodes with {recorded_on}"
+    if model := _model_of_new_kind(config, listing):
+        where = f"the cluster's own nodes (for a job on an added node, those with {model})"
     notes.assume(
         "assume.recorded_on",
         f"Durations were measured on {where}, in the recorded or else the most compact shape. "

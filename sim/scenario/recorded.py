@@ -41,6 +41,8 @@ def check_unchanged(config: Config) -> None:
     if config.trace.load is not None or config.resample != "none":
         key = "trace.load" if config.resample == "none" else "resample"
         raise InputError(f"{key} changes the jobs, and there is no record of how those waited.")
+    for key in config.what_ifs:
+        raise InputError(f"{key} asks what if, and there is no record of how jobs waited then.")
 
 
 def scenario_of(given: Config, workload: Workload, memory_s: int) -> Scenario:

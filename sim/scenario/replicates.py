@@ -40,14 +40,7 @@ def resample_users(jobs: pd.DataFrame, rng: np.random.Generator, notes: Notes) -
     suffix = ("#" + (copy.twin + 1).astype(str)).where(copy.twin > 0, "")
     turned = (copy.submit + copy.turn) % (steps * step_s)
     copy = resubmit(copy, turned.where(copy.submit < steps * step_s, copy.submit))
-    copy = copy.assign(job_id=copy.job_id + suffix, user=copy.user + suffix)
-    if "array" in copy:
-        copy["array"] = copy["array"].mask(copy["array"] != "", copy["array"] + suffix)
-    if "awaits" in copy:
-        copy["awaits"] = [
-            tuple(own._replace(name=own.name + end) for own in conditions)
-            for conditions, end in zip(copy.awaits, suffix, strict=True)
-        ]
+    copy = renamed(copy, suffix).assign(user=copy.user + suffix)
     copy = pd.concat([copy[list(jobs)], jobs[~named]], ignore_index=True).astype(jobs.dtypes)
     copy = resubmit(copy, copy.submit - copy.submit.min())
     text = "Each copy draws every team's users anew, and rotates their jobs by whole "
@@ -56,6 +49,20 @@ def resample_users(jobs: pd.DataFrame, rng: np.random.Generator, notes: Notes) -
         text += f" It keeps the {counted(int((~named).sum()), 'job')} without a user."
     notes.assume("resample", text)
     return copy.assign(measured=copy.submit >= jobs.submit[jobs.measured].min())
+
+
+def renamed(jobs: pd.DataFrame, suffix: pd.Series) -> pd.DataFrame:
+    """Add each job's suffix to its id, its array and the names that it waits for."""
+    jobs = jobs.assign(job_id=jobs.job_id + suffix)
+    if "array" in jobs:
+        jobs["array"] = jobs["array"].mask(jobs["array"] != "", jobs["array"] + suffix)
+    if "awaits" in jobs:
+        awaits = [
+            tuple(own._replace(name=own.name + end) for own in conditions)
+            for conditions, end in zip(jobs.awaits, suffix, strict=True)
+        ]
+        jobs["awaits"] = pd.Series(awaits, jobs.index, object)
+    return jobs
 
 
 def shake(jobs: pd.DataFrame, most_s: int, rng: np.random.Generator) -> pd.DataFrame:

@@ -35,7 +35,7 @@ def note_site(site: SlurmSite, jobs: pd.DataFrame, cluster: Cluster, notes: Note
         notes.warnings.append(
             f"The cluster is made from keys, and not from the site's {counted(count, 'GPU node')}. "
             "So it lacks their sizes, GPU types, CPUs, memory and partitions. To keep those, give "
-            "slurm.conf as cluster.file, and change the nodes there."
+            "slurm.conf as cluster.file, and change the nodes there or with cluster.add."
         )
     touched = [*_of_conf(site, jobs), *_of_qos(site, jobs), *_of_associations(site, jobs)]
     counts = {setting: int(marked.sum()) for setting, marked in touched}

@@ -19,7 +19,16 @@ from sim.model.errors import InputError, some_of
 from sim.store.migration import FIRST_TABLES, complete_info, complete_table
 from sim.store.run import Run
 from sim.store.staging import Layout, restore
-from sim.store.study import TIMING, USERS, Basis, Inference, Recommendation, Study, shown_in_a_sweep
+from sim.store.study import (
+    TIMING,
+    USERS,
+    Basis,
+    Inference,
+    Recommendation,
+    Search,
+    Study,
+    shown_in_a_sweep,
+)
 from sim.store.tables import SCHEMAS, from_arrow, to_arrow
 
 FORMAT_VERSION = 1
@@ -246,7 +255,8 @@ def read_study(folder: Path) -> Study:
             about["inference"] = Inference(**fields)
         if RECOMMENDATION_FILE in files:
             fields = _read_versioned(folder / RECOMMENDATION_FILE)
-            about["recommendation"] = Recommendation(**fields)
+            search = (found := fields.pop("search", None)) and Search.from_json(found)
+            about["recommendation"] = Recommendation(**fields, search=search)
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
         raise InputError(f"{folder} is damaged or incomplete: {error}") from error
     if about["kind"] == "sweep":

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -54,6 +54,41 @@ def split_seed(label: str) -> tuple[str, int | None]:
     )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """What a search found for one combination of the other keys. docs/what-if.md has each field."""
+
+    setting: dict[str, str]
+    value: Any
+    hopeful: Any
+    safe: Any
+    tried: list[Any]
+    cells: list[str]
+    failed: list[Any]
+    violations: list[Any]
+    node_price: float | None = None
+    node_year_price: float | None = None
+
+    def cell_at(self, value: Any) -> str:
+        return self.cells[self.tried.index(value)]
+
+
+@dataclass(frozen=True)
+class Search:
+    """A search along a key. Its cells' labels are without `seed=N`."""
+
+    key: str
+    values: list[Any]
+    """The whole range, from the most wanted value to the least."""
+    answers: list[Answer]
+    beside: list[str]
+    """The cells that were replayed to compare with, and not searched."""
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Search":
+        return replace(cls(**stored), answers=[Answer(**own) for own in stored["answers"]])
+
+
 @dataclass(frozen=True)
 class Recommendation:
     """A sweep's choice, as in recommendation.json. docs/sweep.md explains each field."""
@@ -74,6 +109,8 @@ class Recommendation:
     challenger: str | None = None
     worse: list[dict[str, Any]] = field(default_factory=list)
     saturated: bool = False
+    search: Search | None = None
+    """Given if the objective is a key, and not a metric."""
 
     @property
     def keeps_incumbent(self) -> bool:
@@ -141,6 +178,10 @@ class Study:
     @property
     def first(self) -> Run:
         return next(iter(self.runs.values()))
+
+    @property
+    def search(self) -> Search | None:
+        return self.recommendation.search if self.recommendation else None
 
     @property
     def tables(self) -> Tables:
