@@ -34,7 +34,8 @@ class Measure(NamedTuple):
     @property
     def title(self) -> str:
         title = metrics.named(self.metric).title
-        return f"{title} ({self.group})" if self.by else title
+        group = f"worst {self.by}" if self.group == EVERY else self.group
+        return f"{title} ({group})" if self.by else title
 
     def estimates(self, tables: Tables) -> pd.DataFrame:
         """Each cell's `mean`, `margin` and `spread` over the replicates; NaN without a value."""
@@ -94,6 +95,12 @@ class Limit(NamedTuple):
 
     def each(self, tables: Tables) -> Iterator["Limit"]:
         return (self._replace(measure=measure) for measure in self.measure.each(tables))
+
+    def nearest(self, tables: Tables) -> pd.DataFrame:
+        """The measure's estimates. For a group of `*`, each cell's are those of its worst."""
+        each = pd.concat([measure.estimates(tables) for measure in self.measure.each(tables)])
+        each = each.sort_values("mean", ascending=self.sign.startswith(">"), kind="stable")
+        return each[~each.index.duplicated()].reindex(tables.results.cell.unique())
 
 
 class Objective(NamedTuple):

@@ -34,7 +34,7 @@ class Bounds(NamedTuple):
     """The numbers of three values. None means that no value seen is such."""
 
     hopeful: int | None
-    """The first that the intervals do not rule out."""
+    """The first that the intervals do not rule out. A clear miss rules out all before it too."""
     estimate: int | None
     """The first whose means keep the limits."""
     safe: int | None
@@ -59,9 +59,12 @@ def standings(tables: Tables, limits: Sequence[Limit]) -> dict[str, Standing]:
 
 def bounds(seen: Seen) -> Bounds:
     unsure = max((at for at in seen if seen[at] < Standing.SURELY_KEEPS), default=-1)
+    estimate = min((at for at in seen if seen[at] >= Standing.KEEPS), default=None)
+    before = [at for at in seen if estimate is None or at < estimate]
+    ruled_out = max((at for at in before if seen[at] == Standing.MISSES), default=-1)
     return Bounds(
-        min((at for at in seen if seen[at] >= Standing.MAY_KEEP), default=None),
-        min((at for at in seen if seen[at] >= Standing.KEEPS), default=None),
+        min((at for at in seen if at > ruled_out), default=None),
+        estimate,
         min((at for at in seen if at > unsure), default=None),
     )
 

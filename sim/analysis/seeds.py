@@ -22,9 +22,11 @@ def are_paired(labels: Iterable[str]) -> bool:
 
 def as_replicates(table: pd.DataFrame) -> pd.DataFrame:
     """The table with a cell for each setting, and the mean of each seed's copies as a replicate."""
-    if not are_paired(labels := table.cell.unique()):
-        return table
-    split = {label: split_seed(label) for label in labels}
+    return _by_setting(table) if are_paired(table.cell.unique()) else table
+
+
+def _by_setting(table: pd.DataFrame) -> pd.DataFrame:
+    split = {label: split_seed(label) for label in table.cell.unique()}
     cells, seeds = (table.cell.map({k: own[n] for k, own in split.items()}) for n in (0, 1))
     table = table.assign(cell=cells, replicate=seeds)
     group = [name for name in ("by", "group") if name in table]
@@ -33,8 +35,9 @@ def as_replicates(table: pd.DataFrame) -> pd.DataFrame:
     return (means if group else means.where(rows.count().eq(rows.size(), axis=0))).reset_index()
 
 
-def paired_tables(tables: Tables) -> Tables:
-    if not are_paired(tables.results.cell.unique()):
+def paired_tables(tables: Tables, *, has_seeds: bool = False) -> Tables:
+    """`has_seeds` says that these are part of a paired study, even if they are one setting."""
+    if not (has_seeds or are_paired(tables.results.cell.unique())):
         return tables
     basis = tables.basis
     if (left_out := basis.blocks) is not None:
@@ -42,8 +45,8 @@ def paired_tables(tables: Tables) -> Tables:
         basis = basis._replace(
             blocks=blocks.averaged(left_out.assign(cell=left_out.cell.map(names)))
         )
-    groups = None if tables.groups is None else as_replicates(tables.groups)
-    return Tables(as_replicates(tables.results), groups, basis)
+    groups = None if tables.groups is None else _by_setting(tables.groups)
+    return Tables(_by_setting(tables.results), groups, basis)
 
 
 def paired_study(study: Study) -> Study:

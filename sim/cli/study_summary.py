@@ -64,7 +64,7 @@ def _screen(found: Comparison) -> _Parts:
     yield from (verdict.sentence(found), first_page.context(found), "")
     if study.search:
         yield from (search.answer_table(study), search.option_table(study))
-        yield from (*search.risks(found), " ".join(search.hints(study)))
+        yield from filter(None, [*search.risks(found), " ".join(search.hints(study))])
     elif study.kind == "sweep":
         cells = sweeps.cell_table(study)
         kept = [

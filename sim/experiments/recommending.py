@@ -51,7 +51,8 @@ def on_fresh_copies(
     if settings[0] in set(map(sampling.setting, fresh.failures)):
         return study, None
     tables = sampling.tables(fresh, first_replicate=numbers[0])
-    return replace(study, confirmation=tables.results), seeds.paired_tables(tables)
+    paired = seeds.paired_tables(tables, has_seeds=sampling.has_seeds)
+    return replace(study, confirmation=tables.results), paired
 
 
 def with_choice(study: Study, chosen: Recommendation, batch: Batch) -> Study:

@@ -59,8 +59,8 @@ class Searcher:
             cells = [cell for cell in self.cells if self._sampling.setting(cell.label) in wanted]
             start, done, rounds = done, done + (end - done) / max(rounds, 2), rounds - 1
             batch = self._joined(batch, replay(cells, start, done))
-            if not batch.results:
-                break
+            if len(set(map(self._sampling.setting, batch.results))) < 2 and batch.failures:
+                raise next(iter(batch.failures.values()))  # there is nothing to search between
             standings, wanted = self._standings(batch), set()
         return batch
 

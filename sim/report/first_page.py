@@ -166,7 +166,7 @@ def who_waits(found: Comparison) -> list[str]:
 def risks(found: Comparison) -> list[str]:
     """The few things that could overturn the verdict, the gravest first."""
     study = found.study
-    said = [*saturation(found), *_grave_warnings(found)]
+    said = [*(() if study.search else saturation(found)), *_grave_warnings(found)]
     said += _quietness(found)
     if study.first.info["trace"]["generated"]:
         said.append("The jobs are generated. They are not the record of any real cluster.")

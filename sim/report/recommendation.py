@@ -114,7 +114,8 @@ def _confirmation(study: Study, chosen: Recommendation, cell: str, measure: Meas
     held += ["no runner-up is detectably better"] * bool(chosen.rivals)
     held += ["it beats the present policy"] * (chosen.incumbent not in (None, *chosen.misses))
     if not measure.by:
-        again = Tables(seeds.as_replicates(study.confirmation), None, Basis())
+        fresh_tables = Tables(study.confirmation, None, Basis())
+        again = seeds.paired_tables(fresh_tables, has_seeds=bool(study.seeds))
         held.insert(
             0, f"it gives {numbers.shown(measure.metric)(measure.estimates(again)['mean'][cell])}"
         )

@@ -32,13 +32,7 @@ def _parts(study: Study) -> tuple[Recommendation, Search]:
 
 
 def limits_of(study: Study) -> list[Limit]:
-    """A limit on each group is shown for the group that comes off worst in any cell."""
-
-    def worst(limit: Limit) -> float:
-        return float(limit.measure.estimates(study.tables)["mean"].map(limit.excess).max())
-
-    given = objectives.parse_limits("require", _parts(study)[0].require)
-    return [max(limit.each(study.tables), key=worst) for limit in given]
+    return objectives.parse_limits("require", _parts(study)[0].require)
 
 
 def _is_least(study: Study) -> bool:
@@ -70,6 +64,7 @@ def verdict(study: Study) -> str:
     """The first line's answer with its uncertainty, and then what else would do better."""
     chosen, found = _parts(study)
     first, aim = found.answers[0], listed(chosen.require)
+    s = "s" * (len(chosen.require) == 1)
     is_general = certainty.has_intervals(study) and study.basis.interval != TIMING
     under = f"{'Under' if is_general else 'On this trace alone, under'} {name_of(study, first)}"
     if first.value is None:
@@ -79,13 +74,15 @@ def verdict(study: Study) -> str:
     elif first.value == found.values[0]:
         edge = "least" if _is_least(study) else "most"
         edge = f", the {edge} in the range" * (found.key not in _NOUNS or bool(first.value))
-        said = f"{under}, {aim} already holds with {amount(found.key, first.value)}{edge}"
+        said = f"{under}, {aim} already hold{s} with {amount(found.key, first.value)}{edge}"
     elif _is_least(study):
-        said = f"{under}, {aim} takes {amount(found.key, first.value)}"
+        said = f"{under}, {aim} take{s} {amount(found.key, first.value)}"
     else:
-        said = f"{under}, {aim} holds up to {amount(found.key, first.value)}"
+        said = f"{under}, {aim} hold{s} up to {amount(found.key, first.value)}"
     if first.value is not None and certainty.has_intervals(study) and first.hopeful != first.safe:
         said += f" (the intervals allow {_range(study, first)})"
+    if first.value is not None and first.cell_at(first.value) in (study.saturated or ()):
+        said += ", though the queue then still grows"
     return said + "".join(f"; {text}" for text in _better(study)) + "."
 
 
@@ -94,19 +91,15 @@ def _better(study: Study) -> Iterator[str]:
     best = next((own for own in found.answers[1:] if chosen.cell in own.cells), None)
     keeping = [cell for cell in found.beside if cell not in chosen.misses]
     if best:
-        reach = "with" if _is_least(study) else "up to"
-        yield f"under {name_of(study, best)} it holds {reach} {amount(found.key, best.value)}"
+        reach = "with" if _is_least(study) else "even with"
+        yield f"{name_of(study, best)} gets there {reach} {amount(found.key, best.value)}"
     elif keeping and found.answers[0].value != found.values[0]:
         cell = keeping[0]
-        is_sure = search.standings(study.tables, _limits(study))[cell] == Standing.SURELY_KEEPS
+        is_sure = search.standings(study.tables, limits_of(study))[cell] == Standing.SURELY_KEEPS
         value = study.varied[cell].get(found.key)
         where = "as it is" if value is None else f"with {amount(found.key, value)}"
-        verb = "keeps it" if is_sure else "may keep it"
+        verb = "gets there" if is_sure and certainty.has_intervals(study) else "may get there"
         yield f"{without_key(study, cell, found.key)} {verb} {where}"
-
-
-def _limits(study: Study) -> list[Limit]:
-    return objectives.parse_limits("require", _parts(study)[0].require)
 
 
 def _range(study: Study, answer: Answer) -> str:
@@ -138,7 +131,9 @@ def answer_table(study: Study) -> pd.DataFrame:
     found = _parts(study)[1]
     title = names.capital(f"{_NOUNS[found.key]}s") if found.key in _NOUNS else found.key
     columns = {
-        title: ["none tried" if own.value is None else str(own.value) for own in found.answers],
+        title: [
+            "none in the range" if own.value is None else str(own.value) for own in found.answers
+        ],
         "The intervals allow": [_range(study, own) for own in found.answers],
     }
     for heading, field in (("Cost to buy", "node_price"), ("Cost of a year", "node_year_price")):
@@ -161,13 +156,16 @@ def option_table(study: Study) -> pd.DataFrame:
     ]
     present = [cell for cell in found.beside if cell == study.incumbent]
     cells = list(dict.fromkeys([*present, *starts, *found.beside, *ends]))
-    measures = [limit.measure for limit in limits_of(study)[:_MOST_LIMITS]]
-    measures += map(Measure, ("wait_gpu_weighted_s", "lost_share"))
-    columns = {}
-    for measure in dict.fromkeys(measures):
-        values = measure.estimates(study.tables).loc[cells].to_numpy()
-        columns[measure.title] = [numbers.interval(measure.metric, *own[:2]) for own in values]
-    standings = search.standings(study.tables, _limits(study))
+    shown = {own.measure: own.nearest(study.tables) for own in limits_of(study)[:_MOST_LIMITS]}
+    for measure in map(Measure, ("wait_gpu_weighted_s", "lost_share")):
+        shown.setdefault(measure, measure.estimates(study.tables))
+    columns = {
+        measure.title: [
+            numbers.interval(measure.metric, *row[:2]) for row in own.loc[cells].to_numpy()
+        ]
+        for measure, own in shown.items()
+    }
+    standings = search.standings(study.tables, limits_of(study))
     words = _STANDINGS | ({} if certainty.has_intervals(study) else {Standing.KEEPS: "yes"})
     columns["Keeps the limits"] = [words[standings[cell]] for cell in cells]
     return pd.DataFrame(columns, [_option(study, cell) for cell in cells]).rename_axis("Option")

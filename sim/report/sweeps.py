@@ -65,7 +65,8 @@ def measures(study: Study) -> list[Measure]:
     """The four measures drawn: any objective, those of the Pareto front, and another wait."""
     advice = study.recommendation
     if study.search:
-        first = [search.limits_of(study)[0].measure]
+        limited = (limit.measure for limit in search.limits_of(study))
+        first = [own for own in limited if own.group != objectives.EVERY][:1]
     else:
         first = [objectives.parse_objective(advice.objective).measure] if advice else []
     found = dict.fromkeys([*first, *map(Measure, choice.front_metrics(study))])

@@ -18,6 +18,8 @@ def grow(
 ) -> tuple[Cluster, Listing | None]:
     """Return the cluster with the added nodes, and its listing if its nodes then differ."""
     if (addition := keys.addition) is None:
+        if keys.add.like or keys.add.gpu or keys.add.gpus_per_node or keys.add.partitions:
+            notes.assume(KEY, "No node is added, as cluster.add.nodes is 0.")
         return own, keys.listing
     if is_pool:
         return _larger_pool(own, keys, addition, notes), None

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
 from sim.analysis.metrics import Unit, named
 from sim.analysis.objectives import Limit
@@ -15,7 +14,7 @@ from sim.config.search import amount_of
 from sim.model.units import DAY, FOREVER, HOUR, MINUTE, human_time
 from sim.report import numbers
 from sim.report.figures import style
-from sim.store.study import Answer, Search, Study
+from sim.store.study import Search, Study
 
 _MOST_PANELS, _MOST_LINES = 3, 6
 _WIDE = 8
@@ -37,7 +36,7 @@ def curve(
     colours = style.colours([*names[:_MOST_LINES], *beside.values()])
     handles: dict[str, Any] = {}
     for axes, limit in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
-        found, places = limit.measure.estimates(study.tables), _places(axes, search)
+        found, places = limit.nearest(study.tables), _places(axes, search)
         for name, answer in zip(names[:_MOST_LINES], search.answers, strict=False):
             own, x = found.loc[answer.cells], [places[str(value)] for value in answer.tried]
             look = {"color": colours[name], "ms": 4, "elinewidth": 0.7}
@@ -52,7 +51,16 @@ def curve(
             else:
                 (handles[name],) = axes.plot(places[value], mean, marker, color=colours[name])
         handles["The limit"] = axes.axhline(limit.bound, color=style.INK, lw=1, ls="--")
-        handles |= _mark_answer(axes, search.answers[0], places, colours[names[0]])
+        first = search.answers[0]
+        if first.value is not None:
+            handles["The answer"] = Line2D(
+                [], [], ls="", marker="o", ms=9, mfc="none", mec=style.INK
+            )
+        if found.margin.notna().any() and first.hopeful not in (None, first.safe):
+            ends = (first.hopeful, search.values[-1] if first.safe is None else first.safe)
+            handles["The intervals allow"] = axes.axvspan(
+                places[str(ends[0])], places[str(ends[1])], color=colours[names[0]], alpha=0.1, lw=0
+            )
         _scale(axes, limit, found["mean"].to_numpy())
     style.legend_above(figure, {style.shortened(name, 48): own for name, own in handles.items()})
     return figure
@@ -69,19 +77,6 @@ def _places(axes: Axes, search: Search) -> Places:
     step = -(-len(texts) // 8)
     axes.set_xticks(range(0, len(texts), step), texts[::step])
     return {text: place for place, text in enumerate(texts)}
-
-
-def _mark_answer(axes: Axes, answer: Answer, places: Places, colour: str) -> dict[str, Any]:
-    """Shade the values that the first line's intervals allow. Return what the legend needs."""
-    handles: dict[str, Any] = {}
-    if answer.value is not None:
-        handles["The answer"] = Line2D([], [], ls="", marker="o", ms=9, mfc="none", mec=style.INK)
-    has_intervals = any(np.size(bars.get_segments()) for bars in axes.collections)  # type: ignore[attr-defined]
-    if has_intervals and answer.hopeful is not None and answer.hopeful != answer.safe:
-        end = answer.tried[-1] if answer.safe is None else answer.safe
-        axes.axvspan(places[str(answer.hopeful)], places[str(end)], color=colour, alpha=0.1, lw=0)
-        handles["The intervals allow"] = Patch(color=colour, alpha=0.15, lw=0)
-    return handles
 
 
 def _scale(axes: Axes, limit: Limit, means: Any) -> None:
