@@ -12,6 +12,7 @@ from sim.config.site import SHARED_WITH_POLICY
 from sim.model import keys
 from sim.model.errors import InputError, some_of
 
+ADDED_NODES = "cluster.add.nodes"
 _RIVALS = ("easy", "fair_share")
 """The policies that stand beside a purchase, if the user names only one."""
 
@@ -64,7 +65,7 @@ def amount_of(key: str, value: object) -> float:
 
 
 def with_other_policies(cells: Sequence[Cell], goal: Goal) -> tuple[list[Cell], list[Cell]]:
-    """Return the cells, and further ones: other policies on the smallest cluster of the search.
+    """Return the cells, and further ones: other policies, on the cluster without a purchase.
 
     There are none unless the search is for the least of a `cluster` key, and nothing else varies.
     """
@@ -76,7 +77,7 @@ def with_other_policies(cells: Sequence[Cell], goal: Goal) -> tuple[list[Cell], 
         return list(cells), []
     present = {cell.varied["policy"] for cell in cells}
     others = [
-        _under(name, cell)
+        _under(name, cell, {ADDED_NODES: 0} if goal.key == ADDED_NODES else {})
         for name in _RIVALS
         for cell in searched
         if name not in present and cell.varied[goal.key] == goal.values[0]
@@ -84,15 +85,16 @@ def with_other_policies(cells: Sequence[Cell], goal: Goal) -> tuple[list[Cell], 
     return [replace(cell, policy_label=cell.varied["policy"]) for cell in cells], others
 
 
-def _under(name: str, cell: Cell) -> Cell:
+def _under(name: str, cell: Cell, changes: dict[str, int]) -> Cell:
     """The cell under another policy, with its default keys and the same limits of the site."""
     files = {f"site.{key}": getattr(cell.config.site, key) for key in SHARED_WITH_POLICY}
-    kept = cell.with_keys({key: str(path) for key, path in files.items() if path})
-    rest = (f"{key}={spelled(value)}" for key, value in cell.varied.items() if key != "policy")
+    kept = cell.with_keys({key: str(path) for key, path in files.items() if path} | changes)
+    varied = {**cell.varied, **changes, "policy": name}
+    rest = (f"{key}={spelled(value)}" for key, value in varied.items() if key != "policy")
     return replace(
         kept.with_policy(choose_policy(name)),
         label=" ".join([name, *rest]),
-        varied={**cell.varied, "policy": name},
+        varied=varied,
         policy_label=name,
         is_incumbent=False,
     )

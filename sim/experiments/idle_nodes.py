@@ -35,7 +35,7 @@ def find(scenario: Scenario, tables: Mapping[str, pd.DataFrame]) -> list[dict[st
     asked = scenario.jobs.reindex(columns=_PINS, fill_value="")
     asked["share"] = scenario.jobs.job_id.map(waits).fillna(0) / waits.sum()
     asked = asked.groupby(_PINS, as_index=False).share.sum().query("share > 0")
-    found, busy = [], None
+    found, busy, hold_to = [], None, scenario.listing.hold_to if scenario.listing else ()
     for (gpu_type, partitions, is_added), numbers in kinds.items():
         barred = _barred(asked, nodes, numbers)
         if (pinned := float(asked.share[barred.any(axis=1)].sum())) < _MOSTLY:
@@ -53,6 +53,7 @@ def find(scenario: Scenario, tables: Mapping[str, pd.DataFrame]) -> list[dict[st
                     "busy_share": used,
                     "pinned_share": pinned,
                     "pins": {pin: sorted(set(asked[pin][barred[pin]])) for pin in by},
+                    "hold_to": [pin for pin in hold_to if pin not in by],
                 }
             )
     return found
@@ -95,12 +96,12 @@ def sentence(idle: Idle, count: int, trace_format: str) -> str:
         f" of the waiting is by jobs held to {to or 'other nodes'}."
     )
     if pins.keys() - {"constraint"}:
-        kept = ",".join(pin for pin in ("gpu_type", "partition") if pin not in pins)
+        kept = ",".join(idle["hold_to"])
         text += f" 'cluster.hold_to=[{kept}]' lets them move."
-    if "partition" in pins and idle["added"]:
+    if "partition" in pins and "gpu_type" not in pins and idle["added"]:
         names = {name for text in pins["partition"] for name in text.split(",")}
         every = ",".join(sorted({*names, *idle["partitions"]}))
-        text += f" 'cluster.add.partitions=[{every}]' puts the nodes in their partitions."
+        text += f" 'cluster.add.partitions=[{every}]' would do too."
     if "gpu_type" in pins and trace_format == "sacct":
         text += " trace.gpu_type=requested frees only those that did not ask for their type."
     if "constraint" in pins:

@@ -100,18 +100,16 @@ def run_of(
     with loading.blamed_on(policy, lambda: f"Policy {cell.label}"):
         _note_policy(policy, cell.config, workload, scenario)
         rules = asdict(policy.rules_to_explain())
-    idle = idle_nodes.find(scenario, outcome.tables)
-    notes.warnings += what_if_warnings.find(
-        cell.config, scenario, policy, outcome.tables["jobs"], idle
-    )
     if late := sum(o.kind == "maintenance" and o.start > outcome.end for o in repairs.outages):
         drains = counted(late, "drain")
         notes.warnings.append(f"The replay ended before {drains} of assume.maintenance.")
     if outcome.end > repairs.horizon_s:
         last = human_time(repairs.horizon_s)
         notes.warnings.append(f"The replay outlasts the random outages, which end after {last}.")
-    info = {"policy_rules": rules, "idle_nodes": idle}
-    return _as_run(cell, scenario, outcome, replay_cpu_s=cpu_s, recorded=False, **info)
+    info = {"policy_rules": rules, "idle_nodes": idle_nodes.find(scenario, outcome.tables)}
+    run = _as_run(cell, scenario, outcome, replay_cpu_s=cpu_s, recorded=False, **info)
+    notes.warnings += what_if_warnings.find(cell.config, scenario, policy, run)
+    return run
 
 
 def measured(

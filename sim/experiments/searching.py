@@ -10,7 +10,7 @@ from sim.analysis.objectives import Limit
 from sim.analysis.search import Standing
 from sim.config.cell import Cell
 from sim.config.combination import spelled
-from sim.config.search import Goal, with_other_policies
+from sim.config.search import ADDED_NODES, Goal, with_other_policies
 from sim.experiments import recommending
 from sim.experiments.runner import Batch
 from sim.experiments.sampling import Sampling
@@ -22,7 +22,7 @@ Replay = Callable[[Sequence[Cell], float, float], Batch]
 Line = list[tuple[Any, str]]
 """The cells that differ only in the key: each one's value and setting, the most wanted first."""
 
-_COUNTS_OF_NODES = ("cluster.add.nodes", "cluster.nodes")
+_COUNTS_OF_NODES = (ADDED_NODES, "cluster.nodes")
 _NOT_CHOSEN = ("trace", "assume", "warmup", "until", "shake", "resample")
 _HOURS_IN_A_YEAR = 365 * DAY // HOUR
 
@@ -104,7 +104,10 @@ class Searcher:
             search=Search(self._goal.key, self._goal.values, answers, beside),
         )
         rivals = [own for own in answers if _work(own) == _work(answers[0])]
-        if kept := [own for own in rivals if own.value is not None]:
+        is_a_purchase = self._goal.is_least and self._goal.key == ADDED_NODES
+        if is_a_purchase and paired.incumbent in beside and paired.incumbent not in chosen.misses:
+            chosen = replace(chosen, cell=paired.incumbent)  # the site needs nothing
+        elif kept := [own for own in rivals if own.value is not None]:
             best = min(kept, key=lambda own: self._goal.values.index(own.value))
             cell = best.cell_at(best.value)
             calls = choice.close_calls(paired.tables, self._limits, cell)
@@ -145,7 +148,7 @@ class Searcher:
         config = max(
             (batch.cells[label].config for label in labels), key=lambda own: own.cluster.add.nodes
         )
-        cluster, is_added = config.cluster, self._goal.key == "cluster.add.nodes"
+        cluster, is_added = config.cluster, self._goal.key == ADDED_NODES
         gpus = cluster.addition.new.node.gpus if is_added and cluster.addition else None
         gpus = gpus or cluster.gpus_per_node
         return {

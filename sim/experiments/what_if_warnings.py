@@ -1,9 +1,9 @@
 """Warns where a what-if key could not have its effect in a replay."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator
 
-import pandas as pd
-
+from sim.analysis.limit_use import LimitUse
 from sim.config.schema import Config
 from sim.experiments import idle_nodes
 from sim.model import keys
@@ -14,24 +14,19 @@ from sim.policies.fair_tree import FairTree
 from sim.policies.fair_tree.settings import resolve
 from sim.policies.fair_tree.site import SlurmConfSettings
 from sim.scenario.build import Scenario
+from sim.store.run import Run
 
 _MOSTLY = 0.5
+_EXAMINED = 10
 
 
-def find(
-    config: Config,
-    scenario: Scenario,
-    policy: Policy,
-    jobs: pd.DataFrame,
-    idle: Sequence[Mapping[str, object]],
-) -> Iterator[str]:
-    """`jobs` is the replay's table, and `idle` its idle nodes."""
+def find(config: Config, scenario: Scenario, policy: Policy, run: Run) -> Iterator[str]:
     has_manifests = bool(config.policy.get("manifests"))
     if config.accounts.share:
         yield from _of_shares(config, scenario, policy, has_manifests=has_manifests)
     if not (count := config.cluster.add.nodes):
         return
-    for own in (own for own in idle if own["added"]):
+    for own in (own for own in run.info["idle_nodes"] if own["added"]):
         yield idle_nodes.sentence(own, count, scenario.source.format)
     has_quotas = bool(scenario.accounts.own_quotas())
     if has_manifests:
@@ -49,7 +44,7 @@ def find(
             "The added nodes bring no quota, so they stand idle beyond the accounts' quotas. "
             "cluster.add.quotas=true shares them out."
         )
-    yield from _of_limits(scenario, jobs)
+    yield from _of_limits(run)
 
 
 def _of_shares(
@@ -76,22 +71,29 @@ def _weighs_no_fair_share(policy: Policy) -> bool:
     return not settings.priority_weight_fairshare
 
 
-def _of_limits(scenario: Scenario, jobs: pd.DataFrame) -> Iterator[str]:
-    """Caps do not grow with the cluster, so jobs may wait under them beside free nodes."""
-    classes, waited = scenario.limits.in_force(), (jobs.wait - jobs.hold).sum()
-    if not classes or not waited or (share := jobs.wait_policy.sum() / waited) < _MOSTLY:
+def _of_limits(run: Run) -> Iterator[str]:
+    """Caps do not grow with the cluster, so jobs may wait under them beside free nodes.
+
+    Finding the limit that held a job is slow, so only the longest such waits are examined.
+    """
+    jobs = run.jobs
+    if run.limits.empty or not jobs.wait_policy.sum() > _MOSTLY * (jobs.wait - jobs.hold).sum():
         return
-    held = scenario.jobs.job_id.map(jobs.wait_policy.set_axis(jobs.job_id))
-    longest = held.groupby(scenario.jobs.limit_class).sum().sort_values(ascending=False)
-    caps = dict.fromkeys(
-        f"{claim.limit.name} ({claim.limit.setting})"
-        for number in longest.index[longest > 0]
-        for option in classes[number]
-        for claim in option.claims
-        if claim.enforced and claim.limit.kind != THROTTLE
-    )
-    if caps:
+    use, by_limit, held_s, waited_s = LimitUse(run), Counter[str](), 0, 0
+    for job in jobs.dropna(subset="start").nlargest(_EXAMINED, "wait_policy").itertuples():
+        if job.start <= job.submit + job.hold:
+            continue
+        holds = {
+            f"{claim.limit} ({claim.setting})": seconds
+            for claim, seconds in use.holds_on(job.job_id, job.submit + job.hold, job.start)
+            if claim.kind != THROTTLE
+        }
+        by_limit.update(holds)
+        held_s += max(holds.values(), default=0)
+        waited_s += job.start - job.submit - job.hold
+    if held_s > _MOSTLY * waited_s:
+        names = some_of((name for name, _ in by_limit.most_common()), 3)
         yield (
-            f"More nodes may not help: for {share:.0%} of the waiting there was room, but a limit "
-            f"or the policy held the job. Limits do not grow with the cluster: {some_of(caps, 3)}."
+            "More nodes may not help: for most of the waiting there was room, and the longest such "
+            f"waits were under limits, which do not grow with the cluster: {names}."
         )

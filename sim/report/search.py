@@ -8,6 +8,7 @@ import pandas as pd
 from sim.analysis import objectives, search
 from sim.analysis.objectives import Limit, Measure
 from sim.analysis.search import Standing
+from sim.config.search import ADDED_NODES
 from sim.model.errors import some_of
 from sim.model.text import listed
 from sim.model.units import counted
@@ -15,7 +16,7 @@ from sim.report import certainty, first_page, inference, names, numbers
 from sim.report.comparison import Comparison
 from sim.store.study import TIMING, Answer, Recommendation, Search, Study
 
-_NOUNS = {"cluster.add.nodes": "added node", "cluster.nodes": "node"}
+_NOUNS = {ADDED_NODES: "added node", "cluster.nodes": "node"}
 _STANDINGS = {
     Standing.MISSES: "no",
     Standing.MAY_KEEP: "no, but may",
@@ -83,6 +84,8 @@ def verdict(study: Study) -> str:
         said += f" (the intervals allow {_range(study, first)})"
     if first.value is not None and first.cell_at(first.value) in (study.saturated or ()):
         said += ", though the queue then still grows"
+    if chosen.keeps_incumbent and chosen.cell in found.beside:
+        said = f"Buy nothing: the present set-up keeps {aim}. {said}"
     return said + "".join(f"; {text}" for text in _better(study)) + "."
 
 
@@ -93,7 +96,7 @@ def _better(study: Study) -> Iterator[str]:
     if best:
         reach = "with" if _is_least(study) else "even with"
         yield f"{name_of(study, best)} gets there {reach} {amount(found.key, best.value)}"
-    elif keeping and found.answers[0].value != found.values[0]:
+    elif keeping and found.answers[0].value != _nothing(found) and chosen.cell not in found.beside:
         cell = keeping[0]
         is_sure = search.standings(study.tables, limits_of(study))[cell] == Standing.SURELY_KEEPS
         value = study.varied[cell].get(found.key)
@@ -102,13 +105,21 @@ def _better(study: Study) -> Iterator[str]:
         yield f"{without_key(study, cell, found.key)} {verb} {where}"
 
 
+def _nothing(found: Search) -> Any:
+    """The value that asks for least."""
+    return 0 if found.key == ADDED_NODES else found.values[0]
+
+
 def _range(study: Study, answer: Answer) -> str:
     """The values that could be the answer, going by the intervals."""
     values = _parts(study)[1].values
     if not certainty.has_intervals(study):
         return "unknown"
     if answer.hopeful is None:
-        return f"{'over' if _is_least(study) else 'under'} {values[-1]}"
+        return "none in the range"
+    is_open = answer.hopeful == values[0] and not (_is_least(study) and values[0] == 0)
+    if is_open and answer.safe is not None:  # a value before the range may do too
+        return f"{answer.safe} or {'less' if _is_least(study) else 'more'}"
     if answer.safe == answer.hopeful:
         return f"only {answer.safe}"
     beyond = f"{'over' if _is_least(study) else 'under'} {values[-1]}"
@@ -188,7 +199,7 @@ def hints(study: Study) -> list[str]:
         policies = ",".join(dict.fromkeys([own, "easy", "fair_share"]))
         said.append(f"To search under each of several policies, give policy={policies}.")
     unpriced = all(own.node_price is None is own.node_year_price for own in found.answers)
-    if found.key == "cluster.add.nodes" and unpriced:
+    if found.key == ADDED_NODES and unpriced:
         said.append("For the cost, give cluster.add.price for a node, or price for a GPU-hour.")
     return said
 
@@ -222,6 +233,8 @@ def risks(found: Comparison) -> list[str]:
             f"Not confirmed: on fresh replicates, {found.name(str(chosen.cell))} {why}. Go by "
             "the cautious end of the range."
         )
+    if chosen.nearest:
+        said.append(f"The nearest to the limits is {found.name(chosen.nearest)}.")
     for answer in searched.answers:
         under = f"Under {name_of(study, answer)}: " * (len(searched.answers) > 1)
         said += [under + text for text in _of_answer(study, answer)]

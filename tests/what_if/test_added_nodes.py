@@ -7,6 +7,7 @@ import sim
 from sim.config.grid import make_cells
 from sim.scenario.build import build
 from sim.scenario.workloads import load_workload
+from tests.policies.kueue_support import site_yaml
 from tests.support import HOUR, ROOT, gpus_at, job, many, replay, row, starts, warned
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
@@ -133,6 +134,29 @@ def test_a_limit_that_keeps_them_idle_is_named():
     jobs = many("j", 2, 0, HOUR, 8, user="ann")
     run = replay(jobs, limits={"gpus_per_user": 8}, cluster={"add": {"nodes": 1}})
     assert warned(run, "do not grow with the cluster: the limit per user (ann)")
+
+
+def test_a_limit_that_holds_nobody_is_not_blamed():
+    jobs = [job("a", 0, HOUR, 8), job("wide", 1, 1, 16), *many("j", 4, 2, 1, 1)]
+    run = replay(jobs, limits={"jobs_per_account": 99}, cluster={"add": {"nodes": 1}})
+    assert run.jobs.wait_policy.sum() > 3 * HOUR
+    assert not warned(run, "do not grow")
+
+
+def test_kueues_manifests_keep_their_quotas_and_say_so(write):
+    policy = {
+        "name": "kueue",
+        "manifests": write("q.yaml", site_yaml([{"name": "a", "nominalQuota": 8}])),
+    }
+    keys = {"cluster": {"add": {"nodes": 1}}, "accounts": {"share": {"a": 1}}}
+    run = replay(many("j", 2, 0, HOUR, 8, "a"), policy, **keys)
+    assert gpus_at(run, 60) == {"a": 8}
+    assert warned(run, "nominalQuota")
+    assert warned(run, "accounts.share changes no schedule, as Kueue")
+
+
+def test_the_advice_does_not_bring_back_a_pin_that_was_lifted(conf):
+    assert warned(with_conf(conf, ["gpu_type"], nodes=6, like="a1"), "'cluster.hold_to=[]'")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from sim.analysis.objectives import parse_limits
 from sim.analysis.search import Standing
 from sim.store.study import Tables
 from tests.report.pages import figure_texts, first_page_in, page_in
-from tests.support import HOUR, job, many, plain_keys
+from tests.support import HOUR, ROOT, job, many, plain_keys
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 
@@ -85,7 +85,14 @@ def test_less_work_does_not_win_and_seeds_are_samples():
 def command(schedsim, write):
     def command(jobs, *keys):
         trace = write("jobs.csv", pd.DataFrame(jobs).to_csv(index=False))
-        usual = ("cluster.nodes=1", "assume=nothing", "replicates=1", "warmup=0s", "out=o")
+        usual = (
+            "cluster.nodes=1",
+            "assume=nothing",
+            "replicates=1",
+            "workers=1",
+            "out=o",
+            "warmup=0s",
+        )
         done = schedsim("sweep", trace, *usual, f"objective=min:{NODES}", "report=false", *keys)
         return done._replace(out=" ".join(done.out.split()))
 
@@ -102,6 +109,14 @@ def command(schedsim, write):
 def test_the_ends_of_the_range(command, limit, words):
     done = command(BURST, "policy=fifo", f"{NODES}=range(0,5)", f"require={limit}")
     assert (done.status, words in done.out) == (0, True)
+
+
+def test_a_site_that_keeps_the_limits_buys_nothing_wherever_the_range_starts():
+    keys = {"objective": f"min:{NODES}", "require": "wait_mean_s<1h", "replicates": 1}
+    site, add = ROOT / "traces" / "example_site", {"add": {"like": "gpu1"}}
+    table = sim.sweep(site, {NODES: [1, 2]}, "fifo", cluster=add, **keys)
+    assert table.attrs["recommendation"]["cell"] == "fair_tree"
+    assert set(table[table[NODES] == 0].policy) == {"easy", "fair_share"}
 
 
 def test_a_count_that_wins_by_rejecting_jobs_is_exposed(command):

@@ -72,11 +72,11 @@ def _places(axes: Axes, search: Search) -> Places:
     amounts = {str(value): amount_of(search.key, value) for value in search.values}
     if all(isinstance(value, int | float) and value < FOREVER for value in search.values):
         style.round_ticks(axes.xaxis, 10, integer=all(isinstance(v, int) for v in search.values))
-        return amounts
+        return {"0": 0, **amounts}  # other policies may be at no added nodes
     texts = sorted(amounts, key=amounts.__getitem__)
     step = -(-len(texts) // 8)
     axes.set_xticks(range(0, len(texts), step), texts[::step])
-    return {text: place for place, text in enumerate(texts)}
+    return {"0": -1} | {text: place for place, text in enumerate(texts)}
 
 
 def _scale(axes: Axes, limit: Limit, means: Any) -> None:
