@@ -89,11 +89,11 @@ def sentence(idle: Idle, count: int, trace_format: str) -> str:
     """Say why `count` new nodes of this kind stood idle, and which key lets the jobs move."""
     pins, used = idle["pins"], idle["busy_share"]
     which = counted(count, " ".join(filter(None, ["new", idle["gpu_type"], "node"])))
-    how_long = f" for {min(1 - used, 0.99):.0%} of their GPU time" * (used > 0)
+    how_long = f" for {min(1 - used, 0.99):.0%} of the time" * (used > 0)
     to = listed([f"{_NOUNS[pin]} {some_of(names, 3)}" for pin, names in pins.items()])
     text = (
         f"The {which} stood idle{how_long}, because the jobs are pinned: {idle['pinned_share']:.0%}"
-        f" of the waiting is by jobs held to {to or 'other nodes'}."
+        f" of the waiting left is by jobs held to {to or 'other nodes'}."
     )
     if pins.keys() - {"constraint"}:
         kept = ",".join(idle["hold_to"])

@@ -85,7 +85,7 @@ def verdict(study: Study) -> str:
     if first.value is not None and first.cell_at(first.value) in (study.saturated or ()):
         said += ", though the queue then still grows"
     if chosen.keeps_incumbent and chosen.cell in found.beside:
-        said = f"Buy nothing: the present set-up keeps {aim}. {said}"
+        said = f"With no purchase, the present set-up keeps {aim} here. {said}"
     return said + "".join(f"; {text}" for text in _better(study)) + "."
 
 

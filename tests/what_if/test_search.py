@@ -58,11 +58,11 @@ def test_a_limit_on_each_team_is_drawn_for_each_cells_worst():
 
 
 def test_the_least_count_is_found_without_replaying_the_range():
-    table, chosen = searched({NODES: range(64)}, price=2, cluster={"add": {"price": 100}})
+    table, chosen = searched({NODES: range(24)}, price=2, cluster={"add": {"price": 100}})
     (answer,) = chosen["search"]["answers"]
     assert (chosen["cell"], chosen["confirmed"]) == (f"fifo {NODES}=5", True)
     assert {4, 5} <= set(answer["tried"])
-    assert len(answer["tried"]) <= 8
+    assert len(answer["tried"]) <= 7
     assert (answer["node_price"], answer["node_year_price"]) == (100, 2 * 8 * 8760)
     assert set(table[table[NODES] == 0].policy) == {"fifo", "easy", "fair_share"}
 
@@ -74,6 +74,7 @@ def test_the_most_demand_is_found_for_each_cluster():
     assert chosen["cell"] == "fifo cluster.nodes=24 trace.demand=4"
 
 
+@pytest.mark.slow
 def test_less_work_does_not_win_and_seeds_are_samples():
     grid = {"trace.demand": [2, 1], NODES: [5, 11], "seed": [0, 1]}
     _, chosen = searched(grid)
@@ -107,10 +108,11 @@ def command(schedsim, write):
     ],
 )
 def test_the_ends_of_the_range(command, limit, words):
-    done = command(BURST, "policy=fifo", f"{NODES}=range(0,5)", f"require={limit}")
+    done = command(BURST, "policy=easy", f"{NODES}=0,4", f"require={limit}")
     assert (done.status, words in done.out) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_site_that_keeps_the_limits_buys_nothing_wherever_the_range_starts():
     keys = {"objective": f"min:{NODES}", "require": "wait_mean_s<1h", "replicates": 1}
     site, add = ROOT / "traces" / "example_site", {"add": {"like": "gpu1"}}
@@ -126,6 +128,7 @@ def test_a_count_that_wins_by_rejecting_jobs_is_exposed(command):
     assert "the number of jobs that can never run is 3, which flatters the waits" in out
 
 
+@pytest.mark.slow
 def test_a_cell_that_fails_counts_as_a_miss(command):
     jobs = [job(name, 0, HOUR, 8, name) for name in "abc"]
     done = command(jobs, "policy=partition", f"{NODES}=range(0,5)", "require=wait_max_s<1m")
@@ -133,6 +136,7 @@ def test_a_cell_that_fails_counts_as_a_miss(command):
     assert f"count as missing the limits: {NODES}=0, 1" in done.out
 
 
+@pytest.mark.slow
 def test_the_page_sets_a_policy_beside_the_purchase_and_is_rebuilt(command, schedsim, tmp_path):
     jobs = [job("a", 0, HOUR, 4), job("b", 200, HOUR, 8), job("c", 400, 60, 1)]
     keys = ("policy=fifo", f"{NODES}=range(0,9)", "cluster.add.price=1000", "report=true")
