@@ -10,7 +10,7 @@ from sim.analysis.metrics import HIGHER
 from sim.analysis.objectives import Measure
 from sim.model.errors import some_of
 from sim.model.units import counted
-from sim.report import certainty, first_page, harms, numbers
+from sim.report import certainty, first_page, harms, numbers, search
 from sim.report.comparison import Comparison
 from sim.store.study import PERIOD, Basis, Recommendation, Study, Tables
 
@@ -22,6 +22,8 @@ def sentences(found: Comparison) -> list[str]:
             "For a recommendation, add an objective and any limits, like objective=wait_p90_s "
             "'require=lost_share<2%,fairness_worst>=90%'."
         ]
+    if chosen.search:
+        return [search.verdict(study), *search.risks(found)]
     if chosen.cell is None:
         assert chosen.nearest is not None
         misses = map(partial(_with_value, study, chosen.nearest), chosen.misses[chosen.nearest])
@@ -112,7 +114,8 @@ def _confirmation(study: Study, chosen: Recommendation, cell: str, measure: Meas
     held += ["no runner-up is detectably better"] * bool(chosen.rivals)
     held += ["it beats the present policy"] * (chosen.incumbent not in (None, *chosen.misses))
     if not measure.by:
-        again = Tables(seeds.as_replicates(study.confirmation), None, Basis())
+        fresh_tables = Tables(study.confirmation, None, Basis())
+        again = seeds.paired_tables(fresh_tables, has_seeds=bool(study.seeds))
         held.insert(
             0, f"it gives {numbers.shown(measure.metric)(measure.estimates(again)['mean'][cell])}"
         )
