@@ -66,10 +66,14 @@ def _member(account: Account, cohort: str | None, nominal: int) -> Member:
 
 
 def _by_weight(accounts: Accounts, gpus: int) -> dict[str, int]:
-    """Each leaf's share of the GPUs, rounded down; what is left goes by largest remainder."""
+    """Each leaf's share of the GPUs."""
     shares = accounts.shares()
     leaves = (account.path for account in accounts if not accounts.children(account.path))
-    due = {path: shares[path] * gpus for path in leaves}
+    return apportioned({path: shares[path] * gpus for path in leaves}, gpus)
+
+
+def apportioned(due: dict[str, Fraction], gpus: int) -> dict[str, int]:
+    """What each is due, rounded down; the rest of the GPUs go by largest remainder."""
     whole = {path: int(amount) for path, amount in due.items()}
     by_remainder = sorted(due, key=lambda path: (Fraction(whole[path]) - due[path], path))
     for path in by_remainder[: gpus - sum(whole.values())]:

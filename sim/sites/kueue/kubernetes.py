@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import yaml
 
@@ -66,6 +66,10 @@ class Field:
 
     def text(self) -> str:
         return self._file.text(self._node, self.name) if self else ""
+
+    def plain(self) -> Any:
+        """Return all that it holds as dicts, lists and single values."""
+        return self._file.value(self._node) if self else None
 
     def flat(self) -> str:
         """Return all that it holds as one line, which neither layout nor order changes."""

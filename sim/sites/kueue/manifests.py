@@ -1,5 +1,6 @@
 """Reads a site's ClusterQueues, Cohorts, LocalQueues, ResourceFlavors and Kueue Configuration."""
 
+import unicodedata
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,11 +13,13 @@ from sim.sites.kueue.settings import Settings
 from sim.sites.kueue.specs import Spec
 from sim.sites.settings import digest
 
-_KINDS = ("ClusterQueue", "Cohort", "LocalQueue", "ResourceFlavor", "Configuration")
-_GROUPS = ("", "kueue.x-k8s.io", "config.kueue.x-k8s.io")
+KINDS = ("ClusterQueue", "Cohort", "LocalQueue", "ResourceFlavor", "Configuration")
+GROUPS = ("", "kueue.x-k8s.io", "config.kueue.x-k8s.io")
 _VERSIONS = ("v1beta2", "v1beta1", "v1alpha1")
 _BEAR_ON_ADMISSION = ("Namespace", "PriorityClass", "ResourceQuota", "LimitRange")
-_EMBEDDED_CONFIGURATION = "controller_manager_config.yaml"
+EMBEDDED_CONFIGURATION = "controller_manager_config.yaml"
+ACCOUNT_ANNOTATION = "schedsim/account"
+"""On a LocalQueue: the account whose jobs go to it, which need not be a Kubernetes name."""
 
 
 class Manifests:
@@ -31,6 +34,8 @@ class Manifests:
         self._seen: dict[tuple[str, str], Field] = {}
         self._local: dict[str, tuple[str, str]] = {}
         """By `namespace/name`: each LocalQueue's ClusterQueue, and where that is written."""
+        self._annotated: dict[str, list[str]] = {}
+        """By account: the LocalQueues whose annotation names it."""
         self._resources: dict[str, None] = {}
         self._other_kinds: dict[str, None] = {}
         found = [own for kind, item in objects_in(path) for own in self._kueues(kind, item)]
@@ -55,12 +60,13 @@ class Manifests:
     def queue_named(self, account: str) -> str | None:
         """Return the ClusterQueue that an account stands for, if any.
 
-        The account is a LocalQueue's `namespace/name`; or else its last part is the name of a
-        ClusterQueue, of a LocalQueue or of a namespace, tried in that order.
+        The account is in a LocalQueue's annotation, or is its `namespace/name`; or else its last
+        part is the name of a ClusterQueue, of a LocalQueue or of a namespace, tried in that order.
         """
         last = account.rpartition("/")[2]
         stale = None
-        for index, name in zip(self._names, (account, last, last, last), strict=True):
+        names = (unicodedata.normalize("NFC", account), account, last, last, last)
+        for index, name in zip(self._names, names, strict=True):
             found = index.get(name, {})
             if len(live := [queue for queue in found if queue in self._queues]) > 1:
                 raise InputError(
@@ -70,7 +76,7 @@ class Manifests:
             if live:
                 return live[0]
             stale = stale or next(iter(found.items()), None)
-            if account in self._local:
+            if found and (account in self._local or index is self._names[0]):
                 break
         if stale:
             queue, where = stale
@@ -83,22 +89,23 @@ class Manifests:
     def local_queues(self, account: str, queue: str) -> list[str]:
         """Return the LocalQueues through which an account's jobs may reach their ClusterQueue."""
         feeding = [name for name, (target, _) in self._local.items() if target == queue]
-        exact = [name for name in feeding if name in lineage(account)]
+        known_as = {*lineage(account), *self._annotated.get(account, ())}
+        exact = [name for name in feeding if name in known_as]
         named = [name for name in feeding if set(name.split("/")) & set(account.split("/"))]
         return exact or named or feeding
 
     def _kueues(self, kind: str, item: Field) -> Iterator[tuple[str, str, Field]]:
         """Yield the object with its kind and version, if it is one of Kueue's that is read."""
         group, _, version = item["apiVersion"].text().rpartition("/")
-        if kind == "ConfigMap" and (text := item["data"][_EMBEDDED_CONFIGURATION]):
+        if kind == "ConfigMap" and (text := item["data"][EMBEDDED_CONFIGURATION]):
             for document in text.embedded():
                 yield from self._kueues(document["kind"].text() or kind, document)
-        elif group not in _GROUPS:
+        elif group not in GROUPS:
             self._other_kinds[f"{kind} of {group}"] = None
             self._watch_other(kind, group, item)
-        elif kind not in _KINDS:
-            if get_close_matches(kind.lower(), map(str.lower, _KINDS), cutoff=0.9):
-                item["kind"].choice(_KINDS)
+        elif kind not in KINDS:
+            if get_close_matches(kind.lower(), map(str.lower, KINDS), cutoff=0.9):
+                item["kind"].choice(KINDS)
             self._other_kinds[kind] = None
             self._watch_other(kind, group, item)
         elif version and version not in _VERSIONS[: 3 if kind == "Cohort" else 2]:
@@ -108,7 +115,7 @@ class Manifests:
 
     def _watch_other(self, kind: str, group: str, item: Field) -> None:
         """Keep a digest of an object that is not read, if it bears on admission."""
-        if kind in _BEAR_ON_ADMISSION or (group in _GROUPS[1:] and kind != "Workload"):
+        if kind in _BEAR_ON_ADMISSION or (group in GROUPS[1:] and kind != "Workload"):
             metadata = item["metadata"]
             name = "/".join(filter(None, (metadata[key].text() for key in ("namespace", "name"))))
             fields = item.others("apiVersion", "kind", "metadata", "status", "description")
@@ -132,6 +139,8 @@ class Manifests:
         if kind == "LocalQueue":
             target = self.settings.read_only((kind, name), spec, "clusterQueue")["clusterQueue"]
             self._local[name] = (target.required(), target.where)
+            if account := item["metadata"]["annotations"][ACCOUNT_ANNOTATION].text():
+                self._annotated.setdefault(account, []).append(name)
         elif kind == "ResourceFlavor":
             labels = self.settings.read_only((kind, name), spec, "nodeLabels", "tolerations")
             self.node_labels[name] = {one.name: one.text() for one in labels["nodeLabels"].others()}
@@ -184,7 +193,11 @@ class Manifests:
             namespace, _, name = full_name.partition("/")
             for at, key in ((0, full_name), (2, name), (3, namespace)):
                 index[at].setdefault(key, {})[queue] = where
-        return index
+        annotated = {
+            account: dict(map(self._local.__getitem__, names))
+            for account, names in self._annotated.items()
+        }
+        return [annotated, *index]
 
     def _notes(self) -> Iterator[str]:
         for setting in self.settings.unmodelled:

@@ -81,6 +81,8 @@ class SlurmConf:
         self.is_from_scontrol = False
         self.warnings: list[str] = []
         """What was missing or ambiguous, and did not stop the reading."""
+        self.included: dict[tuple[Path, int], list[Path]] = {}
+        """By the file and number of each Include line, the files that it was taken to name."""
         self.sha256 = ""
         self._files = 0
         self._read(path, ())
@@ -184,6 +186,7 @@ class SlurmConf:
                 f"{line.where} includes {name}, which was taken to be {found[0][0]}. "
                 f"Older releases of Slurm, such as 22.05, read {found[-1][0]}."
             )
+        self.included[line.path, line.number] = found[0]
         for path in found[0]:
             if not path.is_file():
                 line.stop(f"the included {path} is not a file.")

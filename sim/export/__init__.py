@@ -1,0 +1,1 @@
+"""Turns a cell into settings for Slurm or Kueue, and measures what that loses."""

@@ -1,0 +1,1 @@
+"""A cell as Kueue manifests."""

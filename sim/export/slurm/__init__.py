@@ -1,0 +1,1 @@
+"""A cell as slurm.conf lines and sacctmgr commands."""
