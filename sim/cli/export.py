@@ -8,11 +8,11 @@ from sim.cli import terminal
 from sim.cli.arguments import one_value_each
 from sim.cli.options import split_options
 from sim.cli.study import folder_for
-from sim.config.schema import all_keys
-from sim.experiments import studies
+from sim.config.schema import STUDY_KEYS, all_keys
 from sim.experiments.runner import Runner
 from sim.export import subject, summary
 from sim.export.exporting import README_FILE, SYSTEMS, export
+from sim.model import keys
 from sim.model.errors import InputError
 from sim.model.schema import TEXT, Key, one_of
 
@@ -52,10 +52,13 @@ def main(args: list[str]) -> None:
     else:
         if "cell" in own:
             raise InputError(f"cell= chooses among a study's cells, and {paths[0]} holds no study.")
-        studies.refuse_keys("export", overrides)
+        for key in overrides.keys() & set(STUDY_KEYS) - {*_OF_REPLAYS, "interval"}:
+            raise InputError(f"{key} does not apply to export.")
+        is_present = to == "kueue" and overrides.get("policy", ["kueue"]) != ["kueue"]
+        manifests = overrides.pop("policy.manifests", [None])[0] if is_present else None
         if not (cells := options.cells(overrides | {"trace.file": paths})):
             return
-        chosen = subject.of_keys(cells[0], paths[0])
+        chosen = subject.of_keys(cells[0], paths[0], keys.path(manifests))
     with terminal.progress_bar() as progress:
         outcome = export(
             chosen, to, out, own.get("namespace", "default"), Runner(progress=progress)

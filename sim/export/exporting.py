@@ -70,7 +70,7 @@ def export(subject: Subject, to: str, out: Path, namespace: str, runner: Runner)
             },
         )
         _write({README_FILE: summary.readme(outcome)}, stage)
-        summary.differences(tables).to_parquet(stage / "differences.parquet", index=False)
+        outcome.differences.to_parquet(stage / "differences.parquet", index=False)
         _write({_LISTING_FILE: _listing(outcome, stage)}, stage)
     return outcome
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from sim.config import site_folder
 from sim.config.cell import Cell
 from sim.config.grid import make_cells
-from sim.config.schema import STUDY_KEYS, Config
+from sim.config.policy_choice import policy_keys
+from sim.config.schema import STUDY_KEYS, Config, LimitKeys
 from sim.export import staleness
 from sim.model.errors import InputError, some_of
 from sim.model.schema import defaults
@@ -47,11 +48,16 @@ def is_result(path: Path) -> bool:
     return path.is_dir() and (folder.holds_comparison(path) or (path / folder.RUN_FILE).exists())
 
 
-def of_keys(cell: Cell, trace: object) -> Subject:
-    """The subject of a command that gives a trace or a site's folder, and keys."""
+def of_keys(cell: Cell, trace: object, manifests: Path | None = None) -> Subject:
+    """The subject of a command that gives a trace or a site's folder, and keys.
+
+    `manifests` are the present ones, if the cell's own policy has no key for them.
+    """
     _refuse_foreign(cell.label, cell.written["policy"][loading.TARGET])
     site = _sites_own(Path(str(trace))) if site_folder.is_folder(trace) else None
-    return Subject(cell, site or cell, site and _in_place_of(cell, site), _manifests([cell]))
+    manifests = manifests or _manifests([cell])
+    present = _in_place_of(cell, site) if site else _under_manifests(cell, manifests)
+    return Subject(cell, site or cell, present, manifests)
 
 
 def of_result(path: Path, name: str | None, study_keys: Mapping[str, Any]) -> Subject:
@@ -88,7 +94,8 @@ def _with_site(
     else:
         site, present = cells[0], incumbent and _in_place_of(cell, incumbent.cell)
     stored = [own, incumbent] if incumbent and incumbent.place != own.place else [own]
-    return Subject(cell, site, present, _manifests(cells), stored)
+    manifests = _manifests(cells)
+    return Subject(cell, site, present or _under_manifests(cell, manifests), manifests, stored)
 
 
 def _chosen(name: str | None, labels: list[str], study: Study | None) -> str:
@@ -152,6 +159,13 @@ def _in_place_of(cell: Cell, today: Cell) -> Cell:
     files = {name: getattr(today.config.site, name) for name in ("slurm_conf", "qos_file")}
     written["site"] = {**written["site"], **{k: v and str(v) for k, v in files.items()}}
     return Cell.parse(today.label, written)
+
+
+def _under_manifests(cell: Cell, manifests: Path | None) -> Cell | None:
+    if manifests is None:
+        return None
+    policy = policy_keys("kueue") | {"manifests": str(manifests)}
+    return Cell.parse("kueue", {**cell.written, "policy": policy, "limits": defaults(LimitKeys)})
 
 
 def _manifests(cells: list[Cell]) -> Path | None:

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -46,21 +47,22 @@ class Outcome:
     of_replays: dict[str, list[str]]
     """The warnings of the cell's replay and of the export's."""
 
-    @property
+    @cached_property
     def distances(self) -> dict[str, float]:
         others = (label for label in self.tables.results.cell.unique() if label != CELL)
         return {label: nearest.distance(self.tables, label) for label in others}
 
-
-def differences(tables: Tables) -> pd.DataFrame:
-    """The export less the cell and, where that is known, less the present policy."""
-    bases = [label for label in tables.results.cell.unique() if label != EXPORT]
-    found = (intervals.all_paired(tables.of_cells([base, EXPORT]), base) for base in bases)
-    return pd.concat(found, ignore_index=True)
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """The export less the cell and, where that is known, less the present policy."""
+        tables = self.tables
+        bases = [label for label in tables.results.cell.unique() if label != EXPORT]
+        found = (intervals.all_paired(tables.of_cells([base, EXPORT]), base) for base in bases)
+        return pd.concat(found, ignore_index=True)
 
 
 def screen(outcome: Outcome) -> list[str | pd.DataFrame]:
-    translation, changes = outcome.translation, differences(outcome.tables)
+    translation, changes = outcome.translation, outcome.differences
     accounts = _by_account(outcome.tables, changes, "wait_mean_s")
     shown = f"{_ON_SCREEN} of {len(accounts):,} accounts" if len(accounts) > _ON_SCREEN else ""
     omitted = [*translation.omitted, *outcome.kept]
@@ -76,7 +78,7 @@ def screen(outcome: Outcome) -> list[str | pd.DataFrame]:
 
 
 def readme(outcome: Outcome) -> str:
-    translation, changes = outcome.translation, differences(outcome.tables)
+    translation, changes = outcome.translation, outcome.differences
     trials = [f"{distance:.3f}  {settings}" for settings, distance in outcome.nearest.trials]
     new = [text for text in outcome.of_replays[EXPORT] if text not in outcome.of_replays[CELL]]
     tables = [_overall(outcome.tables, changes)]

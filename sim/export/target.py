@@ -49,6 +49,17 @@ class Translation:
     steps: list[str] = field(default_factory=list)
     way_back: list[str] = field(default_factory=list)
 
+    def add_scripts(self, what: str, first: list[str], do: list[str], undo: list[str]) -> None:
+        """apply.sh stops at a failure. undo.sh goes on, so that it can undo a part of apply.sh."""
+        tried = (f"{command} || status=1" for command in undo)
+        scripts = {
+            "apply.sh": ("Sets", do),
+            "undo.sh": ("Undoes apply.sh, which sets", ["status=0", *tried, 'exit "$status"']),
+        }
+        for name, (does, commands) in scripts.items():
+            purpose = f"# {does} {printable(what)}. Read README.txt first."
+            self.files[name] = "\n".join(["#!/bin/sh", purpose, "set -eu", *first, *commands, ""])
+
 
 class Target(Protocol):
     """A system to export to."""
@@ -73,12 +84,3 @@ def under(cell: Cell, policy: str, keys: Mapping[str, Any], **groups: Mapping[st
     written["policy"] = policy_keys(policy) | {"interval": cell.config.policy["interval"], **keys}
     written |= {name: {**written[name], **own} for name, own in groups.items()}
     return Cell.parse(policy, written)
-
-
-def script(purpose: Sequence[str], commands: Sequence[str], *, stops: bool) -> str:
-    """A shell script. Unless it `stops` at a failure, it tries the rest and fails at the end."""
-    lines = ["#!/bin/sh", *(f"# {printable(text)}" for text in purpose)]
-    if stops:
-        return "\n".join([*lines, "set -eu", *commands, ""])
-    tried = (f"{command} || status=1" for command in commands)
-    return "\n".join([*lines, "set -u", "status=0", *tried, 'exit "$status"', ""])

@@ -11,11 +11,11 @@ from sim.export.caps import JOBS, Caps
 from sim.export.kueue import objects
 from sim.export.kueue.names import LABEL
 from sim.export.kueue.objects import CONFIGURATION, Objects, as_yaml
-from sim.export.kueue.options import OWN, SHAPE, USES_PRIORITY, KueueOptions
+from sim.export.kueue.options import BY_SHARE, OWN, SHAPE, USES_PRIORITY, KueueOptions
 from sim.export.kueue.queues import RESOURCE, Queues
 from sim.export.kueue.reshaping import Reshaping
 from sim.export.subject import Subject
-from sim.export.target import AFTER, MOST_LEVELS, Option, Routing, Translation, script, under
+from sim.export.target import AFTER, MOST_LEVELS, Option, Routing, Translation, under
 from sim.model.cohorts import STRATEGY_LISTS
 from sim.model.errors import InputError, some_of
 from sim.model.units import FOREVER
@@ -83,7 +83,7 @@ class KueueTarget:
         assert self._manifests is not None
         shape = keys[SHAPE]
         if shape == OWN and not keys["manifests"]:
-            shape = "by_share"
+            shape = BY_SHARE
             found.omitted.append("the cell's own queues: the site's stay, and follow the weights")
         reshaping = Reshaping(after, self._manifests, self._scenario, found)
         reshaping.reshape(shape)
@@ -169,12 +169,13 @@ class KueueTarget:
             files[_EARLIER] = as_yaml(before[own] for own in changed)
             do.append(f"kubectl apply -f {_CHANGED}")
             undo.insert(0, f"kubectl apply -f {_EARLIER}")
-        label = self._cell.label
-        purpose = f"Sets Kueue's queues for {label}. Read README.txt first."
-        files["apply.sh"] = script([purpose], [_HERE, *do], stops=True)
-        files["undo.sh"] = script([f"Undoes apply.sh, for {label}."], [_HERE, *undo], stops=False)
-        found.steps += ["sh apply.sh"] * bool(do)
-        found.way_back += ["sh undo.sh, if apply.sh ran. Queues go once their jobs end."] * bool(do)
+        if do:
+            found.add_scripts(f"Kueue's queues for {self._cell.label}", [_HERE], do, undo)
+            found.steps.append("Run `sh apply.sh`.")
+            found.way_back.append(
+                "Run `sh undo.sh`, unless apply.sh found that an object was already there. A queue "
+                "is deleted once its jobs have ended."
+            )
         if CONFIGURATION in differing:
             self._write_configuration(after, found)
 

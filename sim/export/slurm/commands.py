@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sim.export.slurm.database import PARENT, ROOT, Database, Holder, Options, title
+from sim.export.slurm.database import PARENT, ROOT, Database, Holder, Options, spelled, title
 from sim.model.errors import InputError
 from sim.sites.slurm.conf import options_in
 
@@ -15,11 +15,14 @@ own listings ambiguous."""
 _SETTABLE = re.compile(
     r"fairshare|parent|priority|qos|defaultqos|preempt.*|usagefactor|gracetime|flags|(grp|max|min).+"
 )
-_OF_USAGE = ("grptresraw",)
+_BEARING = ("defaultaccount", "usagethres", "limitfactor")
+"""Other settings that bear on jobs. The rest only describe, or are usage."""
 _UNSET = {"fairshare": "1", "preempt": "", "qos": "", "usagefactor": "1", "preemptmode": "cluster"}
 """What a setting is when a listing leaves it out. sacctmgr clears the others with -1."""
 _UNSET_FOR_QOS = _UNSET | {"priority": "0", "gracetime": "0"}
-_ANY_CLUSTER = '"cluster=${CLUSTER:?Set CLUSTER to the name of the cluster}"'
+_ANY_CLUSTER = 'cluster="$CLUSTER"'
+NEEDS_CLUSTER = ': "${CLUSTER:?Set CLUSTER to the name of the cluster}"'
+"""The first command of a script, if no file names the cluster."""
 
 
 class Change(NamedTuple):
@@ -42,6 +45,8 @@ class Commands:
 
     def __init__(self, before: Database, after: Database) -> None:
         self._before, self._after = before, after
+        self.omitted: set[str] = set()
+        """The settings that differ, and that no command sets."""
         self.changes = [*self._new_qos(), *self._changed_qos(), *self._associations()]
         """In the order to make them. They are undone in reverse."""
 
@@ -83,13 +88,16 @@ class Commands:
             return
         said, kind, where = self._named(whose)
         back = self._pairs(whose, new, old)
-        if isinstance(whose, Holder) and (columns := self._before.columns) is not None:
-            for key in (pair.partition("=")[0].rstrip("+-") for pair in pairs):
-                if key.lower() not in (*columns, "fairshare", PARENT):
-                    raise InputError(
-                        f"The site's listing of accounts does not show {key}, so no way back can "
-                        f"be written for {said}. Give the output of `sacctmgr dump` instead."
-                    )
+        columns = self._before.columns
+        if isinstance(whose, str):
+            columns = self._before.qos_columns if whose in self._before.qos else None
+        for key in (pair.partition("=")[0].rstrip("+-") for pair in pairs):
+            if columns is not None and spelled(key.lower()) not in (*columns, "fairshare", PARENT):
+                raise InputError(
+                    f"{said} needs a new {key}, and the site's listing does not show the present "
+                    "one, so no way back can be written. Give the output of `sacctmgr dump` and "
+                    "of `sacctmgr -P show qos`, as `schedsim collect` saves them."
+                )
         modify = f"sacctmgr -i modify {kind} where {where} set"
         yield Change(
             f"{modify} {shlex.join(pairs)}",
@@ -120,14 +128,17 @@ class Commands:
         unset, pairs = _UNSET_FOR_QOS if isinstance(whose, str) else _UNSET, []
         for key in new | old:
             was, now = (own.get(key) or unset.get(key, "-1") for own in (old, new))
-            if was == now or key in _OF_USAGE or not _SETTABLE.fullmatch(key):
+            if was == now or key == "grptresraw":  # which is usage
                 continue
-            if key == "qos" and whose == ROOT:  # its list may be unknown, so only amend it
+            if not _SETTABLE.fullmatch(key):
+                self.omitted |= {title(key)} if key in _BEARING and key in new else set()
+            elif key == "qos" and whose == ROOT:  # its list may be unknown, so only amend it
                 for sign, ours, theirs in (("+", now, was), ("-", was, now)):
                     names = [name for name in options_in(ours) if name not in options_in(theirs)]
                     pairs += [f"QOS{sign}={','.join(names)}"] * bool(names)
             else:
-                pairs.append(f"{title(key)}={_by_tres(was, now) if 'tres' in key else now}")
+                name = re.sub("(?<=MaxSubmit)(?=P)", "Jobs", title(key))  # not as it is shown
+                pairs.append(f"{name}={_by_tres(was, now) if 'tres' in key else now}")
         return pairs
 
 

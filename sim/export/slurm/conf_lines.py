@@ -140,7 +140,8 @@ class ConfLines:
         allowed, value = PARAMETERS[key], -1 if value == FOREVER else value
         if value not in allowed:
             self.inexact.append(f"policy.{key}, which is lowered to Slurm's most, {allowed[-1]:,}")
-        self._option("SchedulerParameters", key, f"={min(value, allowed[-1])}")
+        is_off = key == "bf_window_linear" and not value  # Slurm logs an error for a 0 there
+        self._option("SchedulerParameters", key, None if is_off else f"={min(value, allowed[-1])}")
 
     def _listed(self, title: str) -> dict[str, str]:
         """The options of a setting so far, as written, by their names in lower case."""

@@ -85,7 +85,8 @@ class ConfText:
         old = re.compile(rf'(?<![^\s\ufeff]){key}\s*=\s*("[^"]*"|\S*)', re.IGNORECASE)
         edited, count = old.subn(lambda _: pair, statement)
         edited = edited if count else f"{statement} {pair}".rstrip()
-        lines[at] = edited + comment if (edited + comment).strip() else None
+        is_last = following == len(lines)  # the line before it keeps its ending
+        lines[at] = edited + comment if (edited + comment).strip() or is_last else None
 
 
 def _split(line: str) -> tuple[str, str]:
@@ -105,5 +106,6 @@ def _exact_text(path: Path) -> str:
 
 def _as_written(line: Line) -> str:
     values = {line.titles[key]: text.replace('"', "'") for key, text in line.values.items()}
+    values.pop("TotalNodes", None)  # which marks scontrol's own listing
     pairs = (f'{key}="{text}"' if " " in text else f"{key}={text}" for key, text in values.items())
     return " ".join(pairs).replace("#", "\\#")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sim.io.files import read_text
 from sim.sites.slurm.associations import SLURM_ROOT, read_associations
+from sim.sites.slurm.conf import slurm_seconds
 from sim.sites.slurm.qos import qos_rows
 from sim.sites.slurm.site import DEFAULT_QOS
 
@@ -20,8 +21,6 @@ _PLACING = ("account", "user", "partition", "cluster", "parentname", "parname", 
 _SPELLINGS = {
     "maxwalldurationperjob": "maxwall",
     "defqos": "defaultqos",
-    "grpsubmitjobs": "grpsubmit",
-    "maxsubmitjobs": "maxsubmit",
 }
 _INHERITED = re.compile(r"max.*|priority|qos|defaultqos")
 
@@ -46,6 +45,7 @@ class Database:
     """Whether the associations come from a file."""
     columns: frozenset[str] | None = None
     """If that file is a table: the settings that it has a column for. A dump has them all."""
+    qos_columns: frozenset[str] | None = None
 
     def copy(self) -> "Database":
         return deepcopy(self)
@@ -100,6 +100,7 @@ def read_database(accounts: Path | None, qos: Path | None) -> Database:
     if qos:
         rows = [{key: cell.strip() for key, cell in row.values.items()} for row in qos_rows(qos)]
         found.qos = {row["name"].lower(): _options(row) for row in rows}
+        found.qos_columns = frozenset(spelled(key) for row in rows for key in row)
     return found
 
 
@@ -115,7 +116,7 @@ def _read_associations(path: Path, database: Database) -> None:
     if named := re.search(r"""(?im)^\s*cluster +- +['"]?([\w.-]+)""", text if records else ""):
         database.cluster = named[1]
     elif records and "account" in (titles := records[0].line.titles):
-        database.columns = frozenset(map(_spelled, titles))
+        database.columns = frozenset(map(spelled, titles))
         _forget_inherited(database)
 
 
@@ -129,13 +130,16 @@ def _forget_inherited(database: Database) -> None:
                 del options[key]
 
 
-def _spelled(key: str) -> str:
-    key = _SPELLINGS.get(key, key).removesuffix("perjob")
+def spelled(key: str) -> str:
+    """The shortest of the names that Slurm has for a setting."""
+    key = _SPELLINGS.get(key, key).removesuffix("perjob").replace("submitjobs", "submit")
     return key.replace("peruser", "pu").replace("peraccount", "pa")
 
 
 def _options(values: Options) -> Options:
-    found = {_spelled(key): text for key, text in values.items() if text and key not in _PLACING}
+    found = {spelled(key): text for key, text in values.items() if text and key not in _PLACING}
     if found.get("fairshare", "").lower() in (PARENT, str(2**31 - 1)):
         found["fairshare"] = PARENT
+    if ":" in found.get("gracetime", ""):  # it is shown as a time, and set in seconds
+        found["gracetime"] = str(slurm_seconds("GraceTime", found["gracetime"]))
     return found

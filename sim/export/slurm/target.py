@@ -8,7 +8,7 @@ from sim.config.cell import Cell
 from sim.config.schema import Config
 from sim.export import diffs, omissions
 from sim.export.caps import GPUS, Caps, Partitions
-from sim.export.slurm.commands import Commands
+from sim.export.slurm.commands import NEEDS_CLUSTER, Commands
 from sim.export.slurm.conf_lines import ConfLines, word
 from sim.export.slurm.conf_text import MAIN, ConfText
 from sim.export.slurm.database import Database, read_database
@@ -16,7 +16,7 @@ from sim.export.slurm.options import BY_PRIORITY, SlurmOptions
 from sim.export.slurm.qos_levels import set_qos
 from sim.export.slurm.tree import Tree
 from sim.export.subject import Subject
-from sim.export.target import AFTER, Option, Routing, Translation, script, under
+from sim.export.target import AFTER, Option, Routing, Translation, under
 from sim.io.files import read_text
 from sim.model.errors import some_of
 from sim.model.units import FOREVER, MINUTE
@@ -174,27 +174,21 @@ class SlurmTarget:
                 found.files[f"{AFTER}/{name}"] = whole
 
     def _write_scripts(self, database: Database, found: Translation) -> None:
-        changes = Commands(self._before, database).changes
+        commands = Commands(self._before, database)
+        changes = commands.changes
+        found.omitted += [f"{key} in the cell's listings" for key in sorted(commands.omitted)]
         found.changes += [change.said for change in changes]
         found.files |= {
             f"{AFTER}/{_TREE}": database.dump(),
             f"{AFTER}/{_QOS}": database.qos_table(),
         }
-        label = self._cell.label
-        found.files["apply.sh"] = script(
-            [f"Sets Slurm's accounts and QOS for {label}. Read README.txt first."],
-            [change.do for change in changes],
-            stops=True,
-        )
-        found.files["undo.sh"] = script(
-            [f"Undoes apply.sh, for {label}. It deletes the accounts, users and QOS that it adds."],
-            [change.undo for change in reversed(changes)],
-            stops=False,
-        )
         if changes:
-            given = "" if database.cluster else "CLUSTER=NAME "
-            found.steps.append(f"As a Slurm administrator: `{given}sh apply.sh`")
-            found.way_back.append(f"As a Slurm administrator: `{given}sh undo.sh`")
+            label, given = self._cell.label, "" if database.cluster else "CLUSTER=NAME "
+            first = [NEEDS_CLUSTER] * bool(given)
+            do, undo = [one.do for one in changes], [one.undo for one in reversed(changes)]
+            found.add_scripts(f"Slurm's accounts and QOS for {label}", first, do, undo)
+            found.steps.append(f"As a Slurm administrator, run `{given}sh apply.sh`.")
+            found.way_back.append(f"As a Slurm administrator, run `{given}sh undo.sh`.")
         for what in ("associations", "QOS"):
             is_touched = any(one.said.startswith("QOS") == (what == "QOS") for one in changes)
             if is_touched and not self._files[what]:
@@ -205,22 +199,15 @@ class SlurmTarget:
                 )
 
     def _explain(self, lines: ConfLines, wanted: Settings, found: Translation) -> None:
-        conf, restart = self._present_conf, "Copy it to every node, and restart slurmctld."
-        if conf is None:
-            found.steps.insert(
-                0, f"Keep a copy of slurm.conf, and merge {AFTER}/{MAIN} into it. {restart}"
-            )
-            found.way_back.append(f"Put back your copy of slurm.conf. {restart}")
-        elif PATCH in found.files and conf.is_from_scontrol:
-            found.steps.insert(
-                0, f"Make the changes in {PATCH} by hand, as no slurm.conf was given. {restart}"
-            )
-            found.way_back.append(f"Put back the values that {PATCH} marks with a minus. {restart}")
-        elif PATCH in found.files:
-            command = f"In the folder of slurm.conf: `patch --binary -p0{{}} < {PATCH}`. {restart}"
-            found.steps.insert(0, command.format(""))
-            found.way_back.append(command.format(" -R"))
-        changed = {key for _, key in lines.lines}
+        conf, changed = self._present_conf, {key for _, key in lines.lines}
+        if conf is None or PATCH in found.files:
+            restart = "Copy it to every node, and restart slurmctld."
+            step, back = (f"{text}. {restart}" for text in _conf_steps(conf))
+            # sacctmgr knows a resource only once slurmctld has it. Otherwise the database goes
+            # first, as slurmctld may need its accounts and QOS.
+            is_first = "AccountingStorageTRES" in changed
+            found.steps.insert(0 if is_first else len(found.steps), step)
+            found.way_back.insert(len(found.way_back) if is_first else 0, back)
         if "slurmdbd" not in (conf.get("accountingstoragetype") if conf else ""):
             found.notes.append("Shares, QOS and limits need accounting through slurmdbd.")
         if "AccountingStorageEnforce" in changed:
@@ -239,6 +226,17 @@ class SlurmTarget:
             )
             if not self._scenario.jobs.preemptible.all():
                 found.omitted.append("the mark of jobs that may not be preempted")
+
+
+def _conf_steps(conf: SlurmConf | None) -> tuple[str, str]:
+    """How to change slurm.conf, and how to change it back."""
+    if conf is None:
+        return f"Keep a copy of slurm.conf, and merge {AFTER}/{MAIN} into it", "Put back that copy"
+    if conf.is_from_scontrol:
+        by_hand = f"Make the changes in {PATCH} by hand, as no slurm.conf was given"
+        return by_hand, f"In slurm.conf, put back the values that {PATCH} marks with a minus"
+    patch = "In the folder of slurm.conf, run `patch --binary -p0"
+    return f"{patch} < {PATCH}`", f"{patch} -R < {PATCH}`"
 
 
 def _files_of(config: Config) -> tuple[Path | None, Path | None]:

@@ -48,13 +48,19 @@ class Tree:
 
     def set_shares(self, *, equal_users: bool) -> None:
         """With `equal_users`, the users of an account that has none below it get the same."""
-        levels = (one.path for one in self._accounts if not one.uses_parent and not one.is_user)
+        levels = (
+            one.path
+            for one in self._accounts
+            if not (one.uses_parent or self._holders[one.path].user)
+        )
         for path in (model.ROOT, *levels):
             weights = {self._holder_of(one): one.weight_at(0) for one in self._competing(path)}
             if equal_users and path and not self._accounts.children(path):
                 weights = (
                     dict.fromkeys(weights, Fraction(1)) if len({*weights.values()}) > 1 else {}
                 )
+            if path and not self._is_slurms:
+                weights = self._unlisted(path, weights) | weights
             for holder, shares in _whole(weights).items():
                 own = [self._database.associations[one] for one in self._of_user[holder]]
                 written = [options.get("fairshare", "1") for options in own]
@@ -92,6 +98,12 @@ class Tree:
             if was_s > most * MINUTE or (not was_s and options is database.associations[ROOT]):
                 options["maxwall"] = str(most)
         self.has_caps = True
+
+    def _unlisted(self, path: str, listed: Mapping[Holder, Fraction]) -> dict[Holder, Fraction]:
+        """As in a replay, users whom the tree leaves out get the mean of their siblings."""
+        others = [weight for weight in listed.values() if weight] or [Fraction(1)]
+        account, mean = self._holders[path].account, sum(others, Fraction(0)) / len(others)
+        return {Holder(account, user.lower()): mean for user in self._users.get(path, ())}
 
     def _cap(self, holder: Holder, caps: Mapping[str, int]) -> None:
         for what, most in caps.items():
