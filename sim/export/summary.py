@@ -65,7 +65,7 @@ def screen(outcome: Outcome) -> list[str | pd.DataFrame]:
     translation, changes = outcome.translation, outcome.differences
     accounts = _by_account(outcome.tables, changes, "wait_mean_s")
     shown = f"{_ON_SCREEN} of {len(accounts):,} accounts" if len(accounts) > _ON_SCREEN else ""
-    omitted = [*translation.omitted, *outcome.kept]
+    omitted, kept = translation.omitted, outcome.kept
     return [
         *_opening(outcome),
         "",
@@ -74,6 +74,7 @@ def screen(outcome: Outcome) -> list[str | pd.DataFrame]:
         *_verdicts(outcome, changes),
         _certainty(outcome.tables),
         *[f"Not exported: {_some(omitted)}."] * bool(omitted),
+        *[f"Not exported, but assumed in every column: {_some(kept)}."] * bool(kept),
     ]
 
 
@@ -133,6 +134,9 @@ def _verdicts(outcome: Outcome, changes: pd.DataFrame) -> Iterator[str]:
         yield f"The export clearly differs from the cell in: {'; '.join(clear)}."
     elif shown.margin.notna().any():
         yield "No overall difference from the cell is clear, though there may be one."
+    teams = lost[(lost.by == "team") & lost.metric.isin(list(_BY_ACCOUNT)) & lost.detectable]
+    if len(teams):
+        yield f"It clearly changes the wait or the work of: {some_of(teams.group.unique(), 4)}."
     today = f", and the present policy's {distances[PRESENT]:.2f}" if PRESENT in distances else ""
     yield f"Its distance from the cell is {distances[EXPORT]:.2f}{today} (from 0 to 1)."
     if outcome.translation.changes and distances.get(PRESENT, 2) <= distances[EXPORT] + nearest.TIE:

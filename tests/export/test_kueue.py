@@ -95,6 +95,12 @@ def test_the_plain_policies(translate, trace, tmp_path, policy, quotas, strategy
     }
 
 
+def test_caps_give_a_plain_policy_a_queue_for_each_account(translate, trace, tmp_path):
+    found = translate("kueue", *trace(), "policy=priority", "limits.gpus_per_account=8")
+    assert [gpus(one) for one, _ in queues(tmp_path).values()] == [(0, 8)] * 2
+    assert not any("cap" in text for text in found.omitted)
+
+
 def test_present_manifests_change_only_by_the_keys(translate, trace, write, calls):
     keys = ("policy=kueue", "policy.reclaim_within_cohort=Any", "policy.fair_sharing=true")
     found = translate("kueue", *trace(), *keys, f"policy.manifests={write('q.yaml', PRESENT)}")

@@ -58,6 +58,11 @@ def test_the_sites_own_policy_changes_nothing(translate, site):
     assert found.files["after/slurm.conf"] == (site / "slurm.conf").read_text()
 
 
+def test_usage_that_never_decays_states_its_reset(translate, site):
+    found = translate("slurm", site, "policy.priority_decay_half_life=0s")
+    assert "+PriorityUsageResetPeriod=NONE" in found.files["slurm.conf.diff"]
+
+
 def test_what_slurm_cannot_take_is_named(translate, site):
     keys = ("bf_window=60d", "priority_max_age=90s", "requeue_delay=5s")
     omitted = " ".join(translate("slurm", site, *(f"policy.{key}" for key in keys)).omitted)

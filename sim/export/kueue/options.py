@@ -32,8 +32,9 @@ _PASSING = Option("passing over blocked jobs", {"queueing_strategy": "BestEffort
 
 
 class KueueOptions:
-    def __init__(self, cell: Cell, *, has_manifests: bool) -> None:
-        self._cell, self._has_manifests = cell, has_manifests
+    def __init__(self, cell: Cell, *, has_manifests: bool, has_caps: bool) -> None:
+        """`has_caps` says that the GPUs of some account are capped."""
+        self._cell, self._has_manifests, self._has_caps = cell, has_manifests, has_caps
         self.omitted: list[str] = []
         self.choices = list(self._choices())
 
@@ -47,6 +48,8 @@ class KueueOptions:
             self.omitted.append("the protection of jobs that may not be preempted")
             keys = {SHAPE: ONE_QUEUE, USES_PRIORITY: True, "within_cluster_queue": LOWER_PRIORITY}
             yield [Option("", _PLAIN | keys)]
+            across = ("reclaim_within_cohort", "borrow_within_cohort")
+            yield from self._for_caps(dict.fromkeys(across, LOWER_PRIORITY))
         elif isinstance(policy, Partition):
             self.omitted.append("each account's own nodes: Kueue gives it a count of GPUs")
             yield [Option("", _PLAIN | {SHAPE: ISOLATED, **_STRICT.keys})]
@@ -55,6 +58,13 @@ class KueueOptions:
             if isinstance(policy, Easy):
                 self.omitted.append("backfill by time limits, which Kueue knows nothing of")
                 yield [_STRICT, _PASSING]
+            yield from self._for_caps({})
+
+    def _for_caps(self, keys: dict[str, str]) -> Iterator[list[Option]]:
+        """One queue keeps one order, and only separate queues can have caps."""
+        if self._has_caps and not self._has_manifests:
+            separate = Option("a queue for each account", {SHAPE: POOLED, **keys})
+            yield [separate, Option("one queue without caps", {})]
 
     def _for_shares(self, policy: FairShare | FairTree) -> Iterator[list[Option]]:
         yield [Option("", _PLAIN | {SHAPE: BY_SHARE, USES_PRIORITY: True, "fair_sharing": True})]

@@ -7,7 +7,7 @@ from typing import Any
 
 from sim.config.cell import Cell
 from sim.export import diffs, omissions
-from sim.export.caps import JOBS, Caps
+from sim.export.caps import GPUS, JOBS, Caps
 from sim.export.kueue import objects
 from sim.export.kueue.names import LABEL
 from sim.export.kueue.objects import CONFIGURATION, Objects, as_yaml
@@ -43,7 +43,9 @@ class KueueTarget:
         self._manifests = Manifests(path) if path else None
         self._start = objects.read_objects(path) if path else {}
         self._before = objects.read_objects(subject.manifests) if subject.manifests else {}
-        self._options = KueueOptions(subject.cell, has_manifests=bool(path))
+        self._caps = Caps(subject.cell, scenario, of_tree=True)
+        has_caps = any(GPUS in own for own in self._caps.accounts.values())
+        self._options = KueueOptions(subject.cell, has_manifests=bool(path), has_caps=has_caps)
         self.present_files = [subject.manifests] if subject.manifests else []
 
     def choices(self) -> list[list[Option]]:
@@ -55,7 +57,7 @@ class KueueTarget:
     def translate(self, keys: Mapping[str, Any]) -> Translation:
         found = Translation(omitted=list(self._options.omitted))
         found.routing = Routing({one.path: one.path for one in self._scenario.accounts})
-        after, caps = deepcopy(self._start), Caps(self._cell, self._scenario, of_tree=True)
+        after, caps = deepcopy(self._start), self._caps
         if self._manifests:
             self._reshape(after, keys, caps, found)
         else:

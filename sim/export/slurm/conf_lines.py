@@ -60,6 +60,8 @@ class ConfLines:
             is_revived = key in WEIGHTS and was.priority_type == "basic"
             if not is_idle and (not conf or is_revived or value != getattr(was, key)):
                 self._write(key, value)
+        if self.lines.get(("", "PriorityDecayHalfLife")) == "0":  # Slurm then needs this stated
+            self._write("priority_usage_reset_period", wanted.priority_usage_reset_period)
 
     def set_partitions(self, names: Iterable[str]) -> None:
         for name in names:
