@@ -39,12 +39,12 @@ def of_surroundings(subject: Subject) -> Iterator[str]:
     """What is not exported, and yet stays in force in the replay of the export."""
     own, site = subject.cell.written, subject.site.written
     added = own["cluster"].get("add") or {}
-    if is_adding := bool(added.get("nodes")):
+    if added.get("nodes"):
         yield f"the added nodes, {typed('cluster.add', {k: v for k, v in added.items() if v})}"
     if changed := [
         f"cluster.{key}"
         for key, value in own["cluster"].items()
-        if as_plain(value) != as_plain(site["cluster"].get(key)) and (key != "add" or not is_adding)
+        if as_plain(value) != as_plain(site["cluster"].get(key)) and key != "add"
     ]:
         yield f"the hardware, which differs from the site's in {some_of(changed, 4)}"
     for key in ("capacity", "outages", "start_hours"):

@@ -6,7 +6,8 @@ import os
 import pandas as pd
 import pytest
 
-from sim.export import nearest, subject
+from sim.config.grid import make_cells
+from sim.export import nearest, omissions, subject
 from sim.export.slurm.conf_text import ConfText
 from sim.export.target import Option
 from sim.model.errors import InputError
@@ -47,6 +48,14 @@ def test_a_kueue_cell_loses_nothing(schedsim, trace):
     keys = ("policy=kueue", "policy.reclaim_within_cohort=Any", "policy.fair_sharing=true")
     printed = schedsim("export", *trace("A b", "a/B"), *keys, "to=kueue", *QUICK)
     assert "exactly the cell's results" in printed.out
+
+
+def test_what_every_replay_assumes_is_named(site):
+    given = {"cluster.nodes": [5], "placement": ["spread"], "site.capacity": [8]}
+    (cell,) = make_cells({"trace.file": [str(site)], **given})
+    hardware, *others = omissions.of_surroundings(subject.of_keys(cell, site))
+    assert "cluster.nodes" in hardware
+    assert others == ["site.capacity", "placement=spread"]
 
 
 def tables(**waits):

@@ -69,7 +69,7 @@ def test_what_slurm_cannot_take_is_named(translate, site):
     assert all(f"policy.{key.partition('=')[0]}" in omitted for key in keys)
 
 
-@pytest.mark.filterwarnings("ignore:priority.conf is not UTF-8")
+@pytest.mark.filterwarnings("ignore:.*conf is not UTF-8")
 @pytest.mark.skipif(not shutil.which("patch"), reason="patch is not installed")
 def test_the_patch_applies_and_reverses_byte_for_byte(translate, site, tmp_path):
     conf, extra = site / "slurm.conf", site / "more" / "priority.conf"
