@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST_FLAGS := -q -n auto --maxprocesses 4 --dist worksteal -p no:benchmark
 PYTEST := $(BIN)/pytest $(PYTEST_FLAGS)
 
-.PHONY: demo test test-slow test-oldest check baseline lint bench accuracy study budgets coverage
+.PHONY: demo test test-slow test-oldest check baseline lint bench accuracy study budgets coverage forecasts
 
 demo: .venv/installed
 	$(BIN)/schedsim compare scenario=ai2_old,ai2_new,ai2_plus trace=ai2 trace.gpus=512 trace.span=15d \
@@ -45,6 +45,9 @@ budgets: .venv/installed
 
 coverage: .venv/installed
 	$(BIN)/python -m reports.coverage $(SCHEDSIM_DATA)/traces
+
+forecasts: .venv/installed
+	$(BIN)/python -m reports.forecasts $(SCHEDSIM_DATA)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "schedsim needs Python 3.11 or later; try: make PYTHON=python3.11")'

@@ -86,7 +86,7 @@ def forecast(
         count = keys.forks or min(max(starts // (waiting + 10), FEWEST_FORKS + 1), _MOST_FORKS)
         if waiting or keys.job.gpus:
             made = plan.make(cell, state, snapshot, count, keys.exact, notes)
-            table = _replayed(made, notes, progress)
+            table = _replayed(made, bands.usual_wait_s(state.jobs), notes, progress)
     table = _with_slurms_view(table, state, snapshot).astype(_COLUMNS)
     notes.warnings = list(dict.fromkeys(notes.warnings))
     running = int((state.jobs.state == RUNNING).sum())
@@ -95,7 +95,7 @@ def forecast(
     return Forecast(state.now, source, cell.label, count, running, _in_line(table), variants, notes)
 
 
-def _replayed(made: plan.Plan, notes: Notes, progress: Progress) -> pd.DataFrame:
+def _replayed(made: plan.Plan, usual_s: float, notes: Notes, progress: Progress) -> pd.DataFrame:
     paused, now = forks.resume(made), made.state.now
     stuck = holds.for_good(made, paused.replay)
     reasons = pd.Series(holds.for_now(made, paused.replay) | stuck, dtype="string")
@@ -104,7 +104,7 @@ def _replayed(made: plan.Plan, notes: Notes, progress: Progress) -> pd.DataFrame
     is_next = starts.quantile(0.75, axis=1, interpolation="higher") <= now + MINUTE
     reasons = reasons.mask(is_next & (reasons == holds.PRIORITY), holds.NOTHING)
     table = made.jobs.loc[reasons.index].assign(reason=reasons, slurm_reason=None, sooner=np.nan)
-    table[BANDS] = bands.of(starts - now) + now
+    table[BANDS] = bands.of(starts - now, usual_s, forks.LOOKS_AHEAD_S) + now
     if made.variants:
         table["sooner"] = starts.loc[made.variants].lt(starts.loc[made.variants[0]]).mean(axis=1)
     _warn_of_misfits(made, paused, notes)

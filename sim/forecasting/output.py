@@ -83,7 +83,7 @@ def _new_job(found: Forecast) -> Iterator[str | pd.DataFrame]:
     where = f" in {asked.partition}" * bool(asked.partition)
     job = f"A job of {counted(asked.gpus, 'GPU')}{where}"
     if pd.isna(asked.start_p50):
-        yield f"{job} would not start: {asked.reason}."
+        yield f"{job} has no forecast. In its way: {asked.reason}."
     else:
         yield (
             f"{job} would likely start {_ahead(found, asked.start_p50)}, at "

@@ -70,6 +70,7 @@ def _refuse_moving_jobs(cell: Cell) -> None:
     config = cell.config
     moving = {
         "trace.load": config.trace.load is not None,
+        "trace.demand": config.changes_demand,
         "trace.anonymize": getattr(config.trace, "anonymize", False),
         "assume.closed_loop": config.assume.closed_loop,
         "assume.backlog": config.assume.backlog,
