@@ -92,7 +92,7 @@ class Site:
         conf = (
             f"NodeName=n[1-{self.nodes}] CPUs=64 RealMemory=1000000 Gres=gpu:h100:8\n"
             f"PartitionName=gpu Nodes=n[1-{self.nodes}] Default=YES MaxTime=2-0\n"
-            f"SelectType=select/cons_tres\nSelectTypeParameters=CR_Core_Memory\n{self.conf}"
+            f"ClusterName=c\nSelectType=select/cons_tres\nSelectTypeParameters=CR_Core_Memory\n{self.conf}"
         )
         nodes = (
             f"NodeName=n{n} CPUTot=64 RealMemory=1000000 Gres=gpu:h100:8 Partitions=gpu\n"

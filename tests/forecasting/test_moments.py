@@ -11,7 +11,7 @@ from reports.forecasts import on_snapshots
 from sim.forecasting import run_times
 from sim.forecasting.arrivals import Arrivals
 from tests.forecasting.sites import crowded
-from tests.support import DAY, HOUR, job, many, outside_data, replay
+from tests.support import DAY, HOUR, job, outside_data, replay
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 POLICIES = ["fifo", "easy", "priority", "fair_share", "fair_tree", "kueue"]
@@ -59,8 +59,9 @@ def test_nothing_after_the_moment_is_used(policy):
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-def test_with_known_run_times_and_no_arrivals_it_is_the_replay(policy):
+def test_with_known_run_times_and_no_arrivals_it_is_the_replay(policy, monkeypatch):
     """Jobs always last their limit, and none has come for weeks, so the future is certain."""
+    monkeypatch.setattr(run_times, "_PRIOR_WEIGHT", 1e-9)
     rng, then = np.random.default_rng(1), 60 * DAY
     jobs = [
         job(f"old{n}", 2 * HOUR * n, HOUR, 1, "a", user="u", time_limit=HOUR) for n in range(40)
@@ -78,8 +79,8 @@ def test_with_known_run_times_and_no_arrivals_it_is_the_replay(policy):
                 time_limit=length,
             )
         )
-    slow = {"policy.interval": "1d", "policy.priority_calc_period": "1d"}
-    keys = {} if policy != "fair_tree" else {key: slow[key] for key in slow}
+    keys = {"policy.interval": "1d"}
+    keys |= {"policy.priority_calc_period": "1d"} if policy == "fair_tree" else {}
     real = replay(jobs, policy, 2, **keys).jobs.set_index("job_id").start
     found = forecast(jobs, policy, 2, at=then + 30 * DAY, exact=True, **keys)
     assert len(found) > 5
@@ -105,14 +106,16 @@ def test_a_job_that_was_cancelled_later_still_stood_in_line(write):
     assert found.job_id.tolist() == ["2", "3"]
 
 
-def test_a_protected_job_is_not_preempted_before_its_time():
+def test_a_protected_job_is_not_preempted_before_its_time(write):
     jobs = [
-        job("low", 0, 9 * HOUR, 8, priority=0, start=0, time_limit=9 * HOUR, min_runtime=2 * HOUR),
-        job("high", 60, HOUR, 8, priority=2, start=9 * HOUR, time_limit=HOUR),
-        *many("old", 1, 0, 0, 1, start=0),
+        job("other", 0, 60, 1, "b", start=0),
+        job("hog", 60, 99 * HOUR, 8, "a", start=60, time_limit=99 * HOUR, min_runtime=2 * HOUR),
+        job("owed", 120, HOUR, 8, "b", start=100 * HOUR, time_limit=HOUR),
     ]
-    found = forecast(jobs, "fair_share", at="1h", exact=True, **{"policy.max_protection": "8h"})
-    assert found.start_p50["high"] == 2 * HOUR
+    accounts = write("accounts.yaml", "a: 1\nb: 9\n")
+    real = replay(jobs, "fair_share", accounts=accounts).jobs.start.iloc[-1]
+    found = forecast(jobs, "fair_share", at="1h", exact=True, accounts=accounts)
+    assert found.start_p50["owed"] == real == 60 + 2 * HOUR
 
 
 def drawn(history, **asked):

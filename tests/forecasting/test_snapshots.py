@@ -41,7 +41,7 @@ def test_a_consistent_snapshot_has_no_warning_and_each_job_its_turn(site):
     assert jobs.start_p50.to_dict() == pytest.approx({"3": 2400, "4": 3000, "5": 6000}, abs=1)
     assert jobs.place.tolist() == [1, 2, 3]
     assert set(jobs.reason) == {"GPUs: it needs 8, and may have 0"}
-    assert (jobs.start_p10 <= jobs.start_p50).all() and (jobs.start_p50 <= jobs.start_p90).all()
+    assert jobs.start_p50.between(jobs.start_p10, jobs.start_p90).all()
 
 
 def test_what_holds_each_job(site):
@@ -200,5 +200,5 @@ def test_bad_keys(site, schedsim, tmp_path, args, words):
 
 def test_squeues_default_columns_are_refused(site):
     site.files["squeue.txt"] = "JOBID|PARTITION|NAME|USER|ST|TIME\n1|gpu|a|ann|R|0:01"
-    with pytest.raises(sim.InputError, match="lacks columns .* STATE"):
+    with pytest.raises(sim.InputError, match=r"lacks columns .* STATE"):
         forecast(site)
