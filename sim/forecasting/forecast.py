@@ -17,7 +17,6 @@ from sim.model.errors import InputError, some_of
 from sim.model.units import MINUTE, counted, human_time
 from sim.model.workload import Source, Workload
 from sim.scenario.notes import Notes
-from sim.scenario.site import read_site
 
 BANDS = ["start_p10", "start_p50", "start_p90"]
 _COLUMNS = {
@@ -80,7 +79,7 @@ def forecast(
         state = reading.read(cell, keys.at, snapshot, given, notes)
         waiting = int(state.jobs.state.isin([PENDING, HELD]).sum())
         if keys.job.gpus:
-            rows = new_job.rows_for(keys.job, state, read_site(cell.config, None), notes)
+            rows = new_job.rows_for(keys.job, state, cell.config, notes)
             state = state.with_jobs(pd.concat([state.jobs, rows], ignore_index=True))
         starts = _STARTS_IN_ALL // (2 if keys.job.gpus else 1)
         count = keys.forks or min(max(starts // (waiting + 10), FEWEST_FORKS + 1), _MOST_FORKS)

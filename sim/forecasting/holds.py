@@ -79,6 +79,8 @@ def _obstacle(job: Job, view: View) -> str:
     gpus = free.gpus_in_best_pool(job.shape) if job.shape.pools else free.gpus()
     if gpus < job.gpus:
         return f"GPUs: it needs {job.gpus:,}, and may have {gpus:,}"
+    if job.gpu_fraction:
+        return "shared GPUs: none has room for its part"
     if job.shape.needs and (not job.gpus or free.starved_gpus(job.shape) is not None):
         return "CPUs or memory, beside the free GPUs"
     return f"fragmentation: {gpus:,} GPUs are free, but not together"

@@ -4,22 +4,33 @@ from collections import Counter
 
 import pandas as pd
 
+from sim.config.schema import Config
 from sim.forecasting.keys import JobKeys
 from sim.forecasting.present import PENDING, Present
+from sim.model.accounts import parent_of
 from sim.model.errors import InputError, suggest
 from sim.model.units import MINUTE, human_time
 from sim.model.workload import COLUMNS
+from sim.scenario.charging import read_accounts
 from sim.scenario.notes import Notes
+from sim.scenario.site import read_site
+from sim.sites.accounts_file import AccountsFile
 from sim.sites.slurm.site import SlurmSite
 
 NEW = "new"
 _MOST_PARTITIONS = 4
 
 
-def rows_for(asked: JobKeys, present: Present, site: SlurmSite, notes: Notes) -> pd.DataFrame:
+def rows_for(asked: JobKeys, present: Present, config: Config, notes: Notes) -> pd.DataFrame:
     """The job as asked for, and then its alternatives. `change` says how each differs."""
-    jobs = present.jobs
-    job = {name.removesuffix("_s"): value for name, value in asked} | _owner(asked, jobs, notes)
+    jobs, site, file = (
+        present.jobs,
+        read_site(config, None),
+        read_accounts(present.workload, config),
+    )
+    job = {name.removesuffix("_s"): value for name, value in asked} | _owner(
+        asked, jobs, file, notes
+    )
     partitions = _gpu_partitions(site) or sorted(jobs.partition.dropna().unique())
     for name in (asked.partition or "").split(","):
         if name and partitions and name not in (*partitions, *site.partitions):
@@ -50,7 +61,9 @@ def _gpu_partitions(site: SlurmSite) -> list[str]:
     return sorted({name for node in site.nodes.values() if node.gpus for name in node.partitions})
 
 
-def _owner(asked: JobKeys, jobs: pd.DataFrame, notes: Notes) -> dict[str, object]:
+def _owner(
+    asked: JobKeys, jobs: pd.DataFrame, file: AccountsFile | None, notes: Notes
+) -> dict[str, object]:
     """The account, QOS and priority that the user's history implies, where they are not given."""
     own = jobs[jobs.user.isin([asked.user])]
     if asked.user is None and jobs.user.notna().any():
@@ -60,12 +73,20 @@ def _owner(asked: JobKeys, jobs: pd.DataFrame, notes: Notes) -> dict[str, object
         hint = f" {hint}" * ("mean" in hint)
         notes.warnings.append(f"job.user={asked.user} has no job in the history.{hint}")
     account = asked.account or next(iter(own.account.dropna()[::-1]), None)
-    if account is None and jobs.account.nunique() > 1:
-        raise InputError("Give job.account, or a job.user who has a job in the history.")
+    account = account or (_listed_account(asked.user, file) if file and asked.user else None)
+    if account is None and len(commonest := jobs.account.mode()):
+        account = commonest.iloc[0]
+        notes.warnings.append(f"The job is charged to {account}, the busiest. Set job.account.")
     peers = own if len(own) else jobs
     qos = asked.qos or next(iter(peers.qos.mode()), None)
     alike = jobs[jobs.qos.isin([qos])] if qos else peers
-    found = {"account": account or next(iter(jobs.account.dropna()), None), "qos": qos}
+    found = {"account": account, "qos": qos}
     if implied := [f"{k} {v}" for k, v in found.items() if v and not getattr(asked, k)]:
-        notes.assume("job.account", f"Going by the history, the job has {' and '.join(implied)}.")
+        notes.assume("job.account", f"The job is taken to have {' and '.join(implied)}.")
     return found | {"priority": next(iter(alike.priority.mode()), None)}
+
+
+def _listed_account(user: str, file: AccountsFile) -> str | None:
+    members = (own for one in file.accounts for own in ([one] if one.is_user else one.users))
+    first = next((parent_of(own.path) for own in members if own.name == user), None)
+    return file.default_accounts.get(user, first)

@@ -128,7 +128,7 @@ def _table(found: Forecast, jobs: pd.DataFrame) -> pd.DataFrame:
 
 def _ahead(found: Forecast, time: float) -> str:
     if pd.isna(time):
-        return "never"
+        return "unknown"
     return f"in {human_time(time - found.now)}" if time > found.now else "now"
 
 

@@ -112,7 +112,8 @@ def without_later_releases(present: Present) -> Present:
     jobs = present.jobs
     later = (jobs.eligible > present.now).fillna(False).astype(bool)
     throttled = optional(jobs, "array").str.contains("%", regex=False).fillna(False).astype(bool)
-    is_held = later & (jobs.state == PENDING) & optional(jobs, "after").isna() & ~throttled
+    explained = throttled | optional(jobs, "after").notna() | optional(jobs, "reservation").notna()
+    is_held = later & (jobs.state == PENDING) & ~explained
     state = jobs.state.mask(is_held, HELD)
     return present.with_jobs(jobs.assign(eligible=jobs.eligible.mask(later), state=state))
 

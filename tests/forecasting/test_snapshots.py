@@ -94,6 +94,14 @@ def test_another_partition_is_offered(site, schedsim):
     assert "never: longer than" in next(line for line in out.splitlines() if "brief" in line)
 
 
+def test_a_user_without_jobs_is_in_the_account_that_lists_them(site):
+    listing = "Parent - 'root'\nAccount - 'teama'\nAccount - 'lab'\nParent - 'lab'\nUser - 'cy'"
+    site.files["tree.cfg"] = f"Cluster - 'c'\n{listing}"
+    assert forecast(site, job={"gpus": 1, "user": "cy"})[0].account["new"] == "lab"
+    jobs, said = forecast(site, job={"gpus": 1, "user": "dee"})
+    assert (jobs.account["new"], "Set job.account" in said) == ("teama", True)
+
+
 def test_a_drained_node_returns_as_earlier_ones_did(site):
     site.states[2] = "IDLE+DRAIN"
     earlier = [f"n2|{NOW - n * DAY}|{NOW - n * DAY + 1800}|DRAIN" for n in range(1, 40)]
@@ -196,6 +204,15 @@ def test_an_empty_queue(site, schedsim):
 def test_bad_keys(site, schedsim, tmp_path, args, words):
     status, _, err = schedsim("forecast", site.write(), *args, "out=o")
     assert (status, words in err, (tmp_path / "o").exists()) == (2, True, False)
+
+
+def test_a_queue_that_a_spreadsheet_has_saved(site):
+    site.pending("8_[0-1]", gpus=1)
+    site.queue[-1][1] = "8.0"
+    assert forecast(site)[0].index.tolist() == ["8_0", "8_1"]
+    site.queue[-1][0], site.queue[-1][7] = "#N/A", "#N/A"
+    with pytest.raises(sim.InputError, match="line 3: '#N/A' is not the state"):
+        forecast(site)
 
 
 def test_squeues_default_columns_are_refused(site):

@@ -27,8 +27,31 @@ _FIELDS = {
     "Reason": "reason",
 }
 _BLANK = ("n/a", "(null)", "none", "unknown", "not_set", "invalid")
-_HOLDING_NODES = ("RUNNING", "R", "SUSPENDED", "S", "CONFIGURING", "CF", "STOPPED", "RESIZING")
-_WAITING = ("PENDING", "PD", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD")
+_HOLDING_NODES = (
+    "RUNNING",
+    "R",
+    "SUSPENDED",
+    "S",
+    "CONFIGURING",
+    "CF",
+    "STOPPED",
+    "RESIZING",
+    "SIGNALING",
+)
+_WAITING = (
+    "PENDING",
+    "PD",
+    "REQUEUED",
+    "REQUEUE_HOLD",
+    "REQUEUE_FED",
+    "RESV_DEL_HOLD",
+    "SPECIAL_EXIT",
+)
+_LEAVING = re.compile(
+    "COMPLET(ED|ING)|CANCELLED|(BOOT_|NODE_)?FAIL(ED)?|TIMEOUT|DEADLINE|OUT_OF_MEMORY|PREEMPTED|"
+    "REVOKED|STAGE_OUT|CG|CD|CA|F|TO"
+)
+_WHOLE = re.compile(r"^(\d+)\.0+$")
 _GPUS = re.compile(r"(?:gres[:/])?gpu(?::([A-Za-z][^:=,]*))?(?:[:=](\d+))?(?:,|$)")
 _Row = dict[str, str]
 
@@ -44,10 +67,12 @@ def read_queue(path: Path) -> pd.DataFrame:
     assert table
     rows: dict[int, _Row] = {}
     for line in table.rows(_COMMAND):
-        cells = {name: text.strip() for name, text in line.values.items()}
+        cells = {name: _WHOLE.sub(r"\1", text.strip()) for name, text in line.values.items()}
         row: _Row = defaultdict(str, {k: v for k, v in cells.items() if v.lower() not in _BLANK})
         if row["state"].upper() in (*_HOLDING_NODES, *_WAITING):
             rows[line.number] = row
+        elif not _LEAVING.fullmatch(row["state"].upper()):
+            line.stop(f"{cells['state'][:30]!r} is not the state of a job.")
     by_name = defaultdict(list)
     for row in rows.values():
         by_name[row["user"], row["name"]].append(row)

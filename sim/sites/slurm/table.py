@@ -9,6 +9,8 @@ from sim.io.table import HEADER_WITHIN, plain
 from sim.sites.slurm.conf import Line
 
 _DELIMITERS = "|\t;,"
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
+"""A spreadsheet's error, such as #N/A, begins a damaged row and no comment."""
 _RULE = re.compile(r"\s*-+( +-+)+\s*")
 
 
@@ -42,7 +44,7 @@ class SlurmTable:
         names = list(map(plain, header))
         for index in range(self._header + 1, len(self._lines)):
             text = self._lines[index]
-            if not text.strip(f' -="{_DELIMITERS}') or text.lstrip().startswith("#"):
+            if not text.strip(f' -="{_DELIMITERS}') or _COMMENT.match(text):
                 continue
             cells = self._cells(index)
             row = Line(self._path, index + 1, dict(zip(names, cells, strict=False)), self.titles)
