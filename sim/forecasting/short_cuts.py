@@ -13,7 +13,8 @@ from sim.policies.fair_tree import FairTree
 _STEPS = 16
 _STEPS_TO_THE_HORIZON = 200
 _LONG_QUEUE = 100
-_MOST_RESERVATIONS = 15
+_FEWEST_RESERVATIONS = 5
+_RESERVATIONS_TIMES_JOBS = 5000
 
 
 def take(plan: Plan, paused: Resumed) -> tuple[Grid, list[str]]:
@@ -26,9 +27,10 @@ def take(plan: Plan, paused: Resumed) -> tuple[Grid, list[str]]:
     if longest_s >= unit_s:
         most = human_time(grid.step_at(plan.state.now + _STEPS * longest_s))
         said.append(f"After {human_time(_STEPS * unit_s)}, times are rounded, by up to {most}.")
-    is_long = len(plan.state.waiting) > _LONG_QUEUE
-    if is_long and isinstance(policy, FairTree) and policy.reserve_for_at_most(_MOST_RESERVATIONS):
-        said.append(f"Backfill reserves nodes for only {_MOST_RESERVATIONS} jobs in a partition.")
+    if (waiting := len(plan.state.waiting)) > _LONG_QUEUE and isinstance(policy, FairTree):
+        jobs = max(_FEWEST_RESERVATIONS, _RESERVATIONS_TIMES_JOBS // waiting)
+        if policy.reserve_for_at_most(jobs):
+            said.append(f"Backfill reserves nodes for only {jobs} jobs in a partition.")
     return grid, said
 
 
