@@ -32,7 +32,7 @@ def find(config: Config, scenario: Scenario, policy: Policy, run: Run) -> Iterat
     if has_manifests:
         yield (
             "The added nodes bring no quota: Kueue admits only what its manifests' nominalQuota "
-            "allows, so they stand idle beyond that. Raise it in a copy, and give that as "
+            "allows. Unless that counts them already, raise it in a copy, and give that as "
             "policy.manifests."
         )
     elif (

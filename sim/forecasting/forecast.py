@@ -27,6 +27,8 @@ _COLUMNS = {
     "change": "string",
     "sooner": "float64",
 }
+_ORDINARY_REASONS = ("", "Priority", "Resources", "Dependency", "BeginTime", "JobArrayTaskLimit")
+_NOTICED_WITHIN_S = 5 * MINUTE
 _MOST_FORKS = 99
 _STARTS_IN_ALL = 2500
 """By default, forks times pending jobs come to about this; half, if alternatives are tried."""
@@ -87,6 +89,7 @@ def forecast(
             made = plan.make(cell, state, snapshot, count, keys.exact, notes)
             table = _replayed(made, bands.usual_wait_s(state.jobs), notes, progress)
     table = _with_slurms_view(table, state, snapshot).astype(_COLUMNS)
+    _warn_of_unmodelled_holds(table, state.now, notes)
     notes.warnings = list(dict.fromkeys(notes.warnings))
     running = int((state.jobs.state == RUNNING).sum())
     variants = table.dropna(subset="change").drop(columns="slurm_reason")
@@ -151,6 +154,17 @@ def _with_slurms_view(
         parts = (own.reindex(columns=list(_COLUMNS)).astype(_COLUMNS) for own in (table, begun))
         table = pd.concat(parts, ignore_index=True)
     return table.assign(slurm_reason=table.job_id.map(snapshot.reasons))
+
+
+def _warn_of_unmodelled_holds(table: pd.DataFrame, now: int, notes: Notes) -> None:
+    said = table.slurm_reason.fillna("")
+    is_odd = (table.reason == holds.NOTHING) & ~said.isin(_ORDINARY_REASONS)
+    if len(odd := table[is_odd & (table.submit < now - _NOTICED_WITHIN_S)]):
+        jobs = some_of((f"{job.job_id} ({job.slurm_reason})" for job in odd.itertuples()), 4)
+        notes.warnings.append(
+            f"Slurm holds {counted(len(odd), 'job')} for a reason that the replay does not find, "
+            f"so their forecasts are too early: {jobs}."
+        )
 
 
 def _in_line(table: pd.DataFrame) -> pd.DataFrame:

@@ -19,7 +19,7 @@ def for_good(plan: Plan, paused: Resumed) -> dict[int, str]:
     """By row, the jobs that will not start unless somebody acts, and why."""
     jobs = plan.jobs
     found = {row: f"never: {why}" for row, why in paused.refused.items()}
-    found |= dict.fromkeys(jobs.index[jobs.state == HELD], "a hold, until somebody releases it")
+    found |= dict(jobs.hold[jobs.state == HELD].items())
     stuck = set(jobs.job_id[list(found)])
     waiting = jobs.job_id[jobs.job_id.isin(list(plan.setup.dependencies))].drop(
         found, errors="ignore"

@@ -142,7 +142,7 @@ def _live(scenario: Scenario, now: int, notes: Notes) -> pd.DataFrame:
     is_over = every.state == OVER
     jobs = every[~is_over].assign(queued=every.eligible)
     if "after" in jobs:
-        jobs["after"] = jobs.after.mask(jobs.state == RUNNING, "")
+        jobs["after"] = jobs.after.where(jobs.state == PENDING, "")
     jobs = dependencies.follow(jobs, own, every[is_over]).reset_index(drop=True)
     notes.warnings += own.warnings
     if scenario.limits.caps_time:  # Slurm keeps such a job waiting for ever

@@ -11,10 +11,13 @@ from sim.experiments.replaying import replay_cell
 from sim.model.errors import some_of
 from sim.model.units import counted
 from sim.model.workload import Workload, optional, recorded_attempts
+from sim.scenario.dependencies import conditions_in
 from sim.scenario.notes import Notes
+from sim.scenario.requests import pauses
 
 OVER, RUNNING, PENDING, HELD, GONE = "over", "running", "pending", "held", "gone"
 """A held job waits for something that no forecast knows. One that is gone never started."""
+A_HOLD = "a hold, until somebody releases it"
 _TASKS = re.compile(r"(\d+)_\[([^]%]*)(?:%\d+)?\]?")
 _RANGE = re.compile(r"(\d{1,7})(?:-(\d{1,7})(?::([1-9]\d{0,6}))?)?")
 
@@ -25,7 +28,8 @@ class Present:
     workload: Workload
     """The jobs submitted so far. Each has a `state`, and its `duration` is its run time so far.
 
-    A running job's `start` is that of its present attempt.
+    A running job's `start` is that of its present attempt, and `seen` is when a record last had it
+    running. A held one's `hold` says what holds it.
     """
     ended: pd.DataFrame
     """The `job_id`, `start` and `end` of each attempt that is over."""
@@ -39,6 +43,29 @@ class Present:
     def with_jobs(self, jobs: pd.DataFrame) -> "Present":
         return replace(self, workload=replace(self.workload, jobs=jobs))
 
+    def holding(self, which: pd.Series, why: pd.Series | str) -> "Present":
+        """The same, with those of these jobs that are pending held."""
+        jobs = self.jobs
+        which = which.fillna(False).astype(bool) & (jobs.state == PENDING)
+        held = jobs.assign(state=jobs.state.mask(which, HELD), hold=jobs.hold.mask(which, why))
+        return self.with_jobs(held)
+
+    def with_dependents(self, which: pd.Series) -> "Present":
+        """These jobs still await others. Hold any whose wait a replay could not end."""
+        jobs = self.jobs
+        arrays = optional(jobs, "array").dropna().str.replace(r"%\d+$", "", regex=True)
+        stated = optional(jobs, "after")[which & (jobs.state == PENDING)].fillna("")
+        known = {*jobs.job_id, *arrays} if len(stated) else set()
+        why = pd.Series(None, jobs.index, "string")
+        for row, text in stated.items():
+            if not text:
+                why[row] = "dependency: in a form that is not modelled"
+            elif absent := [
+                own.name for own in conditions_in(text, known) if own.name not in known
+            ]:
+                why[row] = f"dependency: on {some_of(absent, 3)}, which is not replayed"
+        return self.holding(why.notna(), why)
+
 
 def last_event(workload: Workload) -> int:
     """The latest time that the record has."""
@@ -48,11 +75,24 @@ def last_event(workload: Workload) -> int:
     )
 
 
+def without_pauses(workload: Workload, unfinished: pd.DataFrame) -> Workload:
+    """A running job's suspensions use none of its time limit, so it counts as started later."""
+    jobs = workload.jobs
+    is_running = jobs.job_id.isin(unfinished.index[unfinished.state == RUNNING])
+    is_paused = is_running & jobs.runs.str.fullmatch(r"\d+\+\d+").fillna(False).astype(bool)
+    start = jobs.start + pauses(jobs).where(is_paused, 0)
+    return replace(workload, jobs=jobs.assign(start=start, runs=jobs.runs.mask(is_paused)))
+
+
 def as_recorded(workload: Workload, unfinished: pd.DataFrame, now: int, notes: Notes) -> Present:
     """Cut a record at `now`. `unfinished` is as in a Workload."""
     jobs = workload.jobs[workload.jobs.submit <= now]
     attempts = recorded_attempts(jobs.dropna(subset="start"))
     fates = unfinished.reindex(jobs.job_id).set_axis(jobs.index)
+    if workload.source.format == "sacct":
+        jobs = jobs.assign(job_id=_latest_keeps_its_id(jobs.job_id))
+        attempts["job_id"] = jobs.job_id[attempts.index].array
+    jobs = jobs.assign(seen=attempts.end.groupby(level=0).max().clip(upper=now))
     runs_on = ~attempts.index.duplicated(keep="last") & (fates.state == RUNNING)[attempts.index]
     attempts["end"] = attempts.end.mask(runs_on.to_numpy(), now + 1).clip(lower=attempts.end)
     is_over = (attempts.end.groupby(level=0).max() <= now).reindex(jobs.index, fill_value=False)
@@ -69,6 +109,13 @@ def as_recorded(workload: Workload, unfinished: pd.DataFrame, now: int, notes: N
             f"({(unknown & (state == GONE)).sum():,}) are left out, and the rest count as pending."
         )
     return _with_tasks(_cut(replace(workload, jobs=jobs), begun, state, now), notes)
+
+
+def _latest_keeps_its_id(ids: pd.Series) -> pd.Series:
+    """Slurm reuses ids, and a requeued job has a row for each attempt. An id means the latest."""
+    plain = ids.str.replace(r"#\d+$", "", regex=True)
+    later = plain.groupby(plain).cumcount(ascending=False)
+    return plain.mask(later > 0, plain + "#" + later.astype(ids.dtype))
 
 
 def as_replayed(cell: Cell, workload: Workload, now: int, notes: Notes) -> Present:
@@ -97,6 +144,7 @@ def _cut(workload: Workload, begun: pd.DataFrame, state: pd.Series, now: int) ->
     first = begun.start.groupby(level=0).min().reindex(jobs.index).where(state == OVER)
     jobs = jobs.assign(
         state=state,
+        hold=pd.Series(None, jobs.index, "string"),
         duration=ran_s.reindex(jobs.index, fill_value=0).astype("int64"),
         start=current.start.reindex(jobs.index).fillna(first).astype("Int64"),
         runs=jobs.runs.where(state == OVER),
@@ -111,11 +159,13 @@ def without_later_releases(present: Present) -> Present:
     """Forget later times of eligibility. A job whose wait nothing explains is then held."""
     jobs = present.jobs
     later = (jobs.eligible > present.now).fillna(False).astype(bool)
+    if present.workload.source.format == "sacct" and jobs.eligible.notna().any():
+        later |= jobs.eligible.isna()  # it never became so
     throttled = optional(jobs, "array").str.contains("%", regex=False).fillna(False).astype(bool)
-    explained = throttled | optional(jobs, "after").notna() | optional(jobs, "reservation").notna()
-    is_held = later & (jobs.state == PENDING) & ~explained
-    state = jobs.state.mask(is_held, HELD)
-    return present.with_jobs(jobs.assign(eligible=jobs.eligible.mask(later), state=state))
+    depends = optional(jobs, "after").notna()
+    explained = throttled | depends | optional(jobs, "reservation").notna()
+    present = present.with_jobs(jobs.assign(eligible=jobs.eligible.mask(later)))
+    return present.holding(later & ~explained, A_HOLD).with_dependents(later & depends)
 
 
 def task_ids(job_id: str) -> list[str] | None:
@@ -146,4 +196,9 @@ def _with_tasks(present: Present, notes: Notes) -> Present:
     has_own_row = is_task & (ids.isin(ids[~is_task]) | ids.duplicated()).to_numpy()
     ids = ids[~has_own_row]
     jobs = jobs.loc[ids.index].assign(job_id=pd.array(np.asarray(ids), jobs.job_id.dtype))
-    return present.with_jobs(jobs.reset_index(drop=True))
+    jobs = jobs.reset_index(drop=True)
+    paired = optional(jobs, "after").str.contains("_[", regex=False).fillna(False).astype(bool)
+    for row, job_id, text in jobs.loc[paired].reindex(columns=["job_id", "after"]).itertuples():
+        task = job_id.partition("_")[2]  # under aftercorr, it awaits the task of its own number
+        jobs.loc[row, "after"] = re.sub(r"_\[[^]]*\]", f"_{task}", text)
+    return present.with_jobs(jobs)

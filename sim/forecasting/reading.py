@@ -47,9 +47,11 @@ def read(
     now = _moment(workload, at, snapshot, notes)
     if workload.jobs.start.isna().all() and unfinished.empty:
         return present.as_replayed(cell, workload, now, notes)
+    if at is None:
+        workload = present.without_pauses(workload, unfinished)
     found = present.as_recorded(workload, unfinished, now, notes)
     if snapshot:
-        return snapshot.settle(found, workload.jobs, notes)
+        return snapshot.settle(found, notes)
     return present.without_later_releases(found) if at else found
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from sim.forecasting.present import HELD, OVER, PENDING, RUNNING, Present, task_ids
+from sim.forecasting.present import A_HOLD, OVER, PENDING, RUNNING, Present, task_ids
 from sim.io.files import read_bytes, read_text
 from sim.io.inputs import note_input
 from sim.io.table import Table
@@ -24,11 +24,12 @@ _STALE_S = HOUR
 _APART_S = 5 * MINUTE
 """Files that were made further apart than this are not one snapshot."""
 _OVERRUN_S = 10 * MINUTE
-_HOLDS = (
-    "JobHeld|JobHoldMax|DependencyNeverSatisfied|PartitionDown|PartitionInactive|"
-    "ReservationDeleted|.* held"
+_HOLDS = "JobHeld|JobHoldMax|.* held"
+_FAULTS = (
+    "DependencyNeverSatisfied|PartitionDown|PartitionInactive|ReservationDeleted|Invalid|"
+    "BadConstraints|AccountNotAllowed|QOSNotAllowed"
 )
-"""Slurm's reasons for a wait that only a person can end."""
+"""Like _HOLDS, Slurm's reasons for a wait that only a person can end."""
 _WITHOUT = {
     "squeue.txt": "jobs that wait for a dependency or are held are missing, as sacct omits them",
     "nodes.txt": "only events.txt can say which nodes are down or drained",
@@ -104,6 +105,15 @@ class Snapshot:
                     f"The jobs have times up to {human_time(late_s)} after epoch.txt, so the files "
                     "are not one snapshot. The forecast starts from the latest."
                 )
+        elif (
+            source.origin
+            and abs((self.epoch_s or 0) - origin_s - now) > _STALE_S / 4
+            and not is_comparable
+        ):
+            notes.warnings.append(
+                "The jobs have local times, which are taken as UTC, so the forecast's seconds "
+                "since 1970 may be hours off and its age is unknown. Set trace.timezone."
+            )
         if is_comparable and (age_s := time.time() - origin_s - now) > _STALE_S:
             taken = datetime.fromtimestamp(origin_s + now, UTC)
             notes.warnings.append(
@@ -112,26 +122,29 @@ class Snapshot:
             )
         return now
 
-    def settle(self, present: Present, recorded: pd.DataFrame, notes: Notes) -> Present:
-        """Let squeue say which jobs are live or held, and warn where the files disagree.
-
-        `recorded` has the jobs before the cut, whose run times end when their file was made.
-        """
+    def settle(self, present: Present, notes: Notes) -> Present:
+        """Let squeue say which jobs are live or held, and warn where the files disagree."""
         for name, part in (("squeue.txt", self.queue), ("nodes.txt", self.nodes)):
             if part is None:
                 notes.warnings.append(f"The folder has no {name}, so {_WITHOUT[name]}.")
-        jobs = present.jobs
         if self.queue is not None:
-            jobs = self._by_the_queue(jobs, self.queue, present.now, notes)
-        _check_ages(jobs, recorded, present.now, notes)
+            settled = self._by_the_queue(present.jobs, self.queue, present.now, notes)
+            reasons = settled.job_id.map(self.reasons).astype("string").fillna("")
+            present = (
+                present.with_jobs(settled)
+                .holding(reasons.str.match(f"(?:{_HOLDS})"), A_HOLD)
+                .holding(reasons.str.match(f"(?:{_FAULTS})"), "never: Slurm says " + reasons)
+                .with_dependents((reasons == "Dependency").astype(bool))
+            )
+        jobs = present.jobs
+        _check_ages(jobs, present.now, notes)
         self._check_nodes(jobs[jobs.state == RUNNING], notes)
-        return present.with_jobs(jobs)
+        return present
 
     def _by_the_queue(
         self, jobs: pd.DataFrame, queue: pd.DataFrame, now: int, notes: Notes
     ) -> pd.DataFrame:
-        ids = jobs.job_id.str.replace(r"#\d+$", "", regex=True)  # of an id that Slurm has reused
-        is_listed = ids.isin([*queue.JobID, *self.reasons])
+        is_listed = jobs.job_id.isin([*queue.JobID, *self.reasons])
         is_new = jobs.submit > max(
             now - MINUTE, jobs.submit[is_listed].max() if is_listed.any() else 0
         )
@@ -142,16 +155,13 @@ class Snapshot:
                 f"taken to have ended: {some_of(jobs.job_id[lost], 4)}. The files were made at "
                 "different times, squeue hides others' jobs (PrivateData), or they are runaways."
             )
-        is_latest = ~ids.duplicated(keep="last")
-        ended = jobs[is_listed & is_latest & (jobs.state == OVER)]
+        ended = jobs[is_listed & (jobs.state == OVER)]
         if len(early := ended.job_id[ended.start + ended.duration < now - _APART_S]):
             notes.warnings.append(
                 f"squeue.txt is older than jobs.txt, in which {counted(len(early), 'job')} that it "
                 f"lists have long ended: {some_of(early, 4)}."
             )
-        reasons = ids.map(self.reasons).astype("string").fillna("")
-        is_held = (jobs.state == PENDING) & reasons.str.match(f"(?:{_HOLDS})").astype(bool)
-        return jobs.assign(state=jobs.state.mask(lost, OVER).mask(is_held, HELD))
+        return jobs.assign(state=jobs.state.mask(lost, OVER))
 
     def _check_nodes(self, running: pd.DataFrame, notes: Notes) -> None:
         """Compare the GPUs in use, and look for jobs on nodes that are down."""
@@ -173,10 +183,9 @@ class Snapshot:
             )
 
 
-def _check_ages(jobs: pd.DataFrame, recorded: pd.DataFrame, now: int, notes: Notes) -> None:
+def _check_ages(jobs: pd.DataFrame, now: int, notes: Notes) -> None:
     running = jobs[jobs.state == RUNNING]
-    seen = recorded[recorded.job_id.isin(running.job_id) & recorded.runs.isna()]
-    if len(seen) and (behind_s := now - (seen.start + seen.duration).min()) > _APART_S:
+    if "seen" in running and len(running) and (behind_s := now - running.seen.min()) > _APART_S:
         notes.warnings.append(
             f"Running jobs were last seen up to {human_time(behind_s)} before the snapshot's time, "
             "so jobs.txt or squeue.txt is stale. Some may have ended since."

@@ -72,7 +72,8 @@ def assemble(
     first_end = believed.min() if layout == "sacct" else np.nan
     jobs = rows
     if attempts or len(files) > 1:
-        jobs = one_row_each(rows.assign(files=len(files)), notes, attempts=attempts)
+        join = not (unstarted and layout == "sacct")  # Slurm runs a requeued job from its start
+        jobs = one_row_each(rows.assign(files=len(files)), notes, attempts=attempts, join=join)
     if options.implausible == "skip":
         jobs = _skip_implausible(jobs, notes, files)
     jobs, unfinished = with_unstarted(jobs, notes) if unstarted else (jobs, None)

@@ -22,8 +22,13 @@ NotedRows = dict[str, pd.Index]
 """For each note about unusual jobs, the rows to which it applies."""
 
 
-def one_row_each(rows: pd.DataFrame, notes: NotedRows, *, attempts: bool) -> pd.DataFrame:
-    """Return a row for each job, indexed by its first row. `notes` is updated to match."""
+def one_row_each(
+    rows: pd.DataFrame, notes: NotedRows, *, attempts: bool, join: bool = True
+) -> pd.DataFrame:
+    """Return a row for each job, indexed by its first row. `notes` is updated to match.
+
+    Without `join`, each attempt is a job of its own.
+    """
     rows = rows.assign(held=rows.held.fillna(rows.duration))
     shared = rows.job_id.duplicated(keep=False)
     jobs = rows[~shared] if shared.any() else rows
@@ -34,14 +39,15 @@ def one_row_each(rows: pd.DataFrame, notes: NotedRows, *, attempts: bool) -> pd.
         jobs = jobs.assign(runs=pd.Series(runs, paused.index, TEXT))
         notes[SUSPENDED] = rows.index[rows.held > rows.duration]
     if shared.any():
-        jobs = pd.concat([jobs, _merged(rows[shared], notes, attempts)]).sort_index()
+        jobs = pd.concat([jobs, _merged(rows[shared], notes, attempts, join)]).sort_index()
     notes[RUNNING] = jobs.index[jobs.running]
     return jobs
 
 
-def _merged(rows: pd.DataFrame, notes: NotedRows, attempts: bool) -> pd.DataFrame:
+def _merged(rows: pd.DataFrame, notes: NotedRows, attempts: bool, join: bool) -> pd.DataFrame:
     rows = rows.assign(name=rows.groupby(["job_id", "cluster"], dropna=False).ngroup())
     rows, notes[REPEATED] = _without_copies(rows, attempts)
+    attempts &= join
     rows = rows.sort_values(["name", "submit", "attempt", "start"], kind="stable")
     earlier = rows.shift()
     is_new = (rows.name != earlier.name) | (not attempts)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from sim.io.table import Table
 from sim.model.trace_options import TraceOptions
-from sim.traces.attempts import REPEATED, RUNNING, WAITING, NotedRows
+from sim.traces.attempts import RENAMED, REPEATED, RUNNING, WAITING, NotedRows
 from sim.traces.readers.sacct import jobs as sacct
 from sim.traces.records import CANCELLED, ENDED_UNSTARTED, NEVER_STARTED, STILL_PENDING, Records
 
@@ -20,7 +20,7 @@ def with_unstarted(jobs: pd.DataFrame, notes: NotedRows) -> tuple[pd.DataFrame, 
         pd.Series("unstarted", jobs.index).mask(pending, "pending").mask(jobs.running, "running")
     )
     found = pd.DataFrame({"state": state, "left_after_s": (jobs.end - jobs.submit).where(never)})
-    for expected in (RUNNING, REPEATED):
+    for expected in (RUNNING, REPEATED, RENAMED):
         notes.pop(expected, None)
     kept = jobs.assign(skip=jobs.skip.mask(never), duration=jobs.duration.mask(never, 0))
     found = found.set_axis(jobs.job_id)[(never | pending | jobs.running).to_numpy(bool)]

@@ -95,6 +95,12 @@ def test_the_plain_policies(translate, trace, tmp_path, policy, quotas, strategy
     }
 
 
+def test_new_quotas_count_added_nodes_and_say_so(translate, trace, tmp_path):
+    found = translate("kueue", *trace(), "policy=fifo", "cluster.add.nodes=1")
+    assert [gpus(one)[0] for one, _ in queues(tmp_path).values()] == [24]
+    assert any("24 GPUs, where the site has 16" in text for text in found.notes)
+
+
 def test_caps_give_a_plain_policy_a_queue_for_each_account(translate, trace, tmp_path):
     found = translate("kueue", *trace(), "policy=priority", "limits.gpus_per_account=8")
     assert [gpus(one) for one, _ in queues(tmp_path).values()] == [(0, 8)] * 2

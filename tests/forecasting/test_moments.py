@@ -106,6 +106,21 @@ def test_a_job_that_was_cancelled_later_still_stood_in_line(write):
     assert found.job_id.tolist() == ["2", "3"]
 
 
+@pytest.mark.parametrize(
+    "later", ["Unknown|None|1700009000|CANCELLED", "1700008000|1700008000|1700009000|COMPLETED"]
+)
+def test_a_held_job_is_held_whatever_becomes_of_it(write, later):
+    rows = [
+        "JobID|Submit|Eligible|Start|End|State|ReqTRES",
+        "1|1700000000|1700000000|1700000000|1700003600|COMPLETED|gres/gpu=8,node=1",
+        f"2|1700000010|{later}|gres/gpu=8,node=1",
+    ]
+    found = sim.forecast(
+        write("sacct.txt", "\n".join(rows) + "\n"), at="10m", cluster={"nodes": 1}, forks=9
+    )
+    assert (found.start_p50.isna().tolist(), found.reason[0][:6]) == ([True], "a hold")
+
+
 def test_a_protected_job_is_not_preempted_before_its_time(write):
     jobs = [
         job("other", 0, 60, 1, "b", start=0),

@@ -1,7 +1,10 @@
 """Forecasts from a site's folder, in cases whose answer is evident."""
 
 import json
+import re
 import warnings
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 import pytest
@@ -65,6 +68,61 @@ def test_what_holds_each_job(site):
         "8_0": "nothing",
     }
     assert jobs.slurm_reason["3"] == "JobHeldUser"
+
+
+def test_a_wait_that_no_replay_could_end_has_no_forecast(site):
+    site.pending(2, after="afterok:555(unfulfilled)", reason="Dependency")
+    site.pending(3, after="afterok:1(unfulfilled)?afterok:2(unfulfilled)", reason="Dependency")
+    site.pending(4, reason="InvalidQOS")
+    jobs, _ = forecast(site)
+    assert jobs.start_p50.isna().all()
+    assert jobs.reason.to_dict() == {
+        "2": "dependency: on 555, which is not replayed",
+        "3": "dependency: in a form that is not modelled",
+        "4": "never: Slurm says InvalidQOS",
+    }
+
+
+def test_each_task_awaits_its_own_under_aftercorr(site):
+    site.running("9_0", 1200, "n2", gpus=1)
+    site.pending("9_[1%1]", gpus=1, reason="JobArrayTaskLimit")
+    site.pending("11_[0-1]", gpus=1, after="aftercorr:9_*(unfulfilled)", reason="Dependency")
+    starts = forecast(site, exact=True)[0].start_p50.to_dict()
+    assert starts == {"9_1": 2400, "11_0": 2400, "11_1": 6000}
+
+
+def test_a_requeued_job_starts_over_and_an_id_means_its_latest_job(site):
+    site.ran(5000, 3300, job_id=5, user="bo")
+    site.ran(9 * DAY, 60, job_id=6, user="bo")
+    site.running(5, 60, "n2")
+    site.pending(6, reason="BeginTime", start=NOW + 2 * HOUR)
+    site.pending(7, after="afterok:5(unfulfilled)", reason="Dependency")
+    jobs, said = forecast(site, exact=True)
+    assert (jobs.start_p50.to_dict(), said) == ({"7": 3540, "6": 2 * HOUR}, "")
+
+
+def test_a_suspension_uses_none_of_the_time_limit(site):
+    site.running(2, 3000, "n2")
+    site.pending(3, gpus=16)
+    lines = (site.write() / "jobs.txt").read_text().splitlines()
+    paused = lines.pop().replace("00:50:00", "00:01:00") + "|00:49:00"
+    rows = [f"{lines[0]}|Suspended", *(f"{line}|00:00:00" for line in lines[1:]), paused]
+    site.files["jobs.txt"] = "\n".join(rows)
+    jobs, said = forecast(site, exact=True)
+    assert (jobs.start_p50["3"], "stale" in said) == (3540, False)
+
+
+def test_local_times_need_their_zone(site):
+    def local(found):
+        return f"{datetime.fromtimestamp(int(found[0]), ZoneInfo('Asia/Tokyo')):%Y-%m-%dT%H:%M:%S}"
+
+    site.pending(2, gpus=16)
+    for name in ("jobs.txt", "squeue.txt"):
+        site.files[name] = re.sub(r"\b\d{10}\b", local, (site.write() / name).read_text())
+    with pytest.warns(sim.ReplayWarning, match="Set trace.timezone"):
+        sim.forecast(site.write(), forks=9)
+    table = sim.forecast({"file": site.write(), "timezone": "Asia/Tokyo"}, forks=9, exact=True)
+    assert table.start_p50.tolist() == [NOW + 3000]
 
 
 def test_a_running_job_counts_against_its_users_limit(site):
@@ -159,11 +217,11 @@ def overfull(site):
         (lambda site: site.states.update({1: "DOWN"}), "nodes.txt has as down"),
         (lambda site: site.states.update({2: "MIXED AllocTRES=gres/gpu=80"}), "80 GPUs in use"),
         (lambda site: site.pending("9_[1-5,7..."), "cut short"),
-        (lambda site: site.pending(9, after="afterok:555(unfulfilled)"), "depend on"),
+        (lambda site: site.pending(9, DAY, gpus=1, reason="Licenses"), "too early: 9 (Licenses)"),
     ],
 )
 def test_an_inconsistent_snapshot_is_named(site, spoil, words):
-    site.pending(2)
+    site.pending(2, gpus=1)
     spoil(site)
     assert words in forecast(site)[1]
 

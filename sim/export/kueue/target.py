@@ -110,6 +110,11 @@ class KueueTarget:
             "jobs that have room on the nodes, as Kueue does with topology-aware scheduling, "
             "which these manifests do not set up."
         )
+        if own := self._scenario.own_cluster:
+            found.notes.append(
+                f"The quotas count the added nodes: {self._scenario.cluster.gpus:,} GPUs, where the "
+                f"site has {own.gpus:,}. Deploy them only once those nodes are installed."
+            )
         priorities = sorted(map(int, self._scenario.jobs.priority.unique()))
         if USES_PRIORITY in keys and 1 < len(priorities) <= MOST_LEVELS:
             names = {own: f"priority-{own}".replace("--", "-minus-") for own in priorities}
