@@ -80,7 +80,7 @@ def find(
         ages = {
             node.name: now - seconds(since) if (since := _since(node)) else ages.get(node.name, -1)
             for node in states
-            if node_state(re.sub(r"(?i)MAINT\w*", "", node.state)) in _CLOSED  # a reservation
+            if _is_closed(node.state.upper())
         }
     numbers = {node.name: number for number, node in enumerate(cluster.listed) if node.name}
     if ages and not numbers:
@@ -95,6 +95,12 @@ def find(
         )
     found = {numbers[name]: age if age >= 0 else _UNKNOWN_AGE_S for name, age in ages.items()}
     return Closures(now, found, repairs_s)
+
+
+def _is_closed(state: str) -> bool:
+    """Maintenance is left to its reservation. A node that does not respond takes no job."""
+    is_silent = "NOT_RESPONDING" in state or "*" in state
+    return is_silent or node_state(re.sub(r"MAINT\w*", "", state)) in _CLOSED
 
 
 def _since(node: NodeState) -> Moment | None:

@@ -160,8 +160,9 @@ def test_a_user_without_jobs_is_in_the_account_that_lists_them(site):
     assert (jobs.account["new"], "Set job.account" in said) == ("teama", True)
 
 
-def test_a_drained_node_returns_as_earlier_ones_did(site):
-    site.states[2] = "IDLE+DRAIN"
+@pytest.mark.parametrize("state", ["IDLE+DRAIN", "IDLE+NOT_RESPONDING"])
+def test_a_closed_node_returns_as_earlier_ones_did(site, state):
+    site.states[2] = state
     earlier = [f"n2|{NOW - n * DAY}|{NOW - n * DAY + 1800}|DRAIN" for n in range(1, 40)]
     site.files["events.txt"] = "\n".join(
         ["NodeName|Start|End|State", *earlier, f"n2|{NOW - 1000}|Unknown|DRAIN"]

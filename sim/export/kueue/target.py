@@ -112,8 +112,8 @@ class KueueTarget:
         )
         if own := self._scenario.own_cluster:
             found.notes.append(
-                f"The quotas count the added nodes: {self._scenario.cluster.gpus:,} GPUs, where the "
-                f"site has {own.gpus:,}. Deploy them only once those nodes are installed."
+                f"The quotas count the added nodes: {self._scenario.cluster.gpus:,} GPUs, where "
+                f"the site has {own.gpus:,}. Deploy them only once those nodes are installed."
             )
         priorities = sorted(map(int, self._scenario.jobs.priority.unique()))
         if USES_PRIORITY in keys and 1 < len(priorities) <= MOST_LEVELS:
