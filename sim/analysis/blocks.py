@@ -26,6 +26,7 @@ _OF_THIS_TRACE = {
     *("jobs_read", "jobs_generated", "jobs_skipped", "jobs_finished", "jobs_unfinished"),
     *("jobs_abandoned", "jobs_rejected", "offered_load", "backlog_growth_gpus_per_day"),
     *("wait_max_s", "demand_peak", "preemptions_max", "drain_max_s"),
+    *("makespan_s", "finish_time_fairness_max"),
 }
 """Extremes, and facts of the whole replay. Blocks say nothing of what they would be elsewhere."""
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sim.analysis import fairness, metrics, quantities, timeline
+from sim.analysis import completion, fairness, metrics, quantities, timeline
 from sim.analysis.run_data import RunData, once_per_run, size_bands
 from sim.analysis.timeline import Floats, floats
 from sim.model.units import HOUR
@@ -28,11 +28,13 @@ GROUPINGS = {
 UNNAMED = "(none)"
 """The group of the jobs that name no QOS, partition, GPU type or user, where others do."""
 _PERCENTILES = {"wait_p50_s": 50, "wait_p90_s": 90, "wait_p99_s": 99, "wait_max_s": 100}
+_JCT_PERCENTILES = {f"jct_p{percent}_s": percent for percent in (50, 90, 95, 99)}
 _COUNTS = ("jobs", "preemptions", "jobs_preempted")
 _OF_TEAMS = ("fairness", "owed_delivered")
 METRICS = (
     *("jobs", "wait_mean_s", *_PERCENTILES, "wait_gpu_weighted_s", "preemptions"),
     *("goodput_gpu_hours", "lost_gpu_hours", *_OF_TEAMS, "jobs_preempted"),
+    *("jct_mean_s", *_JCT_PERCENTILES, "finish_time_fairness_mean"),
 )
 MONEY = {"goodput_value": "goodput_gpu_hours", "lost_cost": "lost_gpu_hours"}
 """Each amount of money is the price times these GPU-hours."""
@@ -49,6 +51,8 @@ class _Grouping(NamedTuple):
     of_attempts: _Ints
     order: _Ints
     """The measured jobs' positions, by group and then by wait."""
+    order_by_jct: _Ints
+    """The same, by group and then by completion time."""
 
 
 def summarise(run: Run | RunData) -> pd.DataFrame:
@@ -75,11 +79,14 @@ def values(data: RunData) -> Floats:
     jobs, tables = data.whole.jobs, []
     counted, hours = data.counts(jobs.submit), _gpu_hours(data)
     columns = np.array([*floats(jobs, "wait", "gpus", "duration", "preemptions")])
+    completions = np.array([completion.times(data.whole), completion.fairness(data.whole)])
     teams = fairness.by_account(data)
     unknown = ["preemptions", "jobs_preempted", *hours] * data.run.is_recorded
     for by, grouping in _groupings(data.whole).items():
         rows, count = grouping.order[counted[grouping.order]], len(grouping.names)
         found = dict(_of_jobs(grouping.of_jobs[rows], count, *columns[:, rows]))
+        rows = grouping.order_by_jct[counted[grouping.order_by_jct]]
+        found |= _of_completions(grouping.of_jobs[rows], count, *completions[:, rows])
         found |= {name: _sums(grouping.of_attempts, hours[name], count) for name in hours}
         if by == "team":
             found |= {name: teams[name].reindex(grouping.names).to_numpy() for name in _OF_TEAMS}
@@ -96,23 +103,39 @@ def _of_jobs(
     group: _Ints, count: int, wait: Floats, gpus: Floats, duration: Floats, preemptions: Floats
 ) -> Iterator[tuple[str, Floats]]:
     """Yield the metrics of the measured jobs, which come sorted by group and then by wait."""
-
     total = partial(_sums, group, count=count)
-
-    def ratio(part: Floats, whole: Floats) -> Floats:
-        return part / np.where(whole > 0, whole, np.nan)
-
     jobs = total(np.ones(len(wait)))
     yield "jobs", jobs
-    yield "wait_mean_s", ratio(total(wait), jobs)
-    yield "wait_gpu_weighted_s", ratio(total(wait * gpus * duration), total(gpus * duration))
+    yield "wait_mean_s", _ratio(total(wait), jobs)
+    yield "wait_gpu_weighted_s", _ratio(total(wait * gpus * duration), total(gpus * duration))
     yield "preemptions", total(preemptions)
     yield "jobs_preempted", total(preemptions.clip(max=1))
-    waits, firsts = np.append(wait, np.nan), jobs.cumsum() - jobs
-    for name, percent in _PERCENTILES.items():
+    yield from _percentiles(wait, jobs, _PERCENTILES)
+
+
+def _of_completions(
+    group: _Ints, count: int, jct: Floats, rho: Floats
+) -> Iterator[tuple[str, Floats]]:
+    """Yield the metrics of completion, from jobs sorted by group and then by completion time."""
+    jobs = _sums(group, np.ones(len(jct)), count)
+    yield "jct_mean_s", _ratio(_sums(group, jct, count), jobs)
+    yield "finish_time_fairness_mean", _ratio(_sums(group, rho, count), jobs)
+    yield from _percentiles(jct, jobs, _JCT_PERCENTILES)
+
+
+def _ratio(part: Floats, whole: Floats) -> Floats:
+    return part / np.where(whole > 0, whole, np.nan)
+
+
+def _percentiles(
+    ordered: Floats, jobs: Floats, percents: dict[str, int]
+) -> Iterator[tuple[str, Floats]]:
+    """Yield each group's percentiles. `ordered` has the groups in turn, of `jobs` values each."""
+    padded, firsts = np.append(ordered, np.nan), jobs.cumsum() - jobs
+    for name, percent in percents.items():
         rank = (jobs - 1) * percent / 100
         below, above = (
-            waits[np.where(jobs > 0, firsts + way(rank), -1).astype(int)]
+            padded[np.where(jobs > 0, firsts + way(rank), -1).astype(int)]
             for way in (np.floor, np.ceil)
         )
         yield name, below + (above - below) * (rank % 1)
@@ -127,15 +150,20 @@ def _groupings(data: RunData) -> dict[str, _Grouping]:
         ids = ids.map(run.guests.set_index("job_id").host).fillna(ids)
     job_rows, attempt_rows = (timeline.rows_of(own, run.jobs) for own in (ids, run.attempts.job_id))
     admitted = np.asarray(run.jobs.state != "rejected", bool)
-    by_wait, found = np.argsort(jobs.wait.to_numpy(), kind="stable"), {}
+    ranks = [
+        np.argsort(own, kind="stable") for own in (*floats(jobs, "wait"), completion.times(data))
+    ]
+    found = {}
     for by, labels in _labels(run):
         of_jobs = jobs["size"].array.codes if by == "size" else labels.codes[job_rows]
         present = np.zeros(len(labels.categories), bool)
         present[of_jobs] = present[labels.codes[admitted]] = True
         position = present.cumsum() - 1
         names = [name or UNNAMED for name in labels.categories[present]]
-        order = by_wait[np.argsort(of_jobs[by_wait], kind="stable")]
-        found[by] = _Grouping(names, position[of_jobs], position[labels.codes[attempt_rows]], order)
+        orders = (rank[np.argsort(of_jobs[rank], kind="stable")] for rank in ranks)
+        found[by] = _Grouping(
+            names, position[of_jobs], position[labels.codes[attempt_rows]], *orders
+        )
     return found
 
 

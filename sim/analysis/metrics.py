@@ -9,7 +9,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from sim.analysis import fairness, gaming, quantities
+from sim.analysis import completion, fairness, gaming, quantities
 from sim.analysis.quantities import drain_times, first_waits, online_gpus, queued_shares, sessions
 from sim.analysis.run_data import RunData
 from sim.analysis.statistics import largest, mean, percentile, share
@@ -102,6 +102,27 @@ _OF_A_RUN = (
            SHARE, HIGHER, "Queued for protection"),
     Metric("queued_share_budget", lambda data: queued_shares(data)["budget"], SHARE),
     Metric("queued_share_capacity", lambda data: queued_shares(data)["capacity"], SHARE),
+
+    # Completion of the measured jobs.
+    Metric("jct_mean_s", lambda data: mean(completion.times(data)),
+           SECONDS, HIGHER, "Mean completion time", in_record=True),
+    Metric("jct_p50_s", lambda data: percentile(completion.times(data), 50),
+           SECONDS, HIGHER, "Median completion time", in_record=True),
+    Metric("jct_p90_s", lambda data: percentile(completion.times(data), 90),
+           SECONDS, HIGHER, "p90 completion time", in_record=True),
+    Metric("jct_p95_s", lambda data: percentile(completion.times(data), 95),
+           SECONDS, HIGHER, "p95 completion time", in_record=True),
+    Metric("jct_p99_s", lambda data: percentile(completion.times(data), 99),
+           SECONDS, HIGHER, "p99 completion time", in_record=True),
+    Metric("makespan_s", completion.makespan, SECONDS, HIGHER, "Makespan", in_record=True),
+    Metric("finish_time_fairness_mean", lambda data: mean(completion.fairness(data)),
+           NUMBER, HIGHER, "Mean finish-time fairness", in_record=True),
+    Metric("finish_time_fairness_p90", lambda data: percentile(completion.fairness(data), 90),
+           NUMBER, HIGHER, "p90 finish-time fairness", in_record=True),
+    Metric("finish_time_fairness_max", lambda data: largest(completion.fairness(data)),
+           NUMBER, HIGHER, "Worst finish-time fairness", in_record=True),
+    Metric("finish_time_unfair_share", completion.unfair_share,
+           SHARE, HIGHER, "Jobs that finish unfairly late", in_record=True),
 
     # Capacity and demand, over the measured span.
     Metric("utilization", lambda data: share(data.average(data.held), online_gpus(data)),

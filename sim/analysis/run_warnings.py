@@ -33,7 +33,8 @@ def find(run: Run) -> Iterator[str]:
     if unfinished := int(metrics["jobs_unfinished"]):
         yield (
             f"The replay stopped after {human_time(run.info['end_s'])} with "
-            f"{counted(unfinished, 'job')} unfinished. Their waits count only until then."
+            f"{counted(unfinished, 'job')} unfinished. Their waits count only until then, "
+            "and their completion times as if they ran on from then without a pause."
         )
         yield from _minutes_used_up(run)
     yield from _saturation(run)

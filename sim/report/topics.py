@@ -14,6 +14,7 @@ class Topic(NamedTuple):
 
 
 _WAITS = ("wait_mean_s", "wait_p50_s", "wait_p90_s", "wait_p99_s", "wait_gpu_weighted_s")
+_COMPLETION = ("jct_mean_s", "jct_p90_s")
 THROUGHPUT = ("throughput_gpu_hours_per_day", "throughput_jobs_per_day")
 _OTHERS = (
     *("hold_mean_s", "utilization", "goodput", "placement_share", "fragmentation"),
@@ -44,7 +45,8 @@ def headlines(study: Study) -> list[str]:
     """The rows of the first table. Where arrivals differ, throughput stands beside the waits."""
     others = (name for name in _OTHERS if name not in _ONLY_IF_ANY or _occurs(study, name))
     own = user_metrics.names_in(study.results)
-    return [*_WAITS, *THROUGHPUT * arrivals_differ(study), *others, *own]
+    completion = (name for name in _COMPLETION if name in study.results)  # older folders lack them
+    return [*_WAITS, *completion, *THROUGHPUT * arrivals_differ(study), *others, *own]
 
 
 def present(study: Study) -> list[Topic]:

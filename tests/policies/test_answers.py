@@ -24,6 +24,7 @@ def test_partition_gives_the_published_mean_wait_on_venus():
     )
     assert run.metrics["jobs_finished"] == 23_859
     assert round(run.metrics["wait_mean_s"], 1) == 53_951.3
+    assert run.metrics["jct_mean_s"] == pytest.approx(53_951.3 + run.jobs.duration.mean(), abs=0.05)
 
 
 @pytest.mark.parametrize("policy", ["fifo", "priority", "fair_share"])
