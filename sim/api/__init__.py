@@ -5,7 +5,7 @@ from sim.api.checks import check, validate
 from sim.api.forecasts import forecast
 from sim.api.network import calibrate, collective, steptime
 from sim.api.replays import compare, load_run, simulate, sweep
-from sim.api.results import differences, summary
+from sim.api.results import differences, runs, summary
 from sim.api.traces import load_trace
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "forecast",
     "load_run",
     "load_trace",
+    "runs",
     "simulate",
     "steptime",
     "summary",

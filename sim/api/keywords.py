@@ -61,7 +61,7 @@ def _is_whole_config(value: object, parameter: str) -> bool:
         return False
     names = {str(key).partition(".")[0] for key in value}
     is_trace = names & {"file", *declared(BacklogKeys)}
-    is_config = names & {*declared(Config), "policies", "grid"}
+    is_config = names & {*declared(Config), "policies", "grid", "traces"}
     return parameter != "trace" or bool(is_config and not is_trace)
 
 
@@ -101,8 +101,8 @@ def read_keywords(
 def refuse_tables(key: str, *values: object) -> None:
     if any(isinstance(value, pd.DataFrame) for value in values):
         raise InputError(
-            f"{key} cannot be a DataFrame: a call takes one, as its trace. To vary the trace, save "
-            'each as a file and use {"trace.file": [...]}.'
+            f"{key} cannot be a DataFrame. To replay several tables of jobs, label them in the "
+            'grid: {"trace": {"busy": jobs, ...}}.'
         )
 
 

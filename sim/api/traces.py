@@ -1,6 +1,6 @@
 """Traces in the Python interface: files, DataFrames and the generated lab."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
@@ -20,8 +20,10 @@ from sim.traces.reader import digest_of, read_frame
 from sim.traces.writing import native_table
 
 FilePath = str | PathLike[str]
-Trace: TypeAlias = FilePath | Sequence[FilePath] | pd.DataFrame | Mapping[str, Any] | None
-"""A file or several, a table of jobs, None for the generated lab, or the `trace` keys."""
+_Jobs: TypeAlias = pd.DataFrame | Callable[[int], pd.DataFrame]
+Trace: TypeAlias = FilePath | Sequence[FilePath] | _Jobs | Mapping[str, Any] | None
+"""A file or several, a table of jobs or a function from a seed to one, None for the generated
+lab, or the `trace` keys."""
 
 _PROVENANCE = "schedsim"
 
@@ -33,7 +35,7 @@ def load_trace(trace: Trace = None, *, seed: int = 0, **options: Any) -> pd.Data
     Several files are read as one trace. `options` are the `trace` keys, and `name` is a preset.
     Times are seconds from the first submission.
     """
-    given, workload = trace_keys(_as_keys(trace) | options)
+    given, workload = trace_keys(as_keys(trace) | options)
     if "name" in given:
         given = overlay(preset("trace", given.pop("name")), given)
     if is_folder(given.get("file")):
@@ -53,7 +55,12 @@ def load_trace(trace: Trace = None, *, seed: int = 0, **options: Any) -> pd.Data
 
 def trace_keys(trace: Trace) -> tuple[dict[str, Any], Workload | None]:
     """Return the `trace` keys that were given, and the jobs if they came as a DataFrame."""
-    given = _as_keys(trace)
+    given = as_keys(trace)
+    if callable(given.get("file")):
+        raise InputError(
+            "Only simulate, compare and sweep take a function as the trace. Call it, and pass the "
+            "DataFrame that it returns."
+        )
     if not isinstance(frame := given.get("file"), pd.DataFrame):
         return given, None
     given["file"] = None
@@ -62,7 +69,7 @@ def trace_keys(trace: Trace) -> tuple[dict[str, Any], Workload | None]:
     return given, _with_provenance(workload, frame, options)
 
 
-def _as_keys(trace: Trace) -> dict[str, Any]:
+def as_keys(trace: Trace) -> dict[str, Any]:
     return dict(trace) if isinstance(trace, Mapping) else {} if trace is None else {"file": trace}
 
 

@@ -141,7 +141,7 @@ class Config(Group):
         5, whole(1, MOST_REPLICATES), "Copies of the trace. 1: as given.", _REPLICATED
     )
     shake_s: int = key(
-        "60s", PERIOD, "How far a copy moves a submission.", scope="comparison", verbs=_REPLICATED
+        "60s", DURATION, "How far a copy moves a submission.", scope="comparison", verbs=_REPLICATED
     )
     resample: str = key(
         "none",

@@ -7,21 +7,24 @@ import hashlib
 import json
 import pickle
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+import pandas as pd
+
 from sim.config import presets
 from sim.config.cell import Cell
 from sim.config.paths import files_in
 from sim.config.schema import STUDY_KEYS
+from sim.config.trace import FileKeys
 from sim.io.encoding import collect_warnings
 from sim.io.files import read_bytes
 from sim.io.loaded import digest_of
 from sim.model.errors import InputError
-from sim.model.workload import Source
+from sim.model.workload import Workload
 from sim.policies import loading
 from sim.sites.slurm.conf import FILES_BESIDE, SlurmConf
 
@@ -33,7 +36,7 @@ _SLURM_LINE = re.compile(
 )
 
 
-def replay_key(cell: Cell, source: Source) -> str | None:
+def replay_key(cell: Cell, workload: Workload) -> str | None:
     """Name the replay in the cache. None if what it will run cannot be told from files."""
     if cell.given is not None or cell.config.policy[loading.TARGET].startswith("__main__"):
         return None
@@ -44,7 +47,17 @@ def replay_key(cell: Cell, source: Source) -> str | None:
     except (pickle.PicklingError, AttributeError, TypeError, ValueError):
         return None
     where = str(Path.cwd()) if cell.has_plug_in else ""  # which the paths that it opens start from
-    return _digest([text, repr(source), inputs_of(cell), where, *cell.warnings])[:32]
+    jobs = [repr(workload.source), *_of_given_tables(cell, workload)]
+    return _digest([text, *jobs, inputs_of(cell), where, *cell.warnings])[:32]
+
+
+def _of_given_tables(cell: Cell, workload: Workload) -> Iterator[str]:
+    """Digest jobs that came from Python. Their source's digest leaves out those without GPUs."""
+    if isinstance(cell.config.trace, FileKeys) and not cell.config.trace.file:
+        for table in vars(workload).values():
+            if isinstance(table, pd.DataFrame):
+                rows = pd.util.hash_pandas_object(table).to_numpy().tobytes()
+                yield f"{list(table)} {hashlib.sha256(rows).hexdigest()}"
 
 
 def inputs_of(cell: Cell, *, with_metrics: bool = False) -> str:

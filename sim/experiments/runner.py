@@ -1,7 +1,7 @@
 """Replays cells on their replicates. Every study and every check goes through here."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -77,8 +77,9 @@ class Batch(NamedTuple):
 class Runner:
     """Decides where replays run and which are reused. No result depends on either."""
 
-    given: Workload | None = None
-    """The jobs of the cells that name no trace file, if Python passed them."""
+    given: Workload | Callable[[int, int], Workload] | None = None
+    """The jobs of the cells that name no trace file, if Python passed them; or a function that
+    makes them from a seed and the number of a draw."""
     home: Path | None = None
     """The folder that holds the cache under `cache=true`. Without one, nothing is cached."""
     progress: Progress = lambda share: None
@@ -89,13 +90,19 @@ class Runner:
     _workloads: dict[str, Workload] = field(default_factory=dict)
     _modules: dict[str, str] = field(default_factory=dict)
 
+    def generates(self, cell: Cell) -> bool:
+        """Whether the cell's jobs can be drawn anew."""
+        trace = cell.config.trace
+        return not isinstance(trace, FileKeys) or (callable(self.given) and not trace.file)
+
     def workload(self, cell: Cell, draw: int = 0) -> Workload:
         """Read or generate the cell's jobs, once for all the cells that share them."""
         trace, seed = cell.config.trace, cell.config.seed
         as_read = trace.replace(load=None, demand=1, demand_by={})
-        name = repr((as_read, isinstance(trace, FileKeys) or (seed, draw)))
+        name = repr((as_read, self.generates(cell) and (seed, draw)))
         if name not in self._workloads:
             given = None if isinstance(trace, FileKeys) and trace.file else self.given
+            given = given(seed, draw) if callable(given) else given
             self._workloads[name] = given or load_workload(trace, seed, draw)
         return self._workloads[name]
 
@@ -112,12 +119,14 @@ class Runner:
 
         With `redraw`, each copy of a generated workload is generated anew.
         """
+        if not (cell.config.shake_s or redraw) and any(number is not None for number in numbers):
+            raise InputError("shake=0s is too short for copies of one trace. The least is 1s.")
         user_metrics.check(cell.metric_functions(), taken=cell.varied)
         memory_s = memory_s if cell.config.warmup_s is None else 0
         inputs = None if alone else fingerprint.inputs_of(cell, with_metrics=True)
         cache = None if alone else self._cache(cell)
         key_of = functools.cache(
-            lambda draw: fingerprint.replay_key(cell, self.workload(cell, draw).source)
+            lambda draw: fingerprint.replay_key(cell, self.workload(cell, draw))
         )
         for number in numbers:
             draw = (number or 0) if redraw else 0

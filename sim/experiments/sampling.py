@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from sim.analysis import seeds
 from sim.config.cell import Cell
-from sim.config.trace import FileKeys
 from sim.experiments.runner import Batch, Copies, Runner
 from sim.experiments.task import Task
 from sim.store.study import PERIOD, TIMING, USERS, Basis, Tables, split_seed
@@ -30,9 +29,14 @@ class Sampling(NamedTuple):
             runner,
             memory_s,
             USERS if config.resample == "users" and config.replicates > 1 else interval,
-            is_generated=not any(isinstance(cell.config.trace, FileKeys) for cell in cells),
+            is_generated=all(map(runner.generates, cells)),
             has_seeds=seeds.are_paired(cell.label for cell in cells),
         )
+
+    @property
+    def is_made_anew(self) -> bool:
+        """Whether a user's function makes a trace for each replicate."""
+        return self.interval == PERIOD and self.is_generated and callable(self.runner.given)
 
     def setting(self, label: str) -> str:
         """The label of a cell once the cells are paired by seed."""
@@ -40,6 +44,7 @@ class Sampling(NamedTuple):
 
     def tasks(self, cell: Cell, numbers: Copies, *, alone: bool = False) -> Iterator[Task]:
         redraw = self.interval == PERIOD and self.is_generated and not self.has_seeds
+        redraw = redraw or self.is_made_anew
         return self.runner.tasks(cell, numbers, self.memory_s, alone=alone, redraw=redraw)
 
     def replay(self, cells: Sequence[Cell], numbers: Copies, start: float, end: float) -> Batch:

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -92,9 +92,13 @@ def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner
         elif out:
             stage = stack.enter_context(staged(out, layout))
         inference = learned and with_effects(learned, runner, end=_EFFECTS_SHARE)
+        replays: dict[str, list[Callable[[], Run]]] = {}
 
         def replay(some: Sequence[Cell], start: float, end: float) -> Batch:
-            return runner.run(list(_tasks(kind, some, sampling, places, stage)), start, end)
+            tasks = list(_tasks(kind, some, sampling, places, stage))
+            for task in tasks:
+                replays.setdefault(task.cell.label, []).append(task.again)
+            return runner.run(tasks, start, end)
 
         if searcher:
             batch = searcher.run(replay, replayed)
@@ -105,7 +109,7 @@ def run_study(kind: str, cells: Sequence[Cell], out: Path | None, runner: Runner
         for cell in cells:
             if cell.is_incumbent and (error := batch.failures.get(cell.label)):
                 raise InputError(f"The incumbent, {cell.label}, failed: {error}") from error
-        study = _study(kind, batch, sampling, memories_s)
+        study = replace(_study(kind, batch, sampling, memories_s), replays=replays)
         if validation:
             study = replace(validation.completed(study), inference=inference)
         if objective:
@@ -169,14 +173,20 @@ def _write_report(study: Study, stage: Path, *, page: bool, figures: bool) -> No
         folder.write_pages(pages(study), stage)
 
 
-def _places(cells: Sequence[Cell]) -> Places:
-    """Name the run folders so that they are distinct on any file system."""
-    places, taken = {}, set[str]()
-    for cell in cells:
-        name = re.sub(r"[^\w.=-]+", "_", cell.label).strip("._")[:100] or "policy"
+def folder_names(labels: Iterable[str]) -> Iterator[str]:
+    """Yield a name for each label, so that they are distinct on any file system."""
+    taken = set[str]()
+    for label in labels:
+        name = re.sub(r"[^\w.=-]+", "_", label).strip("._")[:100] or "policy"
         while name.lower() in taken:
             name += f"_{len(taken)}"
         taken.add(name.lower())
+        yield name
+
+
+def _places(cells: Sequence[Cell]) -> Places:
+    places = {}
+    for cell, name in zip(cells, folder_names(cell.label for cell in cells), strict=True):
         numbers = range(cell.config.replicates)
         places[cell.label] = [f"{folder.RUNS_FOLDER}/{name}/{number}" for number in numbers]
     return places
@@ -229,7 +239,10 @@ def _study(kind: str, batch: Batch, sampling: Sampling, memories_s: list[int]) -
         **sampling.tables(batch)._asdict(),
         runs=batch.runs,
         warnings={label: own[0].info["warnings"] for label, own in batch.results.items()},
-        general_warnings=list(study_warnings.find(kind, batch, varied, memories_s)),
+        general_warnings=[
+            *study_warnings.find(kind, batch, varied, memories_s),
+            *(study_warnings.of_made_traces(batch) if sampling.is_made_anew else ()),
+        ],
         varied=varied,
         failures={label: str(error) for label, error in batch.failures.items()},
         incumbent=next((label for label, cell in batch.cells.items() if cell.is_incumbent), None),

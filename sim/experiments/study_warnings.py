@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from sim.experiments import idle_nodes
 from sim.experiments.runner import Batch
 from sim.model.errors import some_of
-from sim.model.units import human_time
+from sim.model.units import counted, human_time
 
 Varied = Mapping[str, Mapping[str, str]]
 _NO_EFFECT = re.compile("stood idle|bring no quota|changes no schedule|More nodes may not help")
@@ -38,6 +38,21 @@ def find(kind: str, batch: Batch, varied: Varied, memories_s: Iterable[int]) -> 
         yield (
             "A replay differs from the record by its own error as well as by its policy, and the "
             "intervals do not cover that error. schedsim validate measures it."
+        )
+
+
+def of_made_traces(batch: Batch) -> Iterator[str]:
+    """What can go wrong when a user's function makes each replicate's trace."""
+    infos = [result.info for result in next(iter(batch.results.values()))]
+    if (distinct := len({info["digests"]["trace"] for info in infos})) < len(infos):
+        yield (
+            f"The trace function made {counted(distinct, 'distinct trace')} for {len(infos)} "
+            "replicates, so the intervals are too narrow. It must draw its jobs from its seed."
+        )
+    if len(sizes := {sum(info["node_gpus"]) for info in infos}) > 1:
+        yield (
+            f"Each replicate's cluster was sized to its own trace, from {min(sizes):,} to "
+            f"{max(sizes):,} GPUs. Set cluster.nodes."
         )
 
 

@@ -66,6 +66,12 @@ class Task:
         except Exception as error:  # a bug of ours must not cost the other cells either
             return RuntimeError(f"{error!r}\n{traceback.format_exc()}")
 
+    def again(self) -> Run:
+        """Carry the task out once more, in this process, for its run."""
+        run = replace(self, folder=None, keep_run=True)._result(lambda share: None).run
+        assert run is not None
+        return run
+
     def _result(self, progress: Progress) -> Result:
         cell, entry, functions = self.cell, self.entry, self.cell.metric_functions()
         cached = cache.read_summary(entry) if entry else None

@@ -270,6 +270,17 @@ def read_study(folder: Path) -> Study:
     return Study(runs=runs, basis=basis, **about)
 
 
+def read_places(folder: Path) -> tuple[pd.DataFrame, dict[str, list[Path]]]:
+    """A study's results, and each cell's run folders."""
+    holds_comparison(folder)
+    cells = _read_versioned(folder / COMPARISON_FILE).get("cells", {})
+    try:
+        results = pd.read_parquet(folder / "results.parquet")
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{folder} is damaged or incomplete: {error}") from error
+    return results, {label: [folder / place for place in own] for label, own in cells.items()}
+
+
 def _read_versioned(path: Path) -> dict[str, Any]:
     if not path.parent.is_dir():
         raise InputError(f"{path.parent}: no such folder. Give the one that a replay wrote.")

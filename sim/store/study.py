@@ -1,7 +1,7 @@
 """The record of a command: one run, a comparison or a sweep."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -174,6 +174,8 @@ class Study:
     """How many seeds stand as its replicates, once its cells have been paired by seed."""
     command: list[str] | None = None
     """The verb and arguments that repeat it, if it can be typed."""
+    replays: dict[str, list[Callable[[], Run]]] = field(default_factory=dict)
+    """For each cell and replicate, a function that replays it again. Not stored."""
 
     @property
     def first(self) -> Run:

@@ -9,7 +9,7 @@ import pytest
 import sim
 from sim.config.grid import make_cells
 from sim.experiments import fingerprint
-from sim.model.workload import Source
+from sim.model.workload import Source, Workload
 from tests.support import EXAMPLE
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
@@ -73,7 +73,7 @@ def test_a_longer_window_measures_finished_replays_anew_without_repeating_them(t
 
 def key_of(**values):
     (cell,) = make_cells({key.replace("__", "."): [value] for key, value in values.items()})
-    return fingerprint.replay_key(cell, Source("t", "native", "0"))
+    return fingerprint.replay_key(cell, Workload(None, Source("t", "native", "0")))
 
 
 @pytest.mark.parametrize(
