@@ -29,7 +29,8 @@ def _work_kept(data: RunData) -> Floats:
     kept = run.attempts.work_s.groupby(run.attempts.job_id.map(whole_job)).sum()
     submit, end, wait = floats(jobs, "submit", "end", "wait")
     own = jobs.job_id.map(kept).to_numpy(float, na_value=0)
-    return np.where(jobs.job_id.isin(run.guests.job_id), end - submit - wait, own)
+    is_guest = jobs.job_id.isin(run.guests.job_id)
+    return np.asarray(np.where(is_guest, end - submit - wait, own))
 
 
 @once_per_run

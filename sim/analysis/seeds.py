@@ -63,8 +63,7 @@ def paired_study(study: Study) -> Study:
         runs=_of_first_seeds(study.runs),
         warnings=_of_first_seeds(study.warnings),
         varied=varied,
-        recommendation=study.recommendation
-        and _renamed(study.recommendation, lambda label: [split_seed(label)[0]]),
+        recommendation=study.recommendation and paired_recommendation(study.recommendation),
         incumbent=study.incumbent and split_seed(study.incumbent)[0],
         saturated=study.saturated and [split_seed(label)[0] for label in study.saturated],
         seeds=len({split_seed(label)[1] for label in study.results.cell.unique()}),
@@ -78,6 +77,10 @@ def cells_of(setting: str, labels: Sequence[str]) -> list[str]:
         if are_paired(labels)
         else [setting]
     )
+
+
+def paired_recommendation(chosen: Recommendation) -> Recommendation:
+    return _renamed(chosen, lambda label: [split_seed(label)[0]])
 
 
 def unpaired(chosen: Recommendation, labels: Sequence[str]) -> Recommendation:

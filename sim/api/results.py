@@ -53,7 +53,7 @@ def runs(table: pd.DataFrame, replicate: int | None = None) -> dict[str, Run]:
     `table` is the results of `compare` or `sweep`, or some of their rows. Runs are read from `out`
     if there was one. Otherwise those that were not kept are replayed, and checked against it.
     """
-    found, parts = {}, several_traces.split(checked(table, "runs"))
+    found, parts = dict[str, Run](), several_traces.split(checked(table, "runs"))
     for trace, rows in parts.items():
         with several_traces.blamed_on(trace):
             present = rows.replicate.unique().tolist()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,10 +29,11 @@ class ReportData:
     def __init__(self, runs: Mapping[str, Run], study: Study | None = None) -> None:
         """Given the runs' `study`, the waits by group are means over its replicates."""
         self.runs = {label: RunData(run) for label, run in runs.items()}
-        self.drawn = dict(list(self.runs.items())[:MOST_RUNS_DRAWN])
+        most = style.MOST_ON_PAPER if style.paper_width() else MOST_RUNS_DRAWN
+        self.drawn = dict(list(self.runs.items())[:most])
         self.simulated = {label: d for label, d in self.drawn.items() if not d.run.is_recorded}
         """The drawn runs that know why jobs waited, where they ran and what they lost."""
-        self.colours = style.colours(list(runs)[: MOST_RUNS_DRAWN + 1])  # beyond, they repeat
+        self.colours = style.colours(list(runs)[: most + 1])  # beyond, they repeat
         if study and study.kind == "sweep":
             self.colours |= dict.fromkeys(list(runs)[1:], style.RECOMMENDED)
         self.warmup_s = next(iter(runs.values())).info["warmup_s"]
@@ -39,6 +41,9 @@ class ReportData:
         """The steps of every time axis."""
         self._groups = study.groups if study else None
         self._waits: dict[str, ByLabel] = {}
+
+    def line_looks(self, report_width: float) -> dict[str, dict[str, Any]]:
+        return style.line_looks({label: self.colours[label] for label in self.drawn}, report_width)
 
     @property
     def any_borrowed(self) -> bool:
@@ -106,12 +111,11 @@ class ReportData:
         used = pd.concat([gpu_hours.by_account(data).used for data in self.runs.values()])
         return gpu_hours.in_tree_order(used.groupby(level=0).max())
 
-    @cached_property
-    def largest_accounts(self) -> list[str]:
+    def largest_accounts(self, most: int = MOST_TEAMS_DRAWN) -> list[str]:
         """The largest teams and the accounts above them, in the order of the tree."""
         kept: set[str] = set()
         for team in self.teams:
-            if len(kept) < MOST_TEAMS_DRAWN:
+            if len(kept) < most:
                 kept.update(lineage(team))
         return [path for path in self.tree if path in kept]
 

@@ -30,13 +30,15 @@ class Slice(NamedTuple):
 
 def axes_of(study: Study) -> list[Axis]:
     """The one or two keys with the most values, in the order given. `policy` is the last resort."""
-    found = [axis for key in study.varied_keys if len((axis := _axis(key, study)).values) > 1]
+    found = [
+        axis for key in study.varied_keys if len((axis := axis_of(key, study.varied)).values) > 1
+    ]
     chosen = sorted(found, key=lambda axis: (axis.key == "policy", -len(axis.values)))[:2]
     return sorted((axis for axis in found if axis in chosen), key=lambda axis: axis.key == "policy")
 
 
-def _axis(key: str, study: Study) -> Axis:
-    values = list(dict.fromkeys(own[key] for own in study.varied.values() if key in own))
+def axis_of(key: str, varied: dict[str, dict[str, str]]) -> Axis:
+    values = list(dict.fromkeys(own[key] for own in varied.values() if key in own))
     amounts = {value: amount for value in values if (amount := _amount(value)) is not None}
     is_ordered = len(amounts) == len(values)
     return Axis(key, sorted(values, key=amounts.__getitem__) if is_ordered else values, is_ordered)

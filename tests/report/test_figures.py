@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import sim
@@ -39,9 +40,11 @@ def test_figure_files_replace_their_own_and_spare_others(schedsim, write, tmp_pa
 
 def test_every_function_draws_and_is_documented(scattered):
     documented = (ROOT / "docs/reports.md").read_text(encoding="utf-8")
+    results = sim.compare(pd.DataFrame(SCATTERED), replicates=1)
     for name in sim.figures.__all__:
         assert f"`{name}`" in documented
-        assert getattr(sim.figures, name)(scattered).axes
+        given = results if name in ("differences", "heat_map", "means") else scattered
+        assert getattr(sim.figures, name)(given).axes
 
 
 def test_the_load_can_be_drawn_for_a_run_with_some_jobs_taken_out(scattered):

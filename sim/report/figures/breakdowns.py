@@ -12,24 +12,28 @@ from matplotlib.patches import Patch
 
 from sim.analysis import groups, quantities
 from sim.analysis.gpu_hours import by_account, by_use
-from sim.report.figures import layout, style
-from sim.report.report_data import MOST_TEAMS_DRAWN, ReportData
+from sim.report.figures import layout, paper, style
+from sim.report.report_data import ReportData
 
 _LEAST_IN_LEGEND = 0.0005
+_IF_EMPTY = {True: "no waiting", False: "no GPUs queued"}
+"""By whether every job has whole GPUs."""
 
 
 def _stack(axes: Axes, shares: pd.DataFrame, colours: Mapping[str, str], if_empty: str) -> None:
     shares = shares.fillna(0)
     rights = shares.cumsum(axis=1)
-    least = 0.36 / (axes.get_position().width * style.WIDTH)
+    least = 0.36 / (axes.get_position().width * style.width())
     for name, colour in colours.items():
         own, right = shares[name].to_numpy(), rights[name].to_numpy()
         layout.bars(axes, range(len(shares)), right - own, right, 0.78, facecolor=colour)
         for row in np.flatnonzero(own >= least).tolist():
             middle = right[row] - own[row] / 2
-            axes.text(middle, row, f"{own[row]:.0%}", ha="center", va="center", fontsize=8)
+            axes.text(
+                middle, row, f"{own[row]:.0%}", ha="center", va="center", fontsize=style.small()
+            )
     for row in np.flatnonzero(shares.sum(axis=1) == 0).tolist():
-        axes.text(0, row, if_empty, va="center", fontsize=8, color=style.GREY)
+        axes.text(0, row, if_empty, va="center", fontsize=style.small(), color=style.GREY)
     axes.set(xlim=(0, 1), xticks=[])
     axes.spines[:].set_visible(False)
 
@@ -41,18 +45,30 @@ def _legend(tables: list[pd.DataFrame], colours: Mapping[str, str]) -> dict[str,
 
 
 def causes(report: ReportData, by: str) -> Figure:
-    rows = report.rows(by)[:MOST_TEAMS_DRAWN]
+    rows, labels = report.rows(by), list(report.simulated)
+    if by == "team":  # on paper, all jobs take a team's panel
+        rows = rows[: paper.most_teams(labels) - bool(style.paper_width())]
     tables = {}
     for label, data in report.simulated.items():
         overall = pd.DataFrame([quantities.queued_shares(data)])
         tables[label] = pd.concat([overall, groups.cause_shares(data, by).reindex(rows)])
     legend = _legend(list(tables.values()), style.CAUSE_COLOURS)
-    figure, panels = layout.named_rows(["All jobs", *rows], 0.26, legend, columns=len(tables))
-    for axes, (label, table) in zip(panels, tables.items(), strict=True):
-        all_whole = report.simulated[label].jobs.gpus.all()
-        _stack(axes, table, style.CAUSE_COLOURS, "no waiting" if all_whole else "no GPUs queued")
-        layout.title(axes, label)
-    panels[0].set_xlabel("Share of queued GPU time", loc="left")
+    names, what = ["All jobs", *rows], "Share of queued GPU time"
+    all_whole = {label: data.jobs.gpus.all() for label, data in report.simulated.items()}
+    if style.paper_width() and len(labels) > 1:  # a panel for each group, and not for each run
+        figure, panels = paper.group_panels(names, labels, legend)
+        for row, axes in enumerate(panels):
+            table = pd.DataFrame([own.iloc[row] for own in tables.values()])
+            _stack(axes, table, style.CAUSE_COLOURS, _IF_EMPTY[all(all_whole.values())])
+    else:
+        figure, panels = layout.named_rows(names, 0.26, legend, columns=len(tables))
+        for axes, (label, table) in zip(panels, tables.items(), strict=True):
+            _stack(axes, table, style.CAUSE_COLOURS, _IF_EMPTY[all_whole[label]])
+            layout.title(axes, label)
+    if style.paper_width():
+        layout.caption(figure, what, paper.left_out(len(rows), len(report.rows(by)), by))
+    else:
+        panels[0].set_xlabel(what, loc="left")
     return figure
 
 
@@ -67,7 +83,7 @@ def gpu_hours(report: ReportData) -> Figure:
 
 
 def budgets(report: ReportData) -> Figure:
-    rows, count = report.largest_accounts, len(report.drawn)
+    rows = report.largest_accounts(paper.most_teams(list(report.drawn)))
     tables = {
         label: by_account(data).reindex(rows).fillna(0) for label, data in report.drawn.items()
     }
@@ -75,21 +91,27 @@ def budgets(report: ReportData) -> Figure:
     if any(table.borrowed.any() for table in tables.values()):
         legend["of which borrowed"] = Patch(color=style.GREY, alpha=style.BORROWED_ALPHA, lw=0)
     legend["granted"] = Line2D([], [], color=style.INK, marker="|", ms=10, mew=2, ls="")
-    figure, (axes,) = layout.named_rows(rows, 0.11 + 0.12 * count, legend, right=0.4)
-    thickness = 0.12 / (0.11 + 0.12 * count)
-    for n, (label, table) in enumerate(tables.items()):
-        middles = np.arange(len(rows)) + thickness * (n - (count - 1) / 2)
+    figure, slots = paper.slots(
+        rows, list(tables), legend, 0.12, 0.1 if style.paper_width() else 0.4
+    )
+    for axes, label, paths, middles, thickness in slots:
+        table, height = tables[label].loc[paths], 0.9 * thickness
         own, look = table.used - table.borrowed, {"facecolor": report.colours[label]}
-        height = 0.9 * thickness
         layout.bars(axes, middles, 0, own, height, **look)
         layout.bars(axes, middles, own, table.used, height, alpha=style.BORROWED_ALPHA, **look)
         reach = 0.62 * thickness
         axes.vlines(table.granted, middles - reach, middles + reach, style.INK, lw=2)
+    most = pd.concat(tables.values())[["used", "granted"]].to_numpy().max(initial=0)
+    for axes in figure.axes:
+        axes.set_xlim(0, 1.03 * most or 1)
+        style.round_ticks(axes.xaxis, 7, "{x:,.10g}")
+        axes.grid(axis="x")
+    if style.paper_width():
+        shown = paper.left_out(len(rows), len(report.tree), "account")
+        layout.caption(figure, "GPU-hours used", shown)
+        return figure
     for text, path in zip(axes.texts, rows, strict=True):
         if any(other.startswith(f"{path}/") for other in rows):
             text.set_fontweight("bold")
-    most = pd.concat(tables.values())[["used", "granted"]].to_numpy().max(initial=0)
-    axes.set(title="Used against granted", xlabel="GPU-hours", xlim=(0, 1.03 * most or 1))
-    style.round_ticks(axes.xaxis, 7, "{x:,.10g}")
-    axes.grid(axis="x")
+    axes.set(title="Used against granted", xlabel="GPU-hours")
     return figure

@@ -16,11 +16,20 @@ from sim.analysis.occupancy import Episode
 from sim.analysis.run_data import RunData
 from sim.analysis.timeline import Floats, Steps
 from sim.report import numbers
-from sim.report.figures import layout, style
+from sim.report.figures import layout, paper, style
 from sim.report.report_data import ReportData
 
 _WARM_UP, _ROOM, _DEMAND = "#f0f0f0", "#BBBBBB", "#999999"
 _INSTANTS = 900
+_LEAST_WITH_TICKS = 1.05
+"""The inches of a paper's width that a panel over time needs."""
+_STEPS_IN_ONE = 5
+"""So many of a report's steps of time are averaged into one, for a paper's lines."""
+_BRIEF_TITLES = {
+    "held": "GPUs in use",
+    "demand": "Running and queued, over all GPUs",
+    "outage": "GPUs lost to repairs and drains",
+}
 _NODE_STATES = {
     "under repair": (occupancy.IN_REPAIR, "#000000"),
     "idle, draining": (occupancy.DRAINING, "#777777"),
@@ -32,7 +41,9 @@ def _warm_up(report: ReportData) -> dict[str, Any]:
     return {"warm-up": Patch(color=_WARM_UP)} if report.warmup_s else {}
 
 
-def _time_axis(panels: Sequence[Axes], report: ReportData, columns: int = 1) -> Floats:
+def _time_axis(
+    panels: Sequence[Axes], report: ReportData, columns: int = 1, note: str = ""
+) -> Floats:
     """Give the panels a time axis. Return the edges of the steps, in the axis's unit."""
     unit_s, name = numbers.clock_unit(report.edges[-1])
     edges = report.edges / unit_s
@@ -45,12 +56,24 @@ def _time_axis(panels: Sequence[Axes], report: ReportData, columns: int = 1) -> 
         axes.set_xticks([])
     for axes in panels[-columns:]:
         axes.xaxis.set_major_locator(MaxNLocator(max(2, 10 // columns), steps=[1, 2, 5, 10]))
-    panels[-columns].set_xlabel(f"{name.capitalize()}s from the first submission")
+    what = f"{name.capitalize()}s from the first submission"
+    if style.paper_width():
+        layout.caption(panels[0].figure, what, note)  # type: ignore[arg-type]
+    else:
+        panels[-columns].set_xlabel(what)
     return edges
 
 
-def _line(axes: Axes, edges: Floats, values: Floats, colour: str, width: float = 1.2) -> None:
-    axes.plot(edges, np.append(values, values[-1]), drawstyle="steps-post", color=colour, lw=width)
+def _stacked(count: int, height: float, legend: dict[str, Any]) -> tuple[Figure, list[Axes]]:
+    """Panels with titles, one above the other."""
+    if not style.paper_width():
+        return layout.panel_grid((count, 1), height, legend)
+    height = paper.panel_height(count, height)
+    return layout.panel_grid((count, 1), height, legend, (0.45, 0.1), (0, paper.TITLE_GAP))
+
+
+def _line(axes: Axes, edges: Floats, values: Floats, **look: Any) -> None:
+    axes.plot(edges, np.append(values, values[-1]), drawstyle="steps-post", **look)
 
 
 def _band(axes: Axes, edges: Floats, low: Floats, high: Floats, **look: Any) -> None:
@@ -65,14 +88,20 @@ def load(report: ReportData) -> Figure:
     }
     if any(len(data.run.outages) for data in report.drawn.values()):
         titles["outage"] = "Share of the GPUs lost to repairs and drains"
-    legend = layout.swatches(report.colours, report.drawn) | _warm_up(report)
-    figure, panels = layout.panel_grid((len(titles), 1), 1.25, legend)
-    edges = _time_axis(panels, report)
+    looks, every = report.line_looks(1.2), 1
+    if style.paper_width():
+        titles, every = {name: _BRIEF_TITLES[name] for name in titles}, _STEPS_IN_ONE
+    figure, panels = _stacked(len(titles), 1.25, style.line_legend(looks) | _warm_up(report))
+    edges, edges_s = _time_axis(panels, report)[::every], report.edges[::every]
     for axes, (steps, title) in zip(panels, titles.items(), strict=True):
         for label, data in (report.simulated if steps == "outage" else report.drawn).items():
-            installed = (data.capacity - data.absent.averages(report.edges)).clip(min=1)
-            shares = getattr(data, steps).averages(report.edges) / installed
-            _line(axes, edges, shares, report.colours[label])
+            installed = (data.capacity - data.absent.averages(edges_s)).clip(min=1)
+            shares = getattr(data, steps).averages(edges_s) / installed
+            if style.paper_width():  # steps would hide the dashes and take no markers
+                marked = style.marked(len(shares), list(looks).index(label), len(looks))
+                axes.plot((edges[1:] + edges[:-1]) / 2, shares, markevery=marked, **looks[label])
+            else:
+                _line(axes, edges, shares, **looks[label])
         axes.set(title=title, ylim=(0, max(axes.get_ylim()[1], 0.05)))
         style.round_ticks(axes.yaxis, 4, PercentFormatter(1, decimals=0))
         axes.grid(axis="y")
@@ -91,7 +120,7 @@ def fragmentation(report: ReportData) -> Figure:
     }
     if any(report.episodes.values()):
         legend["worst episodes"] = Line2D([], [], color=style.INK, lw=3)
-    figure, panels = layout.panel_grid((len(runs), 1), 1.45, legend | _warm_up(report))
+    figure, panels = _stacked(len(runs), 1.45, legend | _warm_up(report))
     edges, most = _time_axis(panels, report), 1.0
     for axes, (label, data) in zip(panels, runs.items(), strict=True):
         # The last sample holds to the end of the axis, which a slower run may set.
@@ -117,7 +146,10 @@ def _mark_episodes(axes: Axes, episodes: Sequence[Episode], per_second: float) -
     for number, episode in enumerate(episodes, 1):
         start, end = episode.start * per_second, episode.end * per_second
         axes.hlines(0.88, start, max(end, start + least), style.INK, lw=3, transform=along)
-        axes.text((start + end) / 2, 0.92, str(number), ha="center", fontsize=8, transform=along)
+        if not style.paper_width():  # the numbers are those of the report's table
+            axes.text(
+                (start + end) / 2, 0.92, str(number), ha="center", fontsize=8, transform=along
+            )
 
 
 def budgets_over_time(report: ReportData) -> Figure:
@@ -129,11 +161,13 @@ def budgets_over_time(report: ReportData) -> Figure:
     legend["granted"] = Line2D([], [], color=style.INK, lw=1, ls="--")
     if any(team in fairness.bursts_by_team(data) for data in runs.values() for team in teams):
         legend["burst"] = Line2D([], [], color=style.INK, lw=3)
+    legend |= _warm_up(report)
+    if style.paper_width():
+        return _budgets_on_paper(report, legend)
     names = [[style.shortened(part, 24) for part in team.rsplit("/", 1)] for team in teams]
     left = 0.75 + max(layout.width_of(line) for lines in names for line in lines)
-    shape, spacing = (len(teams), len(runs)), {"margins": (left, 0.25), "gaps": (0.15, 0.16)}
-    legend |= _warm_up(report)
-    figure, panels = layout.panel_grid(shape, 0.66, legend, **spacing)
+    shape = (len(teams), len(runs))
+    figure, panels = layout.panel_grid(shape, 0.66, legend, (left, 0.25), (0.15, 0.16))
     edges = _time_axis(panels, report, len(runs))
     for row, (team, colour) in enumerate(teams.items()):
         own = panels[row * len(runs) :][: len(runs)]
@@ -152,6 +186,33 @@ def budgets_over_time(report: ReportData) -> Figure:
     return figure
 
 
+def _budgets_on_paper(report: ReportData, legend: dict[str, Any]) -> Figure:
+    """A panel for each team and run, for as many of the largest teams as a page holds."""
+    runs, height, gaps = report.drawn, 0.42, (0.15, paper.TITLE_GAP + 0.12)
+    columns = max(1, min(len(runs), int(style.width() / _LEAST_WITH_TICKS)))
+    while len(runs) % columns:  # so that each team has whole rows
+        columns -= 1
+    per_team = len(runs) // columns
+    most = max(1, int(paper.PANELS_HEIGHT / (height + gaps[1]) / per_team))
+    teams = dict(list(report.team_colours.items())[:most])
+    height = min(height, paper.PANELS_HEIGHT / per_team - gaps[1])
+    shape = (len(teams) * per_team, columns)
+    figure, panels = layout.panel_grid(shape, height, legend, (0.35, 0.1), gaps, above=0.12)
+    note = paper.left_out(len(teams), len(report.teams), "team")
+    edges, room = _time_axis(panels, report, columns, note), panels[0].get_position().width
+    for number, (team, colour) in enumerate(teams.items()):
+        own = panels[number * len(runs) :][: len(runs)]
+        tops = [
+            _draw_team(axes, edges, data, team, colour, report.edges)
+            for axes, data in zip(own, runs.values(), strict=True)
+        ]
+        for place, (axes, label) in enumerate(zip(own, runs, strict=True)):
+            lines = (layout.fitted(name, room * style.width(), bold=True) for name in (team, label))
+            axes.set(ylim=(0, 1.25 * max(tops) or 1), title="\n".join(lines))
+            axes.tick_params(labelleft=place % columns == 0)
+    return figure
+
+
 def _draw_team(
     axes: Axes, xs: Floats, data: RunData, team: str, colour: str, edges: Floats
 ) -> float:
@@ -160,7 +221,7 @@ def _draw_team(
     _band(axes, xs, 0 * used, used - borrowed, color=colour)
     if borrowed.any():
         _band(axes, xs, used - borrowed, used, color=colour, alpha=style.BORROWED_ALPHA)
-    _line(axes, xs, wanted, _DEMAND, 0.7)
+    _line(axes, xs, wanted, color=_DEMAND, lw=0.7)
     axes.plot((xs[1:] + xs[:-1]) / 2, granted, color=style.INK, lw=0.9, ls="--")
     if burst := fairness.bursts_by_team(data).get(team):
         apart = burst.starts[1:] > burst.ends[:-1]
@@ -188,7 +249,7 @@ def nodes(report: ReportData) -> Figure:
     rgb = (np.array([to_rgb(colour) for colour in palette]) * 255).round().astype(np.uint8)
     count = max(len(data.run.info["node_gpus"]) for data in runs.values())
     height = float(np.clip(0.25 * count, 1, 3.6))
-    figure, panels = layout.panel_grid((len(runs), 1), height, legend)
+    figure, panels = _stacked(len(runs), height, legend)
     edges = _time_axis(panels, report)
     for axes, image, (label, data) in zip(panels, images, runs.items(), strict=True):
         sizes = np.array(data.run.info["node_gpus"])

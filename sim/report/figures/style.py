@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import cycle
 from typing import Any
 
@@ -12,14 +13,25 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import Formatter, MaxNLocator
 
-WIDTH = 9.6
+from sim.model.errors import warn
+
+WIDTH, COLUMN = 9.6, 3.3
+"""Inches: the width of a report's figures, and of a column in a paper."""
+PAPER_POINTS = 7.5
 INK, FAINT = "#222222", "#e6e6e6"
 GREY, RECOMMENDED = "#777777", "#D55E00"
 # Okabe and Ito's palette for policies, and Paul Tol's for the rest: the muted one for teams, and
 # the light one for causes and uses. All were designed for colour-blind readers.
 _POLICY_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#666666")
+_PAPER_COLOURS = (*_POLICY_COLOURS, "#332288", "#999933", "#882255", "#44AA99", "#000000")
+_MARKERS, _DASHES = "os^DvXP<*>hd", ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (4, 1, 1, 1)))
+_MARKS = 4
+MOST_ON_PAPER = len(_MARKERS)
+"""So many runs have a look of their own, even in grey."""
 TEAM_COLOURS = (
     *("#332288", "#CC6677", "#88CCEE", "#117733"),
     *("#DDCC77", "#882255", "#44AA99", "#999933"),
@@ -63,28 +75,109 @@ _RC: dict[Any, Any] = {
     "svg.hashsalt": "schedsim",
     "text.parse_math": False,  # a name with $ in it is not a formula
 }
+_PAPER_RC: dict[Any, Any] = {
+    **dict.fromkeys(["font.size", "axes.labelsize", "axes.titlesize"], PAPER_POINTS),
+    **dict.fromkeys(["legend.fontsize", "xtick.labelsize", "ytick.labelsize"], PAPER_POINTS),
+    **dict.fromkeys(["xtick.major.size", "ytick.major.size", "xtick.major.pad"], 2.5),
+    "axes.labelpad": 3,
+    "axes.titlepad": 3,
+    "legend.borderpad": 0.4,
+    "legend.columnspacing": 1.0,
+    "legend.handlelength": 2.2,
+    "legend.handletextpad": 0.5,
+    "legend.labelspacing": 0.3,
+    "lines.markersize": 4,
+    "text.usetex": False,
+    "ytick.major.pad": 2.5,
+}
+_TRUETYPE: dict[Any, Any] = {
+    "pdf.fonttype": 42,
+    "pdf.use14corefonts": False,
+    "ps.fonttype": 42,
+    "ps.useafm": False,
+}
+"""Publishers refuse the Type 3 fonts that matplotlib embeds by default."""
+_paper_width: ContextVar[float | None] = ContextVar("paper_width", default=None)
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
-    with matplotlib.rc_context(_RC), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
+def house_style(paper_width: float | None = None) -> Iterator[None]:
+    """The style of a report's figures; or, given their width in inches, of a paper's."""
+    token = _paper_width.set(paper_width)
+    try:
+        with (
+            matplotlib.rc_context(_RC | (_PAPER_RC if paper_width else {})),
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            yield
+    finally:
+        _paper_width.reset(token)
+
+
+def paper_width() -> float | None:
+    """The width of the figure being drawn, if it is for a paper."""
+    return _paper_width.get()
+
+
+def width() -> float:
+    return paper_width() or WIDTH
+
+
+def small() -> float:
+    """The size of the smallest text, in points."""
+    return PAPER_POINTS if paper_width() else 8
 
 
 class HouseFigure(Figure):
     """A figure that keeps the house style when it is saved or shown, as its ticks are made then."""
 
-    def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with house_style():
-            super().savefig(*args, **kwargs)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._paper_width = paper_width()
+
+    def draw(self, renderer: Any) -> None:
+        with house_style(self._paper_width):
+            super().draw(renderer)
+
+    def savefig(self, fname: Any, **kwargs: Any) -> None:
+        fonts = _TRUETYPE
+        if hasattr(fname, "attach_note"):  # PdfPages, whose fonts are written when it is closed
+            fonts = {}
+            if matplotlib.rcParams["pdf.fonttype"] == 3:
+                warn(['PdfPages embeds Type 3 fonts unless rcParams["pdf.fonttype"] is 42.'])
+        with house_style(self._paper_width), matplotlib.rc_context(fonts):
+            super().savefig(fname, **kwargs)
 
     def _repr_png_(self) -> bytes:
         return as_bytes(self, "png")
 
 
 def colours(labels: Iterable[str]) -> dict[str, str]:
-    return dict(zip(labels, cycle(_POLICY_COLOURS)))
+    return dict(zip(labels, cycle(_PAPER_COLOURS if paper_width() else _POLICY_COLOURS)))
+
+
+def line_looks(colours: dict[str, str], report_width: float) -> dict[str, dict[str, Any]]:
+    """How each run's line looks. In a paper it has dashes and markers too, for print in grey."""
+    if not paper_width():
+        return {label: {"color": own, "lw": report_width} for label, own in colours.items()}
+    return {
+        label: {"color": own, "lw": 0.9, "ls": _DASHES[n % len(_DASHES)], "marker": _MARKERS[n]}
+        | {"mfc": "white" if n % 2 else own, "mew": 0.7}
+        for n, (label, own) in enumerate(colours.items())
+    }
+
+
+def line_legend(looks: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    return {
+        label: Line2D([], [], **look) if paper_width() else Patch(color=look["color"])
+        for label, look in looks.items()
+    }
+
+
+def marked(points: int, number: int, lines: int) -> list[int]:
+    """Which of a line's points get a marker: a few, and others than its neighbours'."""
+    return [int(points * (n + (number + 0.5) / lines) / _MARKS) for n in range(_MARKS)]
 
 
 def new_figure(height: float) -> Figure:

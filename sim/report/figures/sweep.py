@@ -39,48 +39,63 @@ def heat(
         if up is not None
     }
     for axes, (measure, found) in zip(figure.subplots(2, 2).flat, estimates.items(), strict=True):
-        _heat_panel(axes, measure, found, places, (len(y.values), len(x.values)), advice)
+        shape, texts = (len(y.values), len(x.values)), {}
+        for label in places.values() if max(shape) <= _MOST_WRITTEN else ():
+            mean, margin = found["mean"][label], found.margin[label]
+            text = numbers.interval(measure.metric, mean, margin)
+            texts[label] = text if shape[1] <= 4 else numbers.shown(measure.metric)(mean)
+        heat_panel(axes, measure, found, places, shape, advice, texts)
         _name_ticks(axes.xaxis, x)
         _name_ticks(axes.yaxis, y)
-    handles: dict[str, Any] = {"better": Patch(color=_shade(0)), "worse": Patch(color=_shade(1))}
-    if advice and advice.cell in places.values():
-        handles["recommended"] = Patch(**_BEST)
-    if advice and set(advice.ties) & set(places.values()):
-        handles["cannot be told from the recommended"] = Patch(**_TIED)
-    if advice and set(advice.misses) & set(places.values()):
-        handles["misses a limit"] = Line2D([], [], color=style.INK, marker="x", ms=4, ls="")
-    style.legend_above(figure, handles)
+    style.legend_above(figure, heat_legend(list(places.values()), advice, HIGHER))
     return figure
+
+
+def heat_legend(cells: Sequence[str], advice: Recommendation | None, worse: str) -> dict[str, Any]:
+    light, dark = ("better", "worse") if worse else ("lower", "higher")
+    handles: dict[str, Any] = {light: Patch(color=_shade(0)), dark: Patch(color=_shade(1))}
+    if advice and advice.cell in cells:
+        handles["recommended"] = Patch(**_BEST)
+    if advice and set(advice.ties) & set(cells):
+        tied = "tied with it" if style.paper_width() else "cannot be told from the recommended"
+        handles[tied] = Patch(**_TIED)
+    if advice and set(advice.misses) & set(cells):
+        handles["misses a limit"] = Line2D([], [], color=style.INK, marker="x", ms=4, ls="")
+    return handles
+
+
+def direction(measure: Measure, advice: Recommendation | None) -> str:
+    """The way in which the measure gets worse, if it has one."""
+    if advice and (objective := parse_objective(advice.objective)).measure == measure:
+        return objective.worse
+    return metrics.named(measure.metric).worse
 
 
 def _shade(badness: Any) -> Any:
     return colormaps["Blues"](0.06 + 0.8 * badness)
 
 
-def _heat_panel(
+def heat_panel(
     axes: Axes,
     measure: Measure,
     found: pd.DataFrame,
     places: Mapping[tuple[int, int], str],
     shape: tuple[int, int],
     advice: Recommendation | None,
+    texts: Mapping[str, str],
 ) -> None:
-    worse = metrics.named(measure.metric).worse
-    if advice and (objective := parse_objective(advice.objective)).measure == measure:
-        worse = objective.worse
-    costs = found["mean"] * worsening(worse or HIGHER, 1)
+    """Without `texts` to write in the cells, the title gives the range of the colours."""
+    costs = found["mean"] * worsening(direction(measure, advice) or HIGHER, 1)
     # Differences within the intervals do not get the whole range of colour.
     reach = np.nanmax([costs.max() - costs.min(), 2 * found.margin.median(), 1e-12])
     badness = (costs - costs.min()) / reach
     image = np.ones((*shape, 4))
     for (column, row), label in places.items():
-        mean, margin = found["mean"][label], found.margin[label]
+        mean = found["mean"][label]
         image[row, column] = (1, 1, 1, 1) if np.isnan(mean) else _shade(badness[label])
         ink = "white" if badness[label] > 0.62 else style.INK
-        if max(shape) <= _MOST_WRITTEN:
-            text = numbers.interval(measure.metric, mean, margin)
-            text = text if shape[1] <= 4 else numbers.shown(measure.metric)(mean)
-            axes.text(column, row, text, ha="center", va="center", fontsize=8, color=ink)
+        if text := texts.get(label):
+            axes.text(column, row, text, ha="center", va="center", size=style.small(), color=ink)
         if advice and label in advice.misses:
             axes.plot(column + 0.4, row + 0.3, "x", ms=3.5, mew=0.9, color=ink)
         if advice and label in (advice.cell, *advice.ties):
@@ -89,7 +104,7 @@ def _heat_panel(
     edges = (np.arange(size + 1) - 0.5 for size in reversed(shape))
     axes.pcolormesh(*edges, image, edgecolors="white", lw=1, zorder=0)
     title, show = measure.title, numbers.shown(measure.metric)
-    if max(shape) > _MOST_WRITTEN:
+    if not texts:
         title += f": {show(found['mean'].min())} to {show(found['mean'].max())}"
     axes.set(title=title, xlim=(-0.5, shape[1] - 0.5), ylim=(-0.5, shape[0] - 0.5))
     axes.spines[:].set_visible(False)
