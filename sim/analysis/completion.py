@@ -30,7 +30,7 @@ def _work_kept(data: RunData) -> Floats:
     submit, end, wait = floats(jobs, "submit", "end", "wait")
     own = jobs.job_id.map(kept).to_numpy(float, na_value=0)
     is_guest = jobs.job_id.isin(run.guests.job_id)
-    return np.asarray(np.where(is_guest, end - submit - wait, own))
+    return np.asarray(np.where(is_guest, end - submit - wait, own), np.float64)
 
 
 @once_per_run
@@ -45,7 +45,8 @@ def fairness(data: RunData) -> Floats:
     last = np.minimum(eligible + shared_s, data.run.info["end_s"])
 
     def mean_in_life(steps: Steps) -> Floats:
-        return (steps.area(last) - steps.area(eligible)) / (last - eligible).clip(min=1)
+        area = steps.area(last) - steps.area(eligible)
+        return np.asarray(area / (last - eligible).clip(min=1))
 
     installed = (data.capacity - mean_in_life(data.absent)).clip(min=1)
     own_gpus = installed / mean_in_life(_contenders(data.whole)).clip(min=1)

@@ -103,7 +103,7 @@ def test_the_heat_map_puts_each_cell_at_its_keys_and_spreads_one_that_lacks_a_ke
     written = {
         (down[t.get_position()[1]], across[t.get_position()[0]]): t.get_text() for t in axes.texts
     }
-    expected = {("strict", "1h"): "0%", ("strict", "1d"): "0%"}
+    expected = {("strict", "1h"): "0.0%", ("strict", "1d"): "0.0%"}
     assert written == expected | {("brief", "1d"): "10.0%", ("brief", "1h"): "20.0%"}
 
 
@@ -113,7 +113,7 @@ def test_each_trace_and_group_has_a_panel():
         traces=traces, policies=["fifo", "easy"], by="kind", **plain_keys(4, replicates=1)
     )
     titles = [axes.get_title("left") for axes in figures.differences(table).axes]
-    assert titles == ["one, batch", "two, batch"]
+    assert titles == [f"{trace}, {kind}" for trace in traces for kind in ("batch", "interactive")]
     with pytest.raises(sim.InputError, match="of one trace"):
         figures.heat_map(table)
 

@@ -23,7 +23,7 @@ LEAST_PANEL = 0.74
 """The narrowest that a panel may be, in inches."""
 _SHORT = 3.5
 """Panels are put side by side only if one above the other they would be taller than this."""
-_AXIS_GAP, _ACROSS, _EDGE, _APART = 0.18, 0.22, 0.03, 0.05
+_AXIS_GAP, _ACROSS, _EDGE, _APART = 0.18, 0.22, 0.03, 0.04
 
 
 class Slot(NamedTuple):

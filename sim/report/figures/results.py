@@ -93,7 +93,7 @@ def heat(
     fitting = (
         own for own in ways if max(map(layout.width_of, "\n".join(own).split("\n"))) < room - 0.1
     )
-    texts = next((own.to_dict() for own in fitting), {})
+    texts: dict[str, str] = next((own.to_dict() for own in fitting), {})
     sweep.heat_panel(axes, measure, found, places, (len(names), len(across)), advice, texts)
     step = int(np.ceil(paper.ROW / room))
     axes.set_xticks(range(0, len(across), step), across[::step], rotation=90 * is_upright)

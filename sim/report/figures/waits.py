@@ -17,6 +17,8 @@ from sim.report.report_data import ReportData
 
 _LINEAR_S, _LINE_WIDTH = 10, 1.8
 _TICKS = (0, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 365 * DAY)
+_NARROW, _FEW_TICKS = 1.5, {0: "0", MINUTE: "1m", HOUR: "1h", DAY: "1d", 30 * DAY: "30d"}
+"""A panel of fewer inches than this has only these ticks."""
 _BANDS = {
     "wait_p50_s": ("half of the jobs", 1.0),
     "wait_p90_s": ("9 in 10", 0.55),
@@ -27,10 +29,13 @@ _BANDS = {
 def _wait_axis(axes: Axes, longest_s: float, label: str) -> None:
     """Make the x axis logarithmic, but with a place for no wait at all."""
     end = 1.3 * max(longest_s, MINUTE)
-    ticks = [tick for tick in _TICKS if tick <= end]
+    ticks = {t: {MINUTE: "1 min", DAY: "1 d"}.get(t, human_time(t)) for t in _TICKS}
+    if axes.get_position().width * style.width() < _NARROW:
+        ticks = _FEW_TICKS
+    ticks = {tick: text for tick, text in ticks.items() if tick <= end}
     axes.set_xscale("symlog", linthresh=_LINEAR_S, linscale=0.5)
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_xticks(ticks, [{MINUTE: "1 min", DAY: "1 d"}.get(t, human_time(t)) for t in ticks])
+    axes.set_xticks(list(ticks), list(ticks.values()))
     axes.set(xlim=(0, end), xlabel=label and f"{label} (logarithmic scale)")
     axes.grid(axis="x")
 
