@@ -59,6 +59,7 @@ def test_the_warm_up_is_no_part_of_the_makespan():
     assert (metrics["makespan_s"], metrics["finish_time_fairness_max"]) == (100, 1)
 
 
+@pytest.mark.slow
 def test_completion_time_is_an_objective_and_a_limit_like_any_other():
     lab, grid = {"gpus": 16, "users": 6, "span": "1d"}, {"cluster.nodes": [2, 8]}
     aim = {"objective": "jct_mean_s", "require": "jct_p90_s[team=*]<300d,makespan_s<300d"}

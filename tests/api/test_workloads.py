@@ -75,6 +75,7 @@ def test_a_bad_function_is_named(function, words):
         sim.compare(function)
 
 
+@pytest.mark.slow
 def test_replicates_that_do_not_differ_or_differ_in_cluster_are_warned_of():
     with pytest.warns(sim.ReplayWarning, match="1 distinct trace for 2 replicates"):
         sim.compare(lambda seed: drawn(0), ["fifo"], **KEYS)
@@ -94,6 +95,7 @@ def test_copies_of_one_trace_must_be_shaken():
     )
 
 
+@pytest.mark.slow
 def test_several_traces_are_each_compared_only_with_themselves(write):
     path = write("t.csv", drawn(2, 900).to_csv(index=False))
     traces, policies = {"table": drawn(1), "file": path, "made": drawn}, ["fifo", shortest]
@@ -119,6 +121,7 @@ def test_traces_need_labels_and_one_that_is_bad_is_named():
             sim.compare(**arguments)
 
 
+@pytest.mark.slow
 def test_stored_runs_are_found_from_a_saved_table_until_they_are_replaced(tmp_path):
     keys = KEYS | {"out": tmp_path / "o", "report": False}
     results = sim.sweep(grid={"trace": {"a/b": drawn}, "cluster.nodes": [1, 2]}, **keys)

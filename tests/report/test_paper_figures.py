@@ -5,6 +5,7 @@ from itertools import combinations
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.text import Text
@@ -43,7 +44,8 @@ def run():
 @pytest.fixture(scope="module")
 def swept():
     grid = {"policy": {"strict": "fifo", "brief": "fair_share"}, "policy.window": ["1d", "1h"]}
-    return sim.sweep(LAB, grid, objective="wait_mean_s", replicates=2)
+    jobs = pd.DataFrame([job(f"j{n}", 90 * n, 400, 1 + n % 8, "ab"[n % 2]) for n in range(12)])
+    return sim.sweep(jobs, grid, objective="wait_mean_s", **plain_keys(replicates=2))
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +62,7 @@ def test_a_dozen_runs_are_legible_in_a_column_of_one_page(dozen, name):
 
 
 @pytest.mark.parametrize("name", OF_RESULTS)
+@pytest.mark.slow
 def test_figures_of_results_are_legible_whatever_the_users_settings(swept, name):
     with matplotlib.rc_context({"font.size": 20, "xtick.labelsize": 4, "figure.autolayout": True}):
         assert faults(getattr(figures, name)(swept)) == []
@@ -107,6 +110,7 @@ def test_the_heat_map_puts_each_cell_at_its_keys_and_spreads_one_that_lacks_a_ke
     assert written == expected | {("brief", "1d"): "10.0%", ("brief", "1h"): "20.0%"}
 
 
+@pytest.mark.slow
 def test_each_trace_and_group_has_a_panel():
     traces = {"one": LAB, "two": LAB | {"users": 6}}
     table = sim.compare(

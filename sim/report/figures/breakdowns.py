@@ -83,7 +83,11 @@ def gpu_hours(report: ReportData) -> Figure:
 
 
 def budgets(report: ReportData) -> Figure:
-    rows = report.largest_accounts(paper.most_teams(list(report.drawn)))
+    room = paper.most_teams(list(report.drawn))
+    rows = report.largest_accounts(room)
+    if style.paper_width():  # the last team may have brought several accounts with it
+        fewer = map(report.largest_accounts, range(room, 0, -1))
+        rows = next((own for own in fewer if len(own) <= room), rows)
     tables = {
         label: by_account(data).reindex(rows).fillna(0) for label, data in report.drawn.items()
     }
