@@ -24,11 +24,13 @@ def broken_rules(run: Run) -> list[str]:
         attempts[attempt.job_id].append(attempt)
         for node, gpus in zip(attempt.nodes, attempt.node_gpus, strict=True):
             by_node[node].append((attempt, gpus))
+    sizes = run.sizes.groupby("job_id").gpus.agg(set).to_dict()
     broken: dict[str, dict[object, None]] = defaultdict(dict)
     for name, job in jobs.items():
         own = attempts[name]
         for rule, wrong in (
             *_of_job(job, own, run.info["end_s"]),
+            *_of_sizes(own, sizes.get(name, {job.gpus})),
             *_of_victim(own, jobs, attempts),
         ):
             if wrong:
@@ -55,9 +57,8 @@ def _of_job(job: Any, attempts: list[Any], end_s: int) -> _Rules:
     yield "started before being eligible", any(own.start < job.eligible for own in attempts)
     yield (
         "rejoined without the second's delay",
-        any(b.start <= a.end for a, b in pairwise(attempts)),
+        any(b.start <= a.end for a, b in pairwise(attempts) if a.outcome != "resized"),
     )
-    yield "held the wrong number of GPUs", any(sum(own.node_gpus) != job.gpus for own in attempts)
     finished, outcomes = job.state == "finished", Counter(own.outcome for own in attempts)
     work_s = sum(own.work_s for own in attempts)
     yield "did more or less work than their duration", finished and work_s != job.duration
@@ -70,6 +71,15 @@ def _of_job(job: Any, attempts: list[Any], end_s: int) -> _Rules:
     yield "have a wait that disagrees with their attempts", job.wait != queued_s
     parts = [getattr(job, f"wait_{cause}") for cause in CAUSES]
     yield "have causes that do not add up to their wait", sum(parts) != job.wait or min(parts) < 0
+
+
+def _of_sizes(attempts: list[Any], sizes: set[int]) -> _Rules:
+    yield "held the wrong number of GPUs", any(sum(own.node_gpus) not in sizes for own in attempts)
+    for own in (attempt for attempt in attempts if attempt.outcome == "resized"):
+        yield "resized though not elastic", len(sizes) == 1
+        yield "resized while protected", own.end < own.protected_until
+        yield "resized at the instant of starting", own.end == own.start
+    yield "ran twice at once", any(b.start < a.end for a, b in pairwise(attempts))
 
 
 def _of_victim(own: list[Any], jobs: dict[str, Any], attempts: dict[str, list[Any]]) -> _Rules:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sim.analysis.timeline import Floats, Steps
+from sim.analysis.timeline import Floats, Steps, with_requests
 from sim.model import limits
 from sim.model.units import MINUTE
 from sim.store.run import Run
@@ -28,11 +28,11 @@ class LimitUse:
     def counted(self) -> pd.DataFrame:
         """A row for each attempt and limit: the columns of the limit, and the attempt's."""
         run = self._run
-        attempts = run.attempts[["job_id", "end", "nodes", "turn"]].assign(
+        attempts = run.attempts[["job_id", "end", "nodes", "node_gpus", "turn"]].assign(
             start=run.attempts.start - run.attempts.handover_s,
             partition=run.attempts.partition.fillna(""),
         )
-        attempts = attempts.merge(run.requests[["job_id", "limit_class", "time_limit"]])
+        attempts = with_requests(run, attempts)[[*attempts, "limit_class", "time_limit"]]
         return attempts.merge(run.limits, on=["limit_class", "partition"])
 
     def most_at(self, claim: Any, times: Floats) -> Floats | float:

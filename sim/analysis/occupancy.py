@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sim.analysis import timeline
 from sim.analysis.run_data import RunData
-from sim.analysis.timeline import Floats, under_way
+from sim.analysis.timeline import Floats, least_size, under_way
 from sim.model.job import Shape
 from sim.model.units import HOUR, MINUTE
 from sim.store.run import Run
@@ -116,7 +116,8 @@ def _waiting_job(run: Run, moment: int, stranded_gpus: int) -> tuple[pd.Series, 
     scattered = causes[causes.cause == "fragmentation"]
     classes = scattered.job_class[scattered.stranded_gpus == stranded_gpus]
     wait = waits.loc[waits.start[waits.job_class.isin(classes)].idxmin()]
-    job = run.jobs[run.jobs.job_id == wait.job_id].iloc[0]
+    job = run.jobs[run.jobs.job_id == wait.job_id].iloc[0].copy()
+    job["gpus"] = least_size(run, job.job_id) or job.gpus
     return job, run.waits.job_id[run.waits.job_class == wait.job_class]
 
 
@@ -128,6 +129,7 @@ def _in_the_way(data: RunData, job: pd.Series, peers: pd.Series, moment: int) ->
     free = sizes - np.bincount(placed.node, placed.gpus, len(sizes))
     usable = _usable(run, peers, moment)
     shapes = run.attempts.node_gpus[run.attempts.job_id == job.job_id]
+    shapes = shapes[shapes.map(sum) == job.gpus]
     parts = shapes.iloc[0] if len(shapes) else Shape.of(job.gpus, int(sizes.max()), None).parts
     short = []
     for part in sorted(parts, reverse=True):

@@ -22,7 +22,7 @@ def beside(samples: pd.DataFrame, run: Run) -> pd.DataFrame:
     samples = samples[samples.time.between(*data.span)].reset_index(drop=True)
     present, running = (
         Steps(own.start, own.end, np.ones(len(own))).at(samples.time)
-        for own in (data.wanted, data.attempts)
+        for own in (data.present, data.attempts)
     )
     return samples.assign(simulated=present - running)
 

@@ -67,19 +67,34 @@ class RunData:
 
     @cached_property
     def attempts(self) -> pd.DataFrame:
-        """The attempts, with the columns that describe their jobs."""
-        columns = ("gpus", "account", "kind", "busy", "measured", "submit")
-        about = timeline.jobs_of(self.run, self.run.attempts.job_id, *columns)
-        return pd.DataFrame(dict([*self.run.attempts.items(), *about.items()]), copy=False)
+        """The attempts, with the GPUs that they held and the columns that describe their jobs.
+
+        `work_s` and `slowdown` are restated for those GPUs. So `work_s` times `gpus` is the
+        recorded GPU time that an attempt got done, whatever the size of an elastic job.
+        """
+        columns = ("account", "kind", "busy", "measured", "submit")
+        attempts = timeline.attempts_with(self.run, *columns)
+        if self.run.sizes.empty:
+            return attempts
+        scale = (attempts.gpus / attempts.asked_gpus).fillna(1)
+        return attempts.assign(work_s=attempts.work_s / scale, slowdown=attempts.slowdown * scale)
 
     @cached_property
-    def wanted(self) -> pd.DataFrame:
+    def present(self) -> pd.DataFrame:
         """When each job wanted GPUs, whether it had them or not."""
         jobs = self.run.jobs
         end = jobs.end.to_numpy("int64", na_value=self.run.info["end_s"])
         start = np.minimum(jobs.eligible.to_numpy(), end)
         spells = {"gpus": jobs.gpus, "account": jobs.account, "start": start, "end": end}
         return pd.DataFrame(spells, copy=False)[jobs.state != "rejected"]
+
+    @cached_property
+    def wanted(self) -> pd.DataFrame:
+        """The same, with further rows for what elastic jobs held beyond their own size."""
+        if self.run.sizes.empty:
+            return self.present
+        more = self.attempts.assign(gpus=self.attempts.gpus - self.attempts.asked_gpus)
+        return pd.concat([self.present, more.loc[more.gpus > 0, list(self.present)]], ignore_index=True)
 
     @cached_property
     def held(self) -> Steps:

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any
 
 from sim.analysis.limit_use import LimitUse
+from sim.analysis.timeline import with_requests
 from sim.scenario.dependencies import conditions_in
 from sim.store.run import Run
 
@@ -16,8 +17,8 @@ _Faults = Iterator[tuple[str, object]]
 def site_faults(run: Run) -> _Faults:
     if run.requests.empty or run.is_recorded:
         return
-    jobs = run.jobs[["job_id", "user", "part_of", "state"]].merge(run.requests)
-    attempts = list(run.attempts.drop(columns="partition").merge(jobs).itertuples())
+    jobs = run.jobs[["job_id", "user", "part_of", "state"]]
+    attempts = list(with_requests(run, run.attempts.merge(jobs)).itertuples())
     by_node = defaultdict(list)
     for attempt in attempts:
         for node, gpus in zip(attempt.nodes, attempt.node_gpus, strict=True):
@@ -27,7 +28,7 @@ def site_faults(run: Run) -> _Faults:
         has = {name: values[node] for name, values in resources.items() if node < len(values)}
         yield from _on_node(node, sum(run.info["node_gpus"][node : node + 1]), has, held)
     yield from _reservations(run, attempts)
-    yield from _dependencies(list(jobs.itertuples()), attempts)
+    yield from _dependencies(list(jobs.merge(run.requests).itertuples()), attempts)
     for setting, job_id in LimitUse(run).broken():
         yield f"started beyond {setting}", job_id
 

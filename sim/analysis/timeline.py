@@ -91,6 +91,40 @@ def jobs_of(run: Run, ids: pd.Series, *columns: str) -> pd.DataFrame:
     return pd.DataFrame(taken, ids.index, copy=False)
 
 
+def attempts_with(run: Run, *columns: str) -> pd.DataFrame:
+    """The attempts, with these columns of their jobs.
+
+    `gpus` are those that each held, and `asked_gpus` its job's. They differ only if it is elastic.
+    """
+    about = jobs_of(run, run.attempts.job_id, "gpus", *columns)
+    held = about.gpus
+    if len(run.sizes):
+        held = held.mask(rows_of(run.attempts.job_id, run.sizes) >= 0, gpus_of(run.attempts))
+    joined = dict([*run.attempts.items(), *about.items()], gpus=held, asked_gpus=about.gpus)
+    return pd.DataFrame(joined, copy=False)
+
+
+def gpus_of(attempts: pd.DataFrame) -> NDArray[np.int64]:
+    """The whole GPUs that each attempt held."""
+    return np.fromiter(map(sum, attempts.node_gpus.tolist()), np.int64, len(attempts))
+
+
+def least_size(run: Run, job_id: str) -> int | None:
+    """The smallest size of an elastic job, if the policy would have started it at that."""
+    own = run.sizes.gpus[run.sizes.job_id == job_id]
+    return int(own.min()) if len(own) and run.info.get("starts_at_any_size") else None
+
+
+def with_requests(run: Run, attempts: pd.DataFrame) -> pd.DataFrame:
+    """Add to these attempts what each asked for, which for an elastic job goes by its size."""
+    asked = attempts.merge(run.requests.drop(columns="partition"), on="job_id")
+    if run.sizes.empty:
+        return asked
+    sized = asked[["job_id"]].assign(gpus=gpus_of(asked)).merge(run.sizes, how="left")
+    names = sized.columns.intersection(run.requests.columns).drop("job_id")
+    return asked.assign(**sized[names].fillna(asked[names]).astype("int64"))
+
+
 def under_way(spells: pd.DataFrame, time: int) -> pd.DataFrame:
     """The rows that had started and not ended at this time. A row without an end never ends."""
     return spells[(spells.start <= time) & (time < spells.end.fillna(time + 1))]

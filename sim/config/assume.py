@@ -56,6 +56,13 @@ class Interactive(Group):
     on_cpu: float = key(0, SHARE, "The share of them that moves to CPU machines.")
 
 
+class Elasticity(Group):
+    share: float = key(0, SHARE, "The share of batch jobs that can change their size.")
+    shrink: float = key(4, real(1, 1024), "They can run on this many times fewer GPUs.")
+    grow: float = key(4, real(1, 1024), "They can run on this many times more GPUs.")
+    keeps_work: bool = key(True, FLAG, "A job saves its work as it is resized.")
+
+
 class Gaming(Group):
     inflate: float = key(0, SHARE, "The share of users who ask for the top priority.")
     inflate_final: float = key(None, SHARE, "That share at the last submission, if it grows.")
@@ -138,6 +145,7 @@ class Assume(Group):
     )
     outages: OutageRates = key({}, group_of(OutageRates), "Random failures and drains.")
     interactive: Interactive = key({}, group_of(Interactive), "Notebooks and shells.")
+    elastic: Elasticity = key({}, group_of(Elasticity), "Jobs that can run at several sizes.")
     gaming: Gaming = key({}, group_of(Gaming), "Users who game the policy.")
     closed_loop: bool = key(False, FLAG, "A user's next submission waits for their earlier jobs.")
     backlog: float | None = key(

@@ -140,6 +140,19 @@ def plan(asked: Training, hardware: Hardware) -> Training:
     return t.replace(sharding="fsdp") if not asked.sharding and memory_problem(t, hardware) else t
 
 
+def rescaled(t: Training, gpus: int) -> Training | None:
+    """The same model, layout and global batch, with more or fewer replicas; None if there is none.
+
+    Fewer replicas run more micro-batches each, and no micro-batch grows.
+    """
+    dp, left_over = divmod(gpus, t.tp * t.pp * t.cp)
+    if left_over or dp * t.cp % t.ep or not 1 <= dp <= t.global_batch:
+        return None
+    each = math.ceil(t.global_batch / dp)
+    micro_batch = math.ceil(each / math.ceil(each / t.micro_batch))
+    return t if gpus == t.gpus else t.replace(gpus=gpus, dp=dp, micro_batch=micro_batch)
+
+
 def _with_shape(t: Training) -> Training:
     experts = t.experts or (math.lcm(t.ep, 8) if (t.ep or 1) > 1 else 1)
     per_layer = 4 + 8 * experts  # a layer has 4 h² parameters of attention, and 8 h² per expert

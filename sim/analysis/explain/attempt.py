@@ -32,6 +32,12 @@ def _place(history: History, attempt: Row) -> str:
 
 def _pace(history: History, attempt: Row) -> str:
     """The step time of an assumed model says nothing of the job, unless it changed its duration."""
+    if attempt.gpus != attempt.asked_gpus:
+        model = "a model assumed from its size" * history.has_assumed_model(attempt.job_id)
+        return (
+            f"On {counted(attempt.gpus, 'GPU')} in place of {attempt.asked_gpus:,}, "
+            f"{model or 'its model'} trains at {1 / attempt.slowdown:.3g} times the recorded speed."
+        )
     if pd.isna(attempt.step_time_s):
         return ""
     change, way = abs(attempt.slowdown - 1), "longer" if attempt.slowdown > 1 else "shorter"
@@ -100,6 +106,13 @@ def _ending(history: History, attempt: Row) -> str:
         return f"It finished at {when}."
     if attempt.outcome == "unfinished":
         return f"It was still running when the replay ended, at {history.when(attempt.end)}."
+    if attempt.outcome == "resized":
+        own = history.attempts_of(attempt.job_id)
+        gpus = own.gpus[own.granted == attempt.released].tolist()
+        if gpus == [attempt.gpus]:
+            return f"At {when} it was moved to other GPUs."
+        size = f" from {attempt.gpus:,} to {counted(gpus[0], 'GPU')}" if gpus else ""
+        return f"At {when} it was resized{size}."
     grace = f" It stayed {human_time(attempt.grace_s)} more to save." * bool(attempt.grace_s)
     if attempt.outcome == "preempted":
         rival = history.job(attempt.preempted_by)
@@ -164,10 +177,10 @@ def _spent(attempt: Row) -> str:
     text = f"It had spent {listed(spent)}. " if spent else ""
     if attempt.outcome in ("finished", "unfinished"):
         return text.strip()
-    return text + kept_and_lost(attempt.work_s, attempt.lost_s, attempt.gpus)
+    return text + kept_and_lost(attempt.work_s, attempt.lost_s, attempt.lost_s * attempt.gpus)
 
 
-def kept_and_lost(work_s: int, lost_s: int, gpus: int) -> str:
+def kept_and_lost(work_s: int, lost_s: int, lost_gpu_s: int) -> str:
     kept = f"{human_time(work_s)} of work" if work_s else "no work"
-    lost = f"{human_time(lost_s)} ({gpu_hours(lost_s * gpus)})" if lost_s else "none"
+    lost = f"{human_time(lost_s)} ({gpu_hours(lost_gpu_s)})" if lost_s else "none"
     return f"It kept {kept}, and lost {lost}."

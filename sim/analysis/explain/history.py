@@ -48,10 +48,9 @@ class History:
     @cached_property
     def attempts(self) -> pd.DataFrame:
         """The attempts and their jobs. To the policy, each lasted from `granted` to `released`."""
-        attempts = self.run.attempts
-        about = timeline.jobs_of(self.run, attempts.job_id, "gpus", "account", "user", "priority")
+        attempts = timeline.attempts_with(self.run, "account", "user", "priority")
         granted, released = attempts.start - attempts.handover_s, attempts.end - attempts.grace_s
-        return attempts.assign(granted=granted, released=released, **about)
+        return attempts.assign(granted=granted, released=released)
 
     def preemptors(self, attempts: pd.DataFrame) -> pd.Series:
         """The account behind each preemption of these attempts."""
@@ -72,6 +71,10 @@ class History:
 
     def attempts_of(self, job_id: str) -> pd.DataFrame:
         return self.attempts[self.attempts.job_id == job_id]
+
+    def sizes_of(self, job_id: str) -> list[int]:
+        """The sizes at which an elastic job can run; none for any other."""
+        return sorted(self.run.sizes.gpus[self.run.sizes.job_id == job_id].tolist())
 
     def holders(self, time: int) -> pd.DataFrame:
         """The attempts that had GPUs once the policy had run at this time."""

@@ -15,13 +15,21 @@ from sim.model.units import counted, human_time
 
 _MOST_ROUNDS = 5
 """A round is a wait and the attempt that ends it. Of more, only this many are told."""
-_INTERRUPTIONS = {"preempted": "preempted", "drained": "drained", "failed": "hit by a failure"}
+_INTERRUPTIONS = {
+    "preempted": "preempted",
+    "drained": "drained",
+    "failed": "hit by a failure",
+    "resized": "resized",
+}
 
 
 def tell_job(page: Page, history: History, job_id: str) -> None:
     job, attempts = history.job(job_id), history.attempts_of(job_id)
     page.paragraph(
-        _asked(history, job), _fate(history, job, attempts), _interruptions(history, attempts)
+        _asked(history, job),
+        _sizes(history, job),
+        _fate(history, job, attempts),
+        _interruptions(history, attempts),
     )
     page.paragraph(*_context(history, job))
     if job.state == "rejected" or job.submit > history.end:
@@ -58,6 +66,12 @@ def _asked(history: History, job: Row) -> str:
     )
 
 
+def _sizes(history: History, job: Row) -> str:
+    if not (sizes := history.sizes_of(job.job_id)):
+        return ""
+    return f"It is elastic, with {len(sizes):,} valid sizes from {sizes[0]:,} to {sizes[-1]:,} GPUs."
+
+
 def _fate(history: History, job: Row, attempts: pd.DataFrame) -> str:
     if job.state == "rejected":
         reason = f": {job.rejected_as}" if pd.notna(job.rejected_as) else ""
@@ -84,10 +98,11 @@ def _interruptions(history: History, attempts: pd.DataFrame) -> str:
     what = [f"{word} {times(counts[key])}" for key, word in _INTERRUPTIONS.items() if key in counts]
     if not what:
         return ""
-    lost_s, restart_s, gpus = attempts.lost_s.sum(), attempts.restart_s.sum(), attempts.gpus.iloc[0]
+    lost_s, restart_s = attempts.lost_s.sum(), attempts.restart_s.sum()
+    gpu_s = (attempts.lost_s + attempts.restart_s) @ attempts.gpus
     costs = {"of lost work": lost_s, "of restarts": restart_s}
     cost = listed([f"{human_time(seconds)} {of}" for of, seconds in costs.items() if seconds])
-    cost = f"{cost} ({gpu_hours((lost_s + restart_s) * gpus)})" if cost else "no work"
+    cost = f"{cost} ({gpu_hours(gpu_s)})" if cost else "no work"
     text = f"It was {listed(what)}, which cost {cost}."
     if counts.get("preempted", 0) >= _MOST_ROUNDS:
         text += f" The preemptions came from {tally(history.preemptors(attempts))}."
@@ -158,5 +173,5 @@ def _skip(page: Page, history: History, attempts: pd.DataFrame, since: int, wait
     ran_s = (attempts.end - attempts.start).sum()
     page.say(
         f"It waited {human_time(wait_s)} and ran {human_time(ran_s)}.",
-        kept_and_lost(attempts.work_s.sum(), attempts.lost_s.sum(), attempts.gpus.iloc[0]),
+        kept_and_lost(attempts.work_s.sum(), attempts.lost_s.sum(), attempts.lost_s @ attempts.gpus),
     )

@@ -11,7 +11,7 @@ from sim.analysis.explain import site
 from sim.analysis.explain.budget import Use
 from sim.analysis.explain.history import History, Row, gpus_under
 from sim.analysis.explain.text import Columns, Page, top
-from sim.analysis.timeline import under_way
+from sim.analysis.timeline import least_size, under_way
 from sim.model.accounts import lineage
 from sim.model.text import listed
 from sim.model.units import counted, human_time
@@ -130,6 +130,7 @@ def tell_cluster(page: Page, history: History, job: Row, spell: Spell, which: st
     offline = history.offline_gpus(time)
     uses = history.budgets.at(time) if history.budgets else {}
     closed = under_way(history.run.outages, time).node
+    gpus = least_size(history.run, job.job_id) or job.gpus
     states = [f"{held:,} held ({f'{protected:,}' if protected else 'none'} protected)"]
     states += [f"{offline:,} offline"] * bool(offline)
     states.append(f"{max(0, history.gpus - held - offline) or 'none'} free")
@@ -137,7 +138,7 @@ def tell_cluster(page: Page, history: History, job: Row, spell: Spell, which: st
         f"At {history.when(time)}, {which}: of {counted(history.gpus, 'GPU')}, {listed(states)}.",
         f"Draining or under repair: {history.nodes(closed)}." if len(closed) else "",
         f"{counted(spell.stranded_gpus, 'GPU')} were free or reclaimable, but gave no placement "
-        f"for {job.gpus:,}." * (spell.cause == "fragmentation"),
+        f"for {gpus:,}." * (spell.cause == "fragmentation"),
         f"Nodes with {counted(spell.stranded_gpus, 'GPU')} to spare lacked the CPUs or memory for "
         "it." * (spell.cause == "cpu_memory" and spell.stranded_gpus > 0),
         _ahead(history, job, time),
