@@ -19,8 +19,8 @@ from sim.policies.parts.resizing import (
     bid_to_grow,
     bid_to_start,
     growths,
+    room_for,
     share_out,
-    shrinkings,
 )
 from sim.policies.view import View
 
@@ -72,7 +72,7 @@ class Elastic(Policy):
                 yield from self._make_room(least, view, below_asked=True)
         if least.gpus > view.free_gpus:
             return
-        for gpus in self._sizes_to_try(job, least.gpus, view):
+        for gpus in dict.fromkeys([*self._sizes_to_try(job, least.gpus, view), job.gpus]):
             if placement := view.place(sized := view.at_size(job, gpus)):
                 yield Start(sized, placement)
                 return
@@ -103,10 +103,7 @@ class Elastic(Policy):
         if not floors or job.gpus > view.free_gpus + sum(a.job.gpus - n for a, n in floors):
             return
         floors.sort(key=lambda donor: self._loss(*donor, job.gpus or 1, view))
-        parts = (part for donor in floors if (part := _part_above(*donor, view)))
-        if plan := view.plan(job, parts, read_ahead=True):
-            whole = {attempt.job.order: attempt for attempt, _ in floors}
-            yield from (Resize(*smaller) for smaller in shrinkings(job, plan, whole, view))
+        yield from (Resize(*smaller) for smaller in room_for(job, floors, view))
 
     def _loss(self, attempt: Attempt, floor: int, wanted: int, view: View) -> float:
         """For each wanted GPU that it gives up: the work lost to a resize and within a cooldown."""
@@ -183,11 +180,3 @@ class Elastic(Policy):
 def _is_elastic(job: Job, view: View) -> bool:
     """A job that could never be resized keeps its own size, or it would be stuck with another."""
     return job.resumable and job.preemptible and len(view.sizes(job)) > 1
-
-
-def _part_above(attempt: Attempt, gpus: int, view: View) -> Attempt | None:
-    """The attempt with only what it would give up, if it shrank to this size on its own GPUs."""
-    kept, held = view.at_size(attempt.job, gpus), attempt.footprint
-    if not (placement := view.resources.place(kept, held, view.now)):
-        return None
-    return attempt._replace(footprint=held - view.resources.footprint(kept, placement, held))

@@ -19,6 +19,7 @@ from sim.policies.parts.contenders import Contenders
 from sim.policies.parts.optional_rules import UNFUNDED, OptionalRules
 from sim.policies.parts.reservation import Reservation
 from sim.policies.parts.rights import Rights
+from sim.policies.parts.shrinking import Shrinking
 from sim.policies.parts.usage import Usage
 from sim.policies.view import View
 from sim.resources.amounts import Resources
@@ -131,12 +132,18 @@ class FairShare(FairShareKeys):
         alone = None if self._own_rules else self._waiting.alone()
         if alone and (placement := view.place(alone)):
             yield self._start(alone, placement, (), view)
-            return
-        self._waiting.queue_newcomers()
-        queues = self._waiting.queues
-        while queues.waiting and (decision := self._start_reserved(view) or self._decide(view)):
-            yield decision
-        queues.settle()
+        else:
+            self._waiting.queue_newcomers()
+            queues = self._waiting.queues
+            while queues.waiting and (decision := self._start_reserved(view) or self._decide(view)):
+                if view.has_elastic_jobs and self.shrink and type(decision) is Start:
+                    yield from self._start_by_shrinking(decision, view)
+                else:
+                    yield decision
+            queues.settle()
+        if self._shrinking.small:
+            is_blocked = self._optional.is_strict and self._waiting.queues.waiting
+            yield from self._shrinking.grow_back(may_grow=not is_blocked)
 
     def _decide(self, view: View) -> Start | Reserve | None:
         """The best-ranked job that can start, or reserve. One that cannot is passed over."""
@@ -279,6 +286,29 @@ class FairShare(FairShareKeys):
         for tier in self._rights.victims(self._tree.leaf(job)):
             yield from by_least_lost(tier, view, available, job.shape)
 
+    def _start_by_shrinking(self, start: Start, view: View) -> Iterator[Decision]:
+        """Elastic victims shrink. If one cannot, several others may give up a part in its place."""
+        job, left = start.job, {victim.job.order: victim for victim in start.victims}
+        resizes = 0
+        for resize in self._shrinking.in_place_of(start) if left else ():
+            del left[resize.attempt.job.order]
+            resizes += 1
+            yield resize
+        if any(map(view.may_resize, left.values())):
+            able = filter(view.may_resize, view.running)
+            outranked = [attempt for attempt in able if self.may_preempt(job, attempt, view)]
+            preferred = list(self.victim_order(job, outranked, view))
+            for resize in self._shrinking.shared_among(job, preferred):
+                left.pop(resize.attempt.job.order, None)
+                resizes += 1
+                yield resize
+        if not resizes:
+            yield start
+            return
+        victims = [victim for victim in left.values() if self.may_preempt(job, victim, view)]
+        if plan := view.plan(job, victims):
+            yield self._start(job, *plan, view)
+
     # The reservation.
 
     def _try_to_reserve(self, job: Job, view: View) -> Reserve | None:
@@ -338,6 +368,10 @@ class FairShare(FairShareKeys):
             least = min((cap for cap in caps if cap is not None), default=FOREVER)
             self._caps_s[account.path] = min(least, typed["max_protection"])
         self._optional = optional = OptionalRules(typed, self._tree, view)
+        self._shrinking = Shrinking(view, self.is_funded, typed["cooldown"], typed["interval"])
+        self._stopped: Attempt | None = None
+        """The attempt that has just stopped. If its job starts at once, that is a resize."""
+        self._was_backfilled = False
         self._rest_s: int = typed["interval"] if blend else 0
         optional.any_on |= bool(blend)
 
@@ -351,18 +385,25 @@ class FairShare(FairShareKeys):
         )
 
     def on_queued(self, job: Job) -> None:
-        self._waiting.newcomers[job.order] = job
+        self._waiting.newcomers[job.order], self._stopped = job, None
         if self._optional.any_on:
             self._optional.waits.since[job.order] = self._view.now
 
     def on_started(self, attempt: Attempt) -> None:
         job = attempt.job
         leaf = self._tree.leaf(job)
+        self._tree.start(attempt, leaf)
+        if self._view.has_elastic_jobs:
+            if job.gpus < self._view.asked_gpus(job):
+                self._shrinking.small[job.order] = attempt
+            if self._stopped and self._stopped.job.order == job.order:
+                if self._was_backfilled:
+                    self._optional.giving_way.backfilled.add(job.order)
+                return
         if not self._waiting.newcomers.pop(job.order, None):
             self._waiting.queues.remove(leaf, job)
         if self._optional.any_on:
             self._optional.waits.count_start(job, attempt.start)
-        self._tree.start(attempt, leaf)
         if job is self._holder:
             self._reservation = self._holder = None
 
@@ -371,8 +412,13 @@ class FairShare(FairShareKeys):
 
     def on_stopped(self, attempt: Attempt, now: int) -> None:
         self._tree.stop(attempt, now)
+        self._stopped = attempt
+        if self._shrinking.small:
+            self._shrinking.small.pop(attempt.job.order, None)
         if self._optional.is_strict:
-            self._optional.giving_way.backfilled.discard(attempt.job.order)
+            backfilled = self._optional.giving_way.backfilled
+            self._was_backfilled = attempt.job.order in backfilled
+            backfilled.discard(attempt.job.order)
 
     def on_capacity(self, gpus: int, now: int) -> None:
         self._tree.resize(gpus, now)

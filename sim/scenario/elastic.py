@@ -122,8 +122,9 @@ class _Scaling:
 
         Where nodes differ, it must fit in the memory of each kind, and is timed on the first.
         """
-        kinds = self._kinds(shape)
-        own = profile.on(asked.gpus, kinds[0])
+        kinds, recorded_on = self._kinds(shape), self._config.assume.recorded_on
+        elsewhere = None if recorded_on is self._config.cluster else recorded_on
+        own = profile.on(asked.gpus, elsewhere or kinds[0])
         if (training := rescaled(own, shape.gpus)) is None:
             return np.nan
         if training.state_gb > max(own.state_gb, min(kind.spec["memory_gb"] for kind in kinds)):

@@ -1,6 +1,6 @@
 """What policies that resize share: who gets spare GPUs, and how running jobs make room."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -90,6 +90,26 @@ def growths(bids: Iterable[Bid], view: View) -> Iterator[tuple[Attempt, Placemen
                     break
 
 
+def room_for(
+    job: Job, floors: Sequence[tuple[Attempt, int]], view: View
+) -> Iterator[tuple[Attempt, Placement]]:
+    """Shrink some of these attempts, the earlier first, if that is enough to place the job.
+
+    Each comes with the least size that it must keep.
+    """
+    parts = (part for floor in floors if (part := _part_above(*floor, view)))
+    if plan := view.plan(job, parts, read_ahead=True):
+        yield from shrinkings(job, plan, {own.job.order: own for own, _ in floors}, view)
+
+
+def _part_above(attempt: Attempt, gpus: int, view: View) -> Attempt | None:
+    """The attempt with only what it would give up, if it shrank to this size on its own GPUs."""
+    kept, held = view.at_size(attempt.job, gpus), attempt.footprint
+    if gpus >= attempt.job.gpus or not (placement := view.place_resized(attempt, gpus, held)):
+        return None
+    return attempt._replace(footprint=held - view.resources.footprint(kept, placement, held))
+
+
 def shrinkings(
     job: Job, plan: Plan, whole: Mapping[int, Attempt], view: View
 ) -> Iterator[tuple[Attempt, Placement]]:
@@ -102,8 +122,7 @@ def shrinkings(
     after = sum((victim.footprint for victim in plan.victims), resources.free)
     after -= resources.footprint(job, plan.placement, after)
     for victim in plan.victims:
-        attempt = whole.get(victim.job.order)
-        if attempt is None or not view.may_resize(attempt):
+        if not view.may_resize(attempt := whole[victim.job.order]):
             continue
         after += attempt.footprint - victim.footprint
         if after.covers(attempt.footprint):  # those before it have made room enough
