@@ -29,7 +29,7 @@ def broken_rules(run: Run) -> list[str]:
         own = attempts[name]
         for rule, wrong in (
             *_of_job(job, own, run.info["end_s"]),
-            *_of_victim(own, jobs, attempts),
+            *_of_victim(own, jobs, attempts, "displaced" in run.info),
         ):
             if wrong:
                 broken[rule][name] = None
@@ -72,10 +72,15 @@ def _of_job(job: Any, attempts: list[Any], end_s: int) -> _Rules:
     yield "have causes that do not add up to their wait", sum(parts) != job.wait or min(parts) < 0
 
 
-def _of_victim(own: list[Any], jobs: dict[str, Any], attempts: dict[str, list[Any]]) -> _Rules:
+def _of_victim(
+    own: list[Any], jobs: dict[str, Any], attempts: dict[str, list[Any]], displaces: bool
+) -> _Rules:
+    """A policy that `displaces` jobs evicts before it knows where their rivals will go."""
     for victim in (attempt for attempt in own if attempt.outcome == "preempted"):
         yield "preempted while protected", victim.end < victim.protected_until
         yield "preempted at the instant of starting", victim.end == victim.start
+        if displaces:
+            continue
         # The preemptor starts at once on the victim's nodes; or, after an Evict, anywhere later.
         by = victim.preempted_by
         later = [attempt for attempt in attempts.get(by, ()) if attempt.start >= victim.end]

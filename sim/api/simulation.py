@@ -21,6 +21,8 @@ from sim.model import keys
 from sim.model.errors import InputError, warn
 from sim.model.policy_rules import PolicyRules
 from sim.model.units import LONGEST
+from sim.model.workload import extra_names
+from sim.policies.base import Policy
 from sim.policies.recorded import Recorded
 from sim.policies.view import View
 from sim.scenario.additions import add_jobs, read_rows
@@ -61,6 +63,11 @@ class Simulation:
     def view(self) -> View:
         """The queue, the running jobs and the free GPUs, as a policy sees them."""
         return self._replays[0].view
+
+    @property
+    def policy(self) -> Policy:
+        """The object that decides, with all that it has learnt. It may be changed between steps."""
+        return self._replays[0].policy
 
     def step(self) -> bool:
         """Carry out all that happens at the next instant. Returns False if nothing was left."""
@@ -104,7 +111,8 @@ class Simulation:
         if not len(rows):
             return
         taken = pd.concat([scenario.jobs.job_id for scenario in self._scenarios]).drop_duplicates()
-        added = read_rows(rows, self.now, self._replays[0].passed + 1, taken)
+        extra = extra_names(self._workload.jobs).values()
+        added = read_rows(rows, self.now, self._replays[0].passed + 1, taken, extra)
         longer = [add_jobs(scenario, added, self._cell.config) for scenario in self._scenarios]
         for replay, (scenario, first_row) in zip(self._in_step(), longer, strict=True):
             replay.add_jobs(setup_of(self._cell.config, scenario), first_row)

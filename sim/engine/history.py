@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sim.engine.records import Values
 from sim.model.job import Attempt, Job
-from sim.policies.base import Policy, Start
+from sim.policies.base import Policy, Start, takes_outcome
 from sim.policies.view import ReplayState, View
 from sim.resources.calendar import Calendar
 
@@ -22,6 +22,7 @@ class PolicyHistory:
     """Stands between the engine and the `policy`, and notes each call of a hook."""
 
     policy: Policy
+    _tells_outcome = False
 
     def __init__(self, state: ReplayState) -> None:
         self._state = state
@@ -36,8 +37,8 @@ class PolicyHistory:
     def on_exposed(self, attempt: Attempt) -> None:
         self._tell("on_exposed", attempt)
 
-    def on_stopped(self, attempt: Attempt, now: int) -> None:
-        self._tell("on_stopped", attempt, now)
+    def on_stopped(self, attempt: Attempt, now: int, outcome: str = "finished") -> None:
+        self._tell("on_stopped", attempt, now, outcome)
 
     def on_capacity(self, gpus: int, now: int) -> None:
         self._tell("on_capacity", gpus, now)
@@ -48,14 +49,15 @@ class PolicyHistory:
 
     def _tell(self, hook: str, *arguments: Any) -> None:
         self._events.append(_Event(self._state.now, hook, arguments))
-        getattr(self.policy, hook)(*arguments)
+        _call(self.policy, hook, arguments, self._tells_outcome)
 
-    def retell(self, new_policy: Callable[[], Policy]) -> None:
+    def retell(self, policy: Policy, new_policy: Callable[[], Policy]) -> None:
         """Tell `policy`, which has just begun, all that has happened, each thing at its time.
 
         A policy that takes jobs off its own queue only as it starts them would never lose those
         that another policy started, so it is not told that those were queued.
         """
+        self.policy, self._tells_outcome = policy, takes_outcome(policy)
         state, events = self._state, self._events
         now, untold = state.now, set[int]()
         started = next((event for event in events if event.hook == "on_started"), None)
@@ -66,15 +68,28 @@ class PolicyHistory:
         for at, (time, hook, arguments) in enumerate(events):
             if at not in untold:
                 state.now = time
-                getattr(self.policy, hook)(*arguments)
+                _call(policy, hook, arguments, self._tells_outcome)
         state.now = now
 
 
+def _call(policy: Policy, hook: str, arguments: tuple[Any, ...], tells_outcome: bool) -> None:
+    if hook != "on_stopped":
+        getattr(policy, hook)(*arguments)
+    else:
+        outcome = {"outcome": arguments[2]} if tells_outcome else {}
+        policy.on_stopped(*arguments[:2], **outcome)
+
+
+def tell_finished(policy: Policy, attempt: Attempt, now: int) -> None:
+    _call(policy, "on_stopped", (attempt, now, "finished"), takes_outcome(policy))
+
+
 def idle_view(state: ReplayState, now: int) -> View:
-    """The same cluster and limits, with no job and no calendar."""
+    """The same cluster and limits, with no job and no calendar, for a trial of a spare policy."""
     resources = state.resources.emptied()
     limits, calendar = state.limits.emptied(), Calendar((), resources)
     empty = ReplayState(resources, limits, calendar, state.accounts, state.epoch_s)
+    empty.progress, empty.has_oracle, empty.columns = state.progress, True, state.columns
     return View(replace(empty, owners=state.owners, recoveries=state.recoveries, now=now))
 
 
@@ -85,6 +100,6 @@ def _dequeues_in_schedule(policy: Policy, state: ReplayState, attempt: Attempt) 
     with suppress(Exception):  # no policy is otherwise asked to schedule an empty queue
         policy.on_queued(job)
         policy.on_started(attempt)
-        policy.on_stopped(attempt, now)
+        tell_finished(policy, attempt, now)
         return type(next(iter(policy.schedule(view)), None)) is Start
     return False

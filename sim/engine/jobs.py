@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sim.engine.records import Ints
+from sim.engine.records import Ints, Values
 from sim.model.job import Job, Shape
+from sim.model.workload import extra_names
 
 BATCH = 2048
 """How many are made at once. A million would take 400 MB."""
@@ -53,9 +54,17 @@ class Jobs:
         return list(map(tuple.__new__, repeat(Job), zip(*fields, strict=False)))
 
 
+def extra_columns(table: pd.DataFrame) -> dict[str, Values[Any]]:
+    """The trace's extra columns as Python's own values, with None for a blank."""
+    return {
+        name: Values(table[column].to_numpy(object, na_value=None).tolist())
+        for column, name in extra_names(table).items()
+    }
+
+
 def _coded(column: pd.Series) -> tuple[Any, Any]:
     """A column of numbers as it is; one of text as its distinct values, and each row's code."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(), None
     codes, names = pd.factorize(column, use_na_sentinel=False)
-    return names.to_numpy(object), codes.astype(np.min_scalar_type(len(names)))
+    return names.to_numpy(object, na_value=""), codes.astype(np.min_scalar_type(len(names)))

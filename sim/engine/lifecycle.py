@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sim.engine.arrivals import Arrivals
-from sim.engine.attempts import FAILED, UNFINISHED
+from sim.engine.attempts import FAILED, FINISHED, OUTCOMES, UNFINISHED
 from sim.engine.clock import Clock
 from sim.engine.dependencies import Dependencies
 from sim.engine.feedback import Feedback
@@ -12,7 +12,7 @@ from sim.engine.records import RecordLog
 from sim.engine.work import Work
 from sim.model.job import Attempt, Job, Placement
 from sim.model.units import FOREVER
-from sim.policies.base import Policy
+from sim.policies.base import Policy, takes_outcome
 from sim.policies.view import ReplayState
 from sim.resources.amounts import Resources
 from sim.resources.limits import TalliedOption
@@ -61,6 +61,10 @@ class Lifecycle:
         """The jobs that are running, waiting or still to come."""
         if self._feedback:
             self._feedback.on_lapse = self._forget
+
+    def tell(self, listener: Policy | PolicyHistory) -> None:
+        """Have this listener from now on."""
+        self.listener, self._tells_outcome = listener, takes_outcome(listener)
 
     def _forget(self, jobs: int) -> None:
         self.live -= jobs
@@ -112,14 +116,14 @@ class Lifecycle:
         return time
 
     def finish(self, attempt: Attempt) -> None:
-        self._release(attempt)
+        self._release(attempt, FINISHED)
         if self._limits.has_limits or self._work.pacing:
             self._vacate(attempt.job)
         self.retire(attempt.job)
 
     def evict(self, attempt: Attempt, outcome: int, preempted_by: Job | None = None) -> None:
         """Preempt or drain the attempt. It leaves after any grace period."""
-        self._release(attempt)
+        self._release(attempt, outcome)
         now = self._state.now
         leaver = Leaving(attempt, now, now + self._work.grace_s(attempt.job), outcome, preempted_by)
         if leaver.until == now:
@@ -136,7 +140,7 @@ class Lifecycle:
             self.leaving.remove(leaver)
             self._leave(leaver)
         for attempt in self.running_on(node):
-            self._release(attempt)
+            self._release(attempt, FAILED)
             self._requeue(attempt, self._state.now, FAILED, None, saved=False)
 
     def running_on(self, node: int) -> list[Attempt]:
@@ -151,7 +155,7 @@ class Lifecycle:
     def cut_short(self) -> None:
         """Log every attempt that is under way as unfinished, since the replay stops here."""
         for attempt in list(self._state.running.values()):
-            self._release(attempt)
+            self._release(attempt, UNFINISHED)
             self._work.cut(attempt.job, self._state.now, UNFINISHED, None, saved=True)
         for leaver in self.leaving:
             self._work.cut(leaver.attempt.job, leaver.told, UNFINISHED, None, saved=True)
@@ -164,12 +168,15 @@ class Lifecycle:
             self.dependencies.on_end(job.job_id, self._state.now)
         self.live -= 1
 
-    def _release(self, attempt: Attempt) -> None:
+    def _release(self, attempt: Attempt, outcome: int) -> None:
         """End the attempt as far as the policy is concerned."""
         state = self._state
         del state.running[attempt.job.order]
         state.resources.release(attempt)
-        self.listener.on_stopped(attempt, state.now)
+        if self._tells_outcome:
+            self.listener.on_stopped(attempt, state.now, outcome=OUTCOMES[outcome])  # type: ignore[call-arg]
+        else:
+            self.listener.on_stopped(attempt, state.now)
 
     def _vacate(self, job: Job) -> None:
         """The job is off its GPUs, so it no longer counts against limits or uses the network."""

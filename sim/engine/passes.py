@@ -12,7 +12,7 @@ from sim.engine.wait_causes import WaitCauseTracker
 from sim.model import keys
 from sim.model.job import Attempt
 from sim.model.units import FOREVER, counted
-from sim.policies.base import Decision, Evict, Policy, Reserve, Start, Wake
+from sim.policies.base import Decision, Displace, Evict, Policy, Reserve, Start, Wake
 from sim.policies.view import ReplayState, View
 
 MAX_IDLE_PASSES = 2500
@@ -41,6 +41,8 @@ class Passes:
         self._tracker = tracker
         self._arrivals = arrivals
         self.reservations: list[tuple[int, Reserve]] = []
+        self.displaced = 0
+        """How many attempts were evicted with no promise that their rival would then fit."""
 
     def follow(self, policy: Policy, name: str) -> None:
         """Ask this policy from now on."""
@@ -91,9 +93,13 @@ class Passes:
 
     def _carry_out(self, decision: Decision) -> None:
         validator, now = self._validator, self._state.now
-        if type(decision) is Evict:
+        if type(decision) is Evict or type(decision) is Displace:
             victims = tuple(decision.victims)
-            validator.check_evict(decision.job, victims)
+            if type(decision) is Evict:
+                validator.check_evict(decision.job, victims)
+            else:
+                validator.check_displace(decision.job, victims)
+                self.displaced += len(victims)
             for victim in victims:
                 self._life.evict(victim, PREEMPTED, decision.job)
         elif type(decision) is Wake:
@@ -106,7 +112,9 @@ class Passes:
             if decision.time > now:
                 self._wake_policy_at(decision.time)
         else:
-            validator.fail(f"decided {decision!r}, which is not a Start, Evict, Wake or Reserve")
+            validator.fail(
+                f"decided {decision!r}, which is not a Start, Evict, Wake or Reserve, or a Displace"
+            )
 
     def _wake_policy_at(self, time: int) -> None:
         self._clock.wake_at(int(time))

@@ -15,7 +15,7 @@ from sim.engine.copying import copy_of
 from sim.engine.dependencies import Dependencies
 from sim.engine.feedback import Feedback
 from sim.engine.history import PolicyHistory
-from sim.engine.jobs import Jobs
+from sim.engine.jobs import Jobs, extra_columns
 from sim.engine.lifecycle import Lifecycle
 from sim.engine.outages import Outages
 from sim.engine.passes import Passes
@@ -26,7 +26,7 @@ from sim.engine.work import Work
 from sim.model import keys
 from sim.model.errors import InputError, PolicyError
 from sim.model.job import Job
-from sim.policies.base import Policy
+from sim.policies.base import Policy, overrides
 from sim.policies.loading import blamed_on
 from sim.policies.recorded import Recorded
 from sim.policies.view import ReplayState, View
@@ -59,7 +59,7 @@ class Replay:
         state.turnaround_s = setup.turnaround_s
         self._state, self.view = state, View(state)
         self._clock = clock = self._new_clock()
-        self._work = self._new_work(state, setup.pacing)
+        self._work = state.progress = self._new_work(state, setup.pacing)
         feedback = Feedback(clock, setup.backlog_gpus) if "think" in setup.jobs else None
         self._arrivals = feedback or Arrivals(clock)
         self._life = Lifecycle(state, clock, self._work, self._arrivals, setup.abandon_after)
@@ -76,7 +76,7 @@ class Replay:
         self._rejected: dict[int, str] = {}
         self._new_owners: set[tuple[str, str]] = set()
         """Accounts and users of added jobs, which the policy first meets when such a job comes."""
-        self._unsound = False
+        self._unsound = self._had_oracle = False
         self.passed = -1
         """Nothing more can be made to happen at this time or before."""
         self._life.live = len(setup.jobs)
@@ -206,7 +206,8 @@ class Replay:
         tables |= cluster_tables(self._passes.reservations, self._outages, patience_s, end)
         lapsed = self._arrivals.lapsed
         reasons = Counter(why for row, why in rejected.items() if row not in lapsed)
-        return Outcome(tables, end, dict(reasons), sorted(lapsed))
+        of_policy = (self._passes.displaced, self._had_oracle, sorted(state.columns_read))
+        return Outcome(tables, end, dict(reasons), sorted(lapsed), *of_policy)
 
     def _with_eligibility(self, jobs: pd.DataFrame, end: int) -> pd.DataFrame:
         """Set `eligible` to when dependencies and throttles did let each job go."""
@@ -236,7 +237,8 @@ class Replay:
     def _begin_policy(self) -> None:
         self.policy = policy = self.new_policy()
         self._causes_every_pass = self.setup.exact_causes or not policy.preempts
-        self._life.listener = self._history or policy
+        self._life.tell(self._history or policy)
+        self._follow_declarations(policy)
         self._life.requeue_delay_s = keys.integer("requeue_delay_s", policy.requeue_delay_s, 1)
         self._state.launch_delay_s = keys.integer("launch_delay_s", policy.launch_delay_s, 0)
         self._passes.follow(policy, self.name)
@@ -246,8 +248,24 @@ class Replay:
             if refusal := first_refused(self._jobs_under_way(), policy):
                 raise InputError(f"Policy {self.name} cannot take over, as it refuses {refusal}.")
             if self._history:
-                self._history.policy = policy
-                self._history.retell(self.new_policy)
+                self._history.retell(policy, self.new_policy)
+
+    def _follow_declarations(self, policy: Policy) -> None:
+        """Let the policy know durations, choose nodes and split jobs, if it says that it does."""
+        state, view = self._state, self.view
+        state.has_oracle = policy.oracle is True
+        self._had_oracle |= state.has_oracle
+        state.resources.own_rule = None
+        if overrides(policy, "choose_nodes"):
+            state.resources.own_rule = lambda job, free: policy.choose_nodes(job, free, view)
+        if (splits := policy.splits_jobs is True) != self._shapes.splits:
+            if self._jobs_under_way():
+                raise InputError(
+                    f"Policy {self.name} cannot take over jobs that are under way, as it "
+                    f"{'splits' if splits else 'does not split'} them across nodes."
+                )
+            self._shapes = Shapes(state.resources.cluster, splits)
+            self._jobs = Jobs(self.setup.jobs, self._shapes.of(self.setup.jobs))
 
     def _jobs_under_way(self) -> list[Job]:
         attempts = [*self._state.running.values(), *(gone.attempt for gone in self._life.leaving)]
@@ -276,7 +294,7 @@ class Replay:
     def _load_jobs(self, first_row: int) -> Jobs:
         table, state = self.setup.jobs, self._state
         self._work.set_durations(first_row, table.duration.to_numpy()[first_row:])
-        state.recoveries = self.setup.recoveries
+        state.recoveries, state.columns = self.setup.recoveries, extra_columns(table)
         if self._life.dependencies:
             self._life.dependencies.awaited = self.setup.dependencies
         state.ran_s = {row: ran_s for row, ran_s in state.ran_s.items() if row < first_row}

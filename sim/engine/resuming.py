@@ -11,7 +11,7 @@ import pandas as pd
 from sim.engine.admission import rejections
 from sim.engine.coarse import CoarseClock, CoarseWork, Grid
 from sim.engine.dependencies import Dependencies
-from sim.engine.history import idle_view
+from sim.engine.history import idle_view, tell_finished
 from sim.engine.jobs import Jobs
 from sim.engine.outages import Outages
 from sim.engine.replay import Replay
@@ -99,7 +99,8 @@ class Resumed(Replay):
         for time, _, hook, arguments in sorted(calls, key=itemgetter(0, 1)):
             self._history.recall(time, hook, *arguments)
         self.set_policy(new_policy, name)
-        self._history, self._life.listener = None, self.policy
+        self._history = None
+        self._life.tell(self.policy)
 
     @property
     def dependencies(self) -> Dependencies:
@@ -125,7 +126,7 @@ class Resumed(Replay):
                 held = resources.footprint(job, placement)
                 attempt = Attempt(job, start, placement, True, start, held)
                 calls += _begun(attempt, FOREVER)
-                calls.append((end, 0, "on_stopped", (attempt, end)))
+                calls.append((end, 0, "on_stopped", (attempt, end, "finished")))
         for time, _, hook, (attempt, *_) in sorted(calls, key=itemgetter(0, 1)) * limits.are_timed:
             if hook == "on_started":
                 self._count(attempt)
@@ -242,5 +243,5 @@ class _Trial:
         attempt = Attempt(job, 0, placement, True, 0, view.resources.footprint(job, placement))
         policy.on_started(attempt)
         policy.on_exposed(attempt)
-        policy.on_stopped(attempt, 0)
+        tell_finished(policy, attempt, 0)
         return (int(start.protect_s), bool(start.funded)) if start else (0, True)

@@ -47,3 +47,9 @@ class Outcome(NamedTuple):
     """How many jobs were rejected, by reason."""
     lapsed: Sequence[int] = ()
     """The rows of the jobs that were never submitted."""
+    displaced: int = 0
+    """How many attempts a Displace has evicted."""
+    had_oracle: bool = False
+    """Whether a policy was told true durations at any time."""
+    columns_read: Sequence[str] = ()
+    """The extra columns of the trace that a policy asked for."""

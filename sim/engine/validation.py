@@ -101,6 +101,10 @@ class DecisionValidator:
         if not self._view.fits(job, self._check_victims(job, victims)):
             self.fail(f"evicted jobs for job {job.job_id}, which does not fit without them either")
 
+    def check_displace(self, job: Job, victims: Sequence[Attempt]) -> None:
+        self._check_waiting(job, "displaced jobs for")
+        self._check_victims(job, victims)
+
     def check_reserve(self, reserve: Reserve) -> None:
         self._check_waiting(reserve.job, "reserved GPUs for")
         self._check_placement(reserve.job, reserve.placement, "reserved GPUs for")

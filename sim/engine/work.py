@@ -4,10 +4,10 @@ from array import array
 
 import numpy as np
 
-from sim.engine.attempts import NEVER_BEGAN, AttemptLog
+from sim.engine.attempts import FINISHED, NEVER_BEGAN, AttemptLog, AttemptRecord
 from sim.engine.records import Ints
-from sim.model.job import Attempt, Job
-from sim.model.rules import AS_RECORDED, Pacing
+from sim.model.job import Attempt, Job, Placement
+from sim.model.rules import AS_RECORDED, Pace, Pacing
 from sim.policies.view import ReplayState
 
 
@@ -18,12 +18,14 @@ class Work:
         self.log = AttemptLog()
         self.pacing = pacing
         self._state = state
-        self._left_s = array("q")  # by row
+        self._durations_s = array("q")  # by row
+        self._left_s = array("q")  # by row, as of the start of any attempt that is not cut short
         self._turns = array("q")  # by row, the job's latest attempt in the log
 
     def set_durations(self, first_row: int, durations: Ints) -> None:
         """Replace the rows from this one on, whose jobs have not run."""
-        self._left_s[first_row:] = array("q", durations.astype(np.int64).tobytes())
+        self._durations_s[first_row:] = array("q", durations.astype(np.int64).tobytes())
+        self._left_s[first_row:] = self._durations_s[first_row:]
         self._turns[first_row:] = array("q", [0]) * len(durations)
 
     def plan(self, attempt: Attempt, start: int) -> int:
@@ -90,3 +92,41 @@ class Work:
             grace_s=end - stopped,
         )
         return work_s > 0
+
+    # What a policy may ask, through its view.
+
+    def done_and_kept_s(self, job: Job) -> tuple[int, int]:
+        row, now = job.row, self._state.now
+        earlier_s = self._durations_s[row] - self._left_s[row]
+        if not (plan := self._uncut_plan(row)):
+            return earlier_s, earlier_s
+        if now >= plan.end:
+            return earlier_s + plan.work_s, earlier_s + plan.work_s
+        running_s = max(0, now - plan.start - plan.restart_s)
+        kept_s, recent_s = self._state.recoveries[row].progress(running_s)
+        slowdown = self.log.paces[self._turns[row]].slowdown
+        return (
+            earlier_s + min(plan.work_s, int((kept_s + recent_s) / slowdown)),
+            earlier_s + min(plan.work_s, int(kept_s / slowdown)),
+        )
+
+    def duration_s(self, job: Job) -> int:
+        return self._durations_s[job.row]
+
+    def time_left_s(self, job: Job) -> int:
+        state, row = self._state, job.row
+        if plan := self._uncut_plan(row):
+            return max(0, plan.end - state.now)
+        recovery = state.recoveries[row]
+        restart_s = state.turnaround_s + (recovery.restart_s if row in state.ran_s else 0)
+        return restart_s + recovery.with_saves(self._left_s[row])
+
+    def predict(self, job: Job, placement: Placement) -> Pace:
+        return self.pacing.predict(job, placement) if self.pacing else AS_RECORDED
+
+    def _uncut_plan(self, row: int) -> AttemptRecord | None:
+        """The record of the job's latest attempt, if that is under way or has finished."""
+        if not self.log.paces:
+            return None
+        plan = self.log.records[self._turns[row]]
+        return plan if plan.row == row and plan.outcome == FINISHED else None

@@ -13,17 +13,22 @@ from sim.engine.replay import replay
 from sim.engine.setup import Outcome, Setup
 from sim.experiments import backlog, idle_nodes, what_if_warnings
 from sim.experiments.scenario_tables import node_resources, scenario_tables
+from sim.model.errors import some_of
 from sim.model.units import counted, human_time
-from sim.model.workload import Workload
+from sim.model.workload import EXTRA, Workload
 from sim.policies import loading
 from sim.policies.base import Policy, ignores_may_preempt
 from sim.policies.recorded import Recorded
 from sim.resources.placement import PLACERS
 from sim.scenario import dependencies, recorded
-from sim.scenario.build import Scenario, build
+from sim.scenario.build import IGNORED, Scenario, build
 from sim.scenario.checkpoints import recoveries
 from sim.store.run import Run
 from sim.version import __version__
+
+ORACLE = (
+    "The policy is an oracle: it is told every job's true duration, which no real scheduler knows."
+)
 
 
 class Measured(NamedTuple):
@@ -100,13 +105,17 @@ def run_of(
     with loading.blamed_on(policy, lambda: f"Policy {cell.label}"):
         _note_policy(policy, cell.config, workload, scenario)
         rules = asdict(policy.rules_to_explain())
+    _note_knowledge(outcome, workload, scenario)
     if late := sum(o.kind == "maintenance" and o.start > outcome.end for o in repairs.outages):
         drains = counted(late, "drain")
         notes.warnings.append(f"The replay ended before {drains} of assume.maintenance.")
     if outcome.end > repairs.horizon_s:
         last = human_time(repairs.horizon_s)
         notes.warnings.append(f"The replay outlasts the random outages, which end after {last}.")
-    info = {"policy_rules": rules, "idle_nodes": idle_nodes.find(scenario, outcome.tables)}
+    info: dict[str, object] = {"policy_rules": rules}
+    info["idle_nodes"] = idle_nodes.find(scenario, outcome.tables)
+    if outcome.displaced:
+        info["displaced"] = outcome.displaced
     run = _as_run(cell, scenario, outcome, replay_cpu_s=cpu_s, recorded=False, **info)
     notes.warnings += what_if_warnings.find(cell.config, scenario, policy, run)
     return run
@@ -124,6 +133,7 @@ def measured(
     run = replace(run, metrics=metrics.compute(data))
     unkept = backlog.warnings(run, scenario.jobs) if scenario.source.has_sweeps else ()
     found = [*unkept, *run_warnings.find(run), *scenario.notes.warnings, *cell.warnings]
+    found.sort(key=lambda text: text != ORACLE)  # a report's first page has room for only a few
     warnings = list(dict.fromkeys(found))  # a file that two keys name is read twice
     info = {
         "shaken": shaken,
@@ -172,9 +182,29 @@ def _note_policy(policy: Policy, config: Config, workload: Workload, scenario: S
             "True durations stand in for missing time limits. The policy then knows the future, "
             "which flatters backfilling."
         )
+    if policy.splits_jobs is True:
+        cost = "at the predicted cost in step time" if scenario.pacer else "and runs no slower"
+        notes.assume("policy", f"A job may be split across nodes in any way, {cost}.")
     cluster = scenario.cluster
     if config.placement.max_wait_s and cluster.fewest_racks(cluster.nodes) == 1:
         notes.warnings.append("placement.max_wait does nothing without cluster.nodes_per_rack.")
+
+
+def _note_knowledge(outcome: Outcome, workload: Workload, scenario: Scenario) -> None:
+    """Say what the policy was told beyond what every scheduler knows."""
+    notes, jobs, read = scenario.notes, workload.jobs, outcome.columns_read
+    if outcome.had_oracle:
+        notes.warnings.append(ORACLE)
+    if not read:
+        return
+    notes.assumptions = [own for own in notes.assumptions if not own["text"].startswith(IGNORED)]
+    if ignored := [name for name in workload.source.ignored_columns if name not in read]:
+        notes.assume("trace", f"{IGNORED}{some_of(ignored, 20)}.")
+    notes.assume("trace.extra", f"The policy reads these columns: {some_of(read, 20)}.")
+    for name in read:
+        values = jobs[EXTRA + name].to_numpy(object, na_value=None)
+        if (values == jobs.duration.to_numpy()).all() and not outcome.had_oracle:
+            notes.warnings.append(f"The policy is in effect an oracle: {name} is the duration.")
 
 
 def _info(cell: Cell, scenario: Scenario, outcome: Outcome) -> dict[str, Any]:

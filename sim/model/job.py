@@ -121,6 +121,8 @@ class Job(NamedTuple):
     """The trace's GPU type, for quotas. `gpu_type` is blank where the nodes do not differ."""
     limit_class: int = 0
     """Jobs of one class are subject to the same limits."""
+    model: str = ""
+    """What it trains, if the trace says."""
 
 
 class Placement(NamedTuple):

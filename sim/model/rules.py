@@ -110,8 +110,25 @@ class Pacing(Protocol):
 
     def stop(self, job: Job) -> None: ...
 
+    def predict(self, job: Job, placement: Placement) -> Pace:
+        """The pace that the job would have if it started now, on any number of GPUs."""
+
     def assign(self, jobs: "pd.DataFrame") -> None:
         """Go by this table of jobs from now on."""
 
     def copy(self) -> "Pacing":
         """One that goes on independently, for a fork."""
+
+
+class Progress(Protocol):
+    """How far each job has got. Work is in seconds of the trace's durations."""
+
+    def done_and_kept_s(self, job: Job) -> tuple[int, int]:
+        """The work done so far, and the part of it that is in a checkpoint."""
+
+    def duration_s(self, job: Job) -> int: ...
+
+    def time_left_s(self, job: Job) -> int:
+        """How long it must still hold GPUs, if nothing interrupts it."""
+
+    def predict(self, job: Job, placement: Placement) -> Pace: ...

@@ -89,6 +89,7 @@ class TraceOptions(Group):
     fields: tuple[str, ...] = key(None, NAMES, "The columns of a file that has no header.")
     columns: Mapping[str, str] = key({}, _COLUMNS, "Headers, as in trace.columns.gpus=NumGPUs.")
     units: Mapping[str, str] = key({}, _UNITS, "As in trace.units.duration=h, or .submit=ymd.")
+    extra: tuple[str, ...] = key(None, NAMES, "Further columns, which a policy may then read.")
     sheet: str | None = key(None, TEXT, "The sheet to read, where a workbook has several.")
     encoding: str | None = key(None, WORD, "Such as cp1251. Null: detected.")
     day_first: bool | None = key(None, FLAG, "Whether 01/02/2024 is in February. Null: inferred.")

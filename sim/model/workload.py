@@ -1,5 +1,6 @@
 """A trace in memory."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
@@ -48,6 +49,8 @@ OPTIONAL_COLUMNS = {
 }
 """A table has each of these only if some job has a value in it. docs/traces.md defines them."""
 COLUMNS = USUAL_COLUMNS | OPTIONAL_COLUMNS
+EXTRA = "extra:"
+"""Comes before the name of a column that only a policy makes sense of."""
 DURATIONS = ("duration", "time_limit", "min_runtime")
 TIMES = ("submit", "eligible", "start")
 KINDS = ("batch", "interactive")
@@ -117,6 +120,11 @@ class Workload:
 def optional(jobs: pd.DataFrame, name: str) -> pd.Series:
     """Return one of OPTIONAL_COLUMNS, with nulls throughout if the table lacks it."""
     return jobs[name] if name in jobs else pd.Series(None, jobs.index, COLUMNS[name], name)
+
+
+def extra_names(columns: Iterable[object]) -> dict[str, str]:
+    """For each extra column among these, the name that it has in the trace."""
+    return {own: own.removeprefix(EXTRA) for own in map(str, columns) if own.startswith(EXTRA)}
 
 
 def uses_gpus(jobs: pd.DataFrame) -> pd.Series:

@@ -3,25 +3,42 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sim.model.job import Attempt, Job, Placement
+from sim.model.errors import PolicyError
+from sim.model.job import Attempt, Job, Placement, Shape
 from sim.model.keys import duration as to_seconds
-from sim.policies.base import Decision, Evict, Policy, Reserve, Start, Wake
+from sim.policies.base import Decision, Displace, Evict, Policy, Reserve, Start, Wake, key
 from sim.policies.easy import Easy
 from sim.policies.fair_share import FairShare
 from sim.policies.fifo import Fifo
 from sim.policies.partition import Partition
+from sim.policies.parts.availability import Availability, Slot
+from sim.policies.parts.ranked_queue import RankedQueue
 from sim.policies.parts.usage import Usage
 from sim.policies.priority import Priority
+from sim.policies.ranked import Ranked
+from sim.policies.rounds import Rounds
 from sim.policies.view import View
 from sim.resources.victims import Plan
 
 if TYPE_CHECKING:
+    from sim.policies.baselines.conservative import Conservative
+    from sim.policies.baselines.drf import Drf
+    from sim.policies.baselines.qssf import Qssf
+    from sim.policies.baselines.round_robin import RoundRobin
+    from sim.policies.baselines.sjf import Sjf
+    from sim.policies.baselines.srtf import Srtf
+    from sim.policies.baselines.themis import Themis
+    from sim.policies.baselines.tiresias import Tiresias
     from sim.policies.fair_tree import FairTree
     from sim.policies.kueue import Kueue
 
 __all__ = [
     "Attempt",
+    "Availability",
+    "Conservative",
     "Decision",
+    "Displace",
+    "Drf",
     "Easy",
     "Evict",
     "FairShare",
@@ -33,24 +50,48 @@ __all__ = [
     "Placement",
     "Plan",
     "Policy",
+    "PolicyError",
     "Priority",
+    "Qssf",
+    "Ranked",
+    "RankedQueue",
     "Reserve",
+    "RoundRobin",
+    "Rounds",
+    "Shape",
+    "Sjf",
+    "Slot",
+    "Srtf",
     "Start",
+    "Themis",
+    "Tiresias",
     "Usage",
     "View",
     "Wake",
+    "key",
     "to_seconds",
 ]
 
-_LARGE = {"FairTree": "sim.policies.fair_tree", "Kueue": "sim.policies.kueue"}
+_LATER = {
+    "FairTree": "sim.policies.fair_tree",
+    "Kueue": "sim.policies.kueue",
+    "Conservative": "sim.policies.baselines.conservative",
+    "Drf": "sim.policies.baselines.drf",
+    "Qssf": "sim.policies.baselines.qssf",
+    "RoundRobin": "sim.policies.baselines.round_robin",
+    "Sjf": "sim.policies.baselines.sjf",
+    "Srtf": "sim.policies.baselines.srtf",
+    "Themis": "sim.policies.baselines.themis",
+    "Tiresias": "sim.policies.baselines.tiresias",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that other policies' runs do not wait for them.
-    if name not in _LARGE:
+    if name not in _LATER:
         raise AttributeError(f"module 'sim.policies' has no attribute {name!r}")
-    return getattr(import_module(_LARGE[name]), name)
+    return getattr(import_module(_LATER[name]), name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LARGE})
+    return sorted({*globals(), *_LATER})

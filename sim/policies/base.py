@@ -1,14 +1,16 @@
 """The interface between the engine and a scheduling policy."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from sim.model import keys
 from sim.model.job import Attempt, Job, Placement
 from sim.model.keys import Duration
 from sim.model.policy_rules import PolicyRules
-from sim.model.schema import PERIOD, policy_key
+from sim.model.schema import DURATION, FLAG, PERIOD, SHARE, TEXT, policy_key
 from sim.policies.view import View
 from sim.resources.holdings import NO_REACH, Reach
 
@@ -33,6 +35,13 @@ class Evict(NamedTuple):
     victims: Sequence[Attempt]
 
 
+class Displace(NamedTuple):
+    """Evict victims that the job outranks, whether or not that leaves it a placement."""
+
+    job: Job
+    victims: Sequence[Attempt]
+
+
 class Wake(NamedTuple):
     """Run a pass at this time."""
 
@@ -47,7 +56,17 @@ class Reserve(NamedTuple):
     time: int
 
 
-Decision = Start | Evict | Wake | Reserve
+Decision = Start | Evict | Displace | Wake | Reserve
+
+_KINDS = {"flag": FLAG, "duration": DURATION, "period": PERIOD, "share": SHARE, "text": TEXT}
+
+
+def key(default: Any, kind: str, help: str) -> Any:
+    """Declare a field of a policy's dataclass as a key, for `Policy.read_key` to check.
+
+    `kind` is `flag`, `duration`, `period` (a duration above 0), `share` (0 to 1) or `text`.
+    """
+    return policy_key(default, _KINDS[keys.choice("kind", kind, list(_KINDS))], help)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -71,9 +90,27 @@ class Policy(ABC):
     asks_may_preempt: ClassVar[bool] = False
     """True if a built-in `schedule` follows a subclass's own `may_preempt`."""
 
+    oracle = False
+    """True to be told true durations, which the run's warnings then say."""
+
+    splits_jobs = False
+    """True if a job's GPUs may be divided among nodes in any way that keeps its workers whole."""
+
     @abstractmethod
     def schedule(self, view: View) -> Iterable[Decision]:
         """One pass. Each decision is checked and carried out as it is yielded."""
+
+    def choose_nodes(self, job: Job, free: dict[int, int], view: View) -> Placement | None:
+        """A placement rule of one's own, given the GPUs by node on which the job is known to fit.
+
+        `view.place` and `view.plan` follow it. None leaves the choice to the usual rule.
+        """
+        return None
+
+    def read_key(self, name: str) -> Any:
+        """The checked value of a field that was declared with `key`. A duration is in seconds."""
+        declaration = self.__dataclass_fields__[name].metadata["key"]
+        return declaration.read(f"policy.{name}", getattr(self, name))
 
     # What happens to jobs, for policies that keep their own records.
 
@@ -90,7 +127,10 @@ class Policy(ABC):
         """The attempt's protection has ended, or it started without any."""
 
     def on_stopped(self, attempt: Attempt, now: int) -> None:  # noqa: B027
-        """The attempt has finished, or its job has been preempted or has lost a node."""
+        """The attempt has finished, or its job has been preempted or has lost a node.
+
+        A further parameter `outcome` is told which: `finished`, `preempted`, `drained` or `failed`.
+        """
 
     def on_capacity(self, gpus: int, now: int) -> None:  # noqa: B027
         """An outage has changed how many GPUs the cluster really has."""
@@ -164,6 +204,11 @@ def ignores_may_preempt(policy: Policy) -> bool:
         return False
     built_in = next(cls for cls in type(policy).__mro__ if cls.__module__.startswith("sim."))
     return overrides(policy, "may_preempt", built_in)
+
+
+def takes_outcome(listener: Any) -> bool:
+    """Whether its `on_stopped` asks how the attempt ended."""
+    return "outcome" in inspect.signature(listener.on_stopped).parameters
 
 
 def overrides(policy: Policy, method: str, base: type[Policy] = Policy) -> bool:

@@ -19,7 +19,7 @@ from sim.io import loaded
 from sim.model import keys
 from sim.model.errors import InputError, PolicyError, suggest
 from sim.policies.base import Policy
-from sim.policies.ordered import Ordered
+from sim.policies.ordered import FLAGS, Ordered
 
 ENTRY_POINT_GROUP = "schedsim.policies"
 TARGET = "_target_"
@@ -147,7 +147,16 @@ def _parameters(maker: Maker) -> dict[str, Any]:
 
 
 def default_keys(maker: Maker) -> dict[str, Any]:
-    return {"interval": getattr(maker, "interval", Policy.interval)} | _parameters(maker)
+    return {"interval": getattr(maker, "interval", Policy.interval)} | (
+        _flags(maker) | _parameters(maker)
+    )
+
+
+def _flags(maker: Maker) -> dict[str, Any]:
+    """The keys that every ordering function has, unless a parameter of its own has the name."""
+    if isinstance(maker, type):
+        return {}
+    return {name: getattr(maker, name, False) for name in FLAGS if name not in _parameters(maker)}
 
 
 def construct(maker: Maker, given: Mapping[str, Any]) -> Policy:
@@ -159,9 +168,12 @@ def construct(maker: Maker, given: Mapping[str, Any]) -> Policy:
         raise InputError(f"policy.{missing[0]} has no default. Give it a value.")
     keys.duration("policy.interval", values["interval"], positive=True)
     arguments = {key: deepcopy(values[key]) for key in _parameters(maker)}  # no shared state
+    flags = {name: keys.flag(f"policy.{name}", values[name]) for name in _flags(maker)}
     try:
-        is_class = isinstance(maker, type)
-        policy: Policy = maker(**arguments) if is_class else Ordered(partial(maker, **arguments))
+        if isinstance(maker, type):
+            policy: Policy = maker(**arguments)
+        else:
+            policy = Ordered(partial(maker, **arguments), **flags)
     except InputError:
         raise
     except Exception as error:  # whatever the user's constructor raises

@@ -8,17 +8,28 @@ from sim.model.job import Job
 from sim.policies.base import Decision, Policy, Start
 from sim.policies.view import View
 
+FLAGS = ("blocking", "oracle", "splits_jobs")
+"""Keys of every ordering function. An attribute of the function sets its default."""
+
 
 class Ordered(Policy):
     """Starts jobs by rising `order(job, view)`, then submit order. Nothing is preempted.
 
-    The queue is sorted once in each pass, and a job that does not fit is passed over.
+    The queue is sorted once in each pass, and a job that does not fit is passed over or, with
+    `blocking`, holds up the rest.
     """
 
-    steady = True  # a job that fits starts, so the time can change only the order
-
-    def __init__(self, order: Callable[[Job, View], Any]) -> None:
+    def __init__(
+        self,
+        order: Callable[[Job, View], Any],
+        blocking: bool = False,
+        oracle: bool = False,
+        splits_jobs: bool = False,
+    ) -> None:
         self._order = order
+        self.blocking, self.oracle, self.splits_jobs = blocking, oracle, splits_jobs
+        # Time can change only the order, which frees a job only if another was holding it up.
+        self.steady = not blocking  # type: ignore[misc]
 
     def begin(self, view: View) -> None:
         self._by_lane: dict[object, dict[int, Job]] = {}
@@ -28,8 +39,10 @@ class Ordered(Policy):
         self._by_lane.setdefault(self._lane_of(job), {})[job.order] = job
 
     def schedule(self, view: View) -> Iterator[Decision]:
-        roomy = (lane for lane in self._by_lane.values() if _has_room(lane, view))
-        jobs = [job for lane in roomy for job in lane.values()]
+        lanes = [lane for lane in self._by_lane.values() if _has_room(lane, view)]
+        if lanes and self.blocking:
+            lanes = list(self._by_lane.values())
+        jobs = [job for lane in lanes for job in lane.values()]
         for job in sorted(jobs, key=lambda job: (self._rank(job, view), job.order)):
             if placement := view.place(job):
                 name = self._lane_of(job)
@@ -37,6 +50,8 @@ class Ordered(Policy):
                 if not self._by_lane[name]:
                     del self._by_lane[name]
                 yield Start(job, placement)
+            elif self.blocking and view.within_limits(job):
+                return
 
     def _rank(self, job: Job, view: View) -> Any:
         rank = self._order(job, view)

@@ -1,12 +1,15 @@
 """What a policy sees of the cluster."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from sim.model.accounts import Accounts
 from sim.model.cluster import Cluster
+from sim.model.errors import PolicyError, some_of
 from sim.model.job import Attempt, Job, Placement
-from sim.model.rules import Recovery
+from sim.model.rules import Pace, Progress, Recovery
+from sim.model.units import FOREVER
 from sim.resources.amounts import NodeSet, Resources
 from sim.resources.calendar import Calendar
 from sim.resources.limits import LimitTracker
@@ -41,6 +44,12 @@ class ReplayState:
     running: dict[int, Attempt] = field(default_factory=dict)
     ran_s: dict[int, int] = field(default_factory=dict)
     """By row, the time on the cluster so far of each job that has an attempt to resume from."""
+    progress: Progress | None = None
+    has_oracle: bool = False
+    """Whether the policy in charge has declared itself an oracle."""
+    columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """The trace's extra columns, by name and then by row."""
+    columns_read: set[str] = field(default_factory=set)
 
 
 class View:
@@ -132,6 +141,78 @@ class View:
     def restart_s(self, job: Job) -> int:
         """How long the job takes to resume after an interruption."""
         return self._state.recoveries[job.row].restart_s
+
+    def first_save_s(self, job: Job) -> int:
+        """How long the job's next attempt must last if an interruption is not to lose all of it."""
+        state = self._state
+        interval_s, save_s, restart_s, _, saves_in_grace = state.recoveries[job.row]
+        idle_s = state.turnaround_s + (restart_s if job.row in state.ran_s else 0)
+        if interval_s and not saves_in_grace:
+            return min(idle_s + interval_s + save_s, FOREVER)
+        return idle_s and 2 * idle_s  # as long at work as it took to get going
+
+    def work_done_s(self, job: Job) -> int:
+        """How much of its duration the job has behind it. Restarts and lost work do not count."""
+        return self._progress.done_and_kept_s(job)[0]
+
+    def work_kept_s(self, job: Job) -> int:
+        """The part of `work_done_s` that is in a checkpoint."""
+        return self._progress.done_and_kept_s(job)[1]
+
+    def duration_s(self, job: Job) -> int:
+        """For an oracle: the job's true duration."""
+        return self._future("duration_s").duration_s(job)
+
+    def time_left_s(self, job: Job) -> int:
+        """For an oracle: how long the job must still hold GPUs, with any restart and saves."""
+        return self._future("time_left_s").time_left_s(job)
+
+    @property
+    def _progress(self) -> Progress:
+        assert self._state.progress
+        return self._state.progress
+
+    def _future(self, asked: str) -> Progress:
+        if not self._state.has_oracle:
+            raise PolicyError(
+                f"asked for view.{asked}, which no real scheduler knows. To be told, a policy must "
+                "declare `oracle = True`, or an ordering function be given policy.oracle=true."
+            )
+        return self._progress
+
+    def column(self, job: Job, name: str) -> Any:
+        """The job's value in an extra column of the trace: a number, text, or None if blank."""
+        state = self._state
+        if name not in state.columns:
+            raise PolicyError(
+                f"asked for the column {name}, and the trace's extra columns are: "
+                f"{some_of(state.columns, 20) or 'none'}. Those of a file are read only if they "
+                f"are named, as in trace.extra={name}."
+            )
+        state.columns_read.add(name)
+        return state.columns[name][job.row]
+
+    def step_time_s(self, job: Job, on: Placement | int | None = None) -> float | None:
+        """The predicted time of a training step, on a placement or a number of GPUs.
+
+        A number, by default the job's own, is placed as on an empty cluster. None if jobs run as
+        long as recorded wherever they land.
+        """
+        return self._pace(job, on).step_time_s
+
+    def slowdown(self, job: Job, on: Placement | int | None = None) -> float:
+        """How many times its recorded duration the job would take there, for the same samples."""
+        return self._pace(job, on).slowdown
+
+    def _pace(self, job: Job, on: Placement | int | None) -> Pace:
+        if not isinstance(on, Placement):
+            gpus = job.gpus if on is None else on
+            if not (placement := self.resources.place_alone(job, gpus)):
+                raise PolicyError(f"asked about job {job.job_id} on {on!r} GPUs, which cannot be.")
+            return self._progress.predict(job, placement)
+        if job.gpus and not self.resources.could_hold(on):
+            raise PolicyError(f"asked about job {job.job_id} on {on}, which the nodes cannot hold.")
+        return self._progress.predict(job, on)
 
     def work_at_risk(self, attempt: Attempt) -> int:
         """The GPU-seconds that preempting the attempt now would lose."""

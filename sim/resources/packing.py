@@ -107,8 +107,11 @@ class Packing:
         """The nodes that have `count` or more: adding the bias carries into their top bits."""
         bias = self._bias.get(count)
         if bias is None:
-            bias = self._bias[count] = self._ones * max(self._top - count, 0)
+            bias = self._bias[count] = self.bias(count)
         return (gpus + bias) & self.all_nodes
+
+    def bias(self, count: int) -> Packed:
+        return self._ones * max(self._top - count, 0)
 
     def whole(self, gpus: Packed) -> Nodes:
         """The nodes that have all their GPUs."""

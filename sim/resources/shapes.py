@@ -42,7 +42,9 @@ def fitting(jobs: pd.DataFrame, cluster: Cluster) -> pd.Series:
 class Shapes:
     """The shapes of jobs on one cluster. Equal shapes are one object."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, splits: bool = False) -> None:
+        self.splits = splits
+        """Whether a job's GPUs may be divided among nodes in any way that keeps workers whole."""
         self._cluster = cluster
         self._packing = packing_of(cluster)
         self._all_nodes = frozenset(range(cluster.nodes))
@@ -97,6 +99,8 @@ class Shapes:
     def _shape(self, asked: _Request) -> Shape:
         if not (asked.gpus or asked.nodes):  # CPUs alone fill as many nodes as they need
             asked = asked._replace(nodes=-(-asked.cpus // (self._most_cpus or 1)) or 1)
+        if self.splits and asked.gpus:
+            asked = asked._replace(nodes=0, gpus_per_worker=asked.gpus_per_worker or 1)
         shape = self._layout(_Request(*asked[:6]))
         needs = self._needs(asked, shape) if isinstance(self._packing, NeedsPacking) else None
         key = (shape.gpus, shape.nodes, shape.wide, shape.compact, shape.shares_nodes, shape.pools)

@@ -1,10 +1,14 @@
 """What is free on the cluster, and where a job would go."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import accumulate
+from numbers import Integral
 
+from sim.model.errors import PolicyError
 from sim.model.job import Attempt, Job, Placement, Shape
+from sim.model.units import FOREVER
 from sim.resources.amounts import NodeSet, Resources
 from sim.resources.holdings import Reach
 from sim.resources.packing import Packed
@@ -18,6 +22,8 @@ class ClusterState:
         self._placer = placer
         self._packing = packing = placer.packing
         self._closed = 0
+        self.own_rule: Callable[[Job, dict[int, int]], Placement | None] | None = None
+        """A policy's own placement rule, which is asked wherever the usual one finds room."""
         self.cluster = placer.cluster
         self.max_wait_s = placer.max_wait_s
         """How long after its submission a job refuses to span more racks than it needs."""
@@ -102,7 +108,53 @@ class ClusterState:
     def place(self, job: Job, free: Resources, now: int) -> Placement | None:
         """Where the placement rule puts the job on these resources, if anywhere."""
         usable = free._packed & ~self._closed if self._closed else free._packed
-        return self._placer.place(job, usable, now)
+        if self.own_rule is None:
+            return self._placer.place(job, usable, now)
+        usual = self._placer.place(job, usable, now)
+        return usual and self._by_own_rule(job, usable, usual)
+
+    def _by_own_rule(self, job: Job, free: Packed, usual: Placement) -> Placement:
+        packing, shape = self._packing, job.shape
+        if not (self.own_rule and job.gpus):
+            return usual
+        room, nodes = packing.room(free, shape), packing.all_nodes
+        if shape.pools:
+            nodes = packing.pool(next(own for own in shape.pools if own.issuperset(usual.nodes)))
+        members = packing.members(nodes & packing.at_least(room, 1))
+        offered = {node: packing.on(room, node) for node in members}
+        chosen = self.own_rule(job, dict(offered))
+        if chosen is None:
+            return usual
+        if not self.could_hold(chosen) or any(
+            gpus > offered.get(node, 0) for node, gpus in zip(*chosen, strict=True)
+        ):
+            raise PolicyError(
+                f"chose {chosen!r} for job {job.job_id}, which is not a Placement on the free GPUs "
+                "that choose_nodes was offered."
+            )
+        return chosen
+
+    def could_hold(self, placement: object) -> bool:
+        """Whether it is a Placement that takes some GPUs of each of its nodes, and they exist."""
+        if not isinstance(placement, Placement):
+            return False
+        (nodes, gpus), sizes = placement, self.cluster.node_gpus
+        return 0 < len(nodes) == len(set(nodes)) == len(gpus) and all(
+            0 <= node < len(sizes) and 0 < count <= sizes[node]
+            for node, count in zip(nodes, gpus, strict=True)
+        )
+
+    def place_alone(self, job: Job, gpus: int) -> Placement | None:
+        """Where the usual rule would put the job on an empty cluster, if it had this many GPUs."""
+        shape = job.shape
+        if gpus != job.gpus:
+            if not isinstance(gpus, Integral) or gpus < 1:
+                return None
+            sizes = self.cluster.node_gpus
+            size = max(map(sizes.__getitem__, shape.pools[0])) if shape.pools else max(sizes)
+            shape = replace(Shape.of(int(gpus), size), pools=shape.pools)
+        sized = job._replace(gpus=shape.gpus, shape=shape)
+        return self._placer.place(sized, self._packing.capacity, FOREVER)
 
     # Changes.
 

@@ -34,7 +34,7 @@ def plan_eviction(
     Candidates are taken in order until the job fits. Then each that it can do without is put
     back, the least preferred first. `read_ahead` takes them in growing batches, which is quicker.
     """
-    packing, placer, mask = state._packing, state._placer, nodes._mask & ~state._closed
+    packing, mask = state._packing, nodes._mask & ~state._closed
 
     def fits(free: Packed) -> bool:
         return state._fits(job, free & mask, now)
@@ -51,9 +51,9 @@ def plan_eviction(
         useful = packing.mask(packing.useful(sum(map(_HELD, taken), free), job.shape))
         taken = [victim for victim in taken if _HELD(victim) & useful]
     victims, free = _needed(taken, sum(map(_HELD, taken), free), fits, len(taken) - 1)
-    if not (placement := placer.place(job, free & mask, now)):
+    if not (placement := state.place(job, Resources(free & mask, packing), now)):
         return None
-    if holds_out:
+    if holds_out or state.own_rule:
 
         def still_has_room(left: Packed) -> bool:
             return state.has_room(job, placement, Resources(left, packing))

@@ -1,5 +1,6 @@
 """Adds jobs to a scenario whose replay is under way, under the same assumptions as its trace."""
 
+from collections.abc import Collection
 from copy import deepcopy
 from dataclasses import replace
 from fractions import Fraction
@@ -13,7 +14,7 @@ from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of
 from sim.model.trace_options import TraceOptions
 from sim.model.units import counted
-from sim.model.workload import COLUMNS, Workload
+from sim.model.workload import COLUMNS, Workload, extra_names
 from sim.scenario.assumptions import fill_in
 from sim.scenario.build import Scenario, under_site_rules
 from sim.scenario.charging import charge, read_accounts, with_slurms_user_names
@@ -31,9 +32,14 @@ _UNLINKED = {
 }
 
 
-def read_rows(rows: pd.DataFrame, now: int, earliest: int, taken: pd.Series) -> Workload:
-    """Read jobs in native columns, with times on the replay's clock. `taken` has the ids in use."""
-    if unknown := [str(name) for name in rows if name not in COLUMNS]:
+def read_rows(
+    rows: pd.DataFrame, now: int, earliest: int, taken: pd.Series, extra: Collection[str] = ()
+) -> Workload:
+    """Read jobs in native columns and the trace's `extra` ones, with times on the replay's clock.
+
+    `taken` has the ids in use.
+    """
+    if unknown := [str(name) for name in rows if name not in COLUMNS and name not in extra]:
         raise InputError(f"submit takes native columns, and not {some_of(unknown)}.")
     rows = rows.reset_index(drop=True).reindex(columns=rows.columns.union(["job_id", "submit"]))
     names = pd.Series([f"submitted-{len(taken) + row}" for row in rows.index])
@@ -104,6 +110,7 @@ def _joined(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     if "limit_class" in new and "limit_class" not in old:
         old = old.assign(limit_class=0)
     shared = {name: kind for name, kind in old.dtypes.items() if name in new}
+    shared |= {name: object for name in extra_names(new) if old[name].dtype != new[name].dtype}
     return with_blanks(pd.concat([old, new.astype(shared)]))
 
 

@@ -41,6 +41,7 @@ from sim.scenario.workloads import describe_rows
 from sim.sites.slurm.site import SlurmSite
 
 _LEAST_MEASURED = 100
+IGNORED = "These columns are ignored: "
 
 
 @dataclass(frozen=True)
@@ -221,7 +222,7 @@ def _note_source(workload: Workload, notes: Notes) -> None:
     if source.generated:
         notes.assume("trace", "The workload is generated. It is not a record of any real cluster.")
     if source.ignored_columns:
-        notes.assume("trace", f"These columns are ignored: {some_of(source.ignored_columns, 20)}.")
+        notes.assume("trace", f"{IGNORED}{some_of(source.ignored_columns, 20)}.")
     notes.warnings += describe_rows(source)
 
 

@@ -65,23 +65,32 @@ class Pacer:
         return twin
 
     def start(self, job: Job, placement: Placement) -> Pace:
+        return self._pace_on(job, placement, starts=True)
+
+    def predict(self, job: Job, placement: Placement) -> Pace:
+        return self._pace_on(job, placement, starts=False)
+
+    def _pace_on(self, job: Job, placement: Placement, starts: bool) -> Pace:
         if not job.gpus:  # it runs no collectives
             return AS_RECORDED
-        nodes, degraded = placement.nodes, self._site.degraded_links
+        nodes, degraded, row = placement.nodes, self._site.degraded_links, job.row
         kind = self._kind(nodes) if self._kind_of else 0
         if len(nodes) == 1:
-            footprint = _on_one_node(job.gpus)
+            footprint = _on_one_node(placement.gpus[0])
         else:
             footprint = Footprint.on(self._numbers(nodes, kind), placement.gpus, self.kinds[kind])
             if degraded and footprint.nodes[-1].domain:  # it uses the network
                 worst = min(degraded.get(node, 1.0) for node in nodes)
                 footprint = footprint._replace(degraded=worst)
             if self._site.uplink_contention and footprint.nodes[-1].rack:
-                racks = self._crossing[job.order] = set(map(self._cluster.rack_of, nodes))
-                others = max(self._uplink_users[rack] for rack in racks)
+                racks = set(map(self._cluster.rack_of, nodes))
+                own = () if starts else self._crossing.get(job.order, ())
+                others = max(self._uplink_users[rack] - (rack in own) for rack in racks)
                 footprint = footprint._replace(other_jobs=others)
-                self._uplink_users.update(racks)
-        return self._pace(self.profiles[job.row], footprint, self._recorded_nodes[job.row], kind)
+                if starts:
+                    self._crossing[job.order] = racks
+                    self._uplink_users.update(racks)
+        return self._pace(self.profiles[row], footprint, job.gpus, self._recorded_nodes[row], kind)
 
     def _kind(self, nodes: Sequence[int]) -> int:
         """Return the kind of the largest node. A job is timed as if all were like that one."""
@@ -103,14 +112,16 @@ class Pacer:
             self._uplink_users.subtract(self._crossing.pop(job.order))
 
     def _predict(
-        self, profile: Profile, footprint: Footprint, recorded_nodes: int, kind: int
+        self, profile: Profile, footprint: Footprint, gpus: int, recorded_nodes: int, kind: int
     ) -> Pace:
+        """`gpus` is the size at which the job's duration was recorded."""
         training = profile.on(footprint.ranks, self.reference(kind))
         step = step_time(training, footprint, self.kinds[kind])
-        then = self._reference_step(profile, footprint.ranks, recorded_nodes, kind)
-        return Pace(
-            step.time_s / then.time_s, step.time_s, step.algorithm, then.communication_share
-        )
+        then = self._reference_step(profile, gpus, recorded_nodes, kind)
+        slowdown = step.time_s / then.time_s
+        if footprint.ranks != gpus:  # the same samples take fewer steps of a larger batch
+            slowdown *= profile.on(gpus, self.reference(kind)).global_batch / training.global_batch
+        return Pace(slowdown, step.time_s, step.algorithm, then.communication_share)
 
     def _predict_reference(
         self, profile: Profile, gpus: int, recorded_nodes: int, kind: int

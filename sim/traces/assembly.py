@@ -23,6 +23,7 @@ from sim.model.workload import (
     USUAL_COLUMNS,
     Source,
     Workload,
+    extra_names,
     optional,
     uses_gpus,
 )
@@ -53,6 +54,7 @@ def as_columns(jobs: pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
         for name, empty in _NO_VALUES.items()
         if name in jobs or name in USUAL_COLUMNS
     }
+    columns |= {name: jobs[name] for name in extra_names(jobs)}
     return pd.DataFrame(columns, copy=False)
 
 
@@ -235,6 +237,7 @@ def _tidy(jobs: pd.DataFrame, origin: float) -> pd.DataFrame:
     order = np.lexsort([jobs.order.fillna(0), jobs.submit])
     used = [*REQUIRED_COLUMNS, *(name for name, count in jobs.count().items() if count)]
     tidy = {name: jobs[name].array[order] for name in COLUMNS if name in used}
+    tidy |= {name: jobs[name].array[order] for name in extra_names(jobs)}
     submit = jobs.submit.to_numpy(float)[order]
     for name in tidy.keys() & TIMES:
         tidy[name] = np.floor(np.maximum(tidy[name], submit) + 0.5) - origin

@@ -16,6 +16,7 @@ from sim.model.errors import InputError, some_of
 from sim.model.trace_options import TraceOptions
 from sim.model.workload import NO_GPU, Workload
 from sim.traces.assembly import assemble
+from sim.traces.extras import add_named, add_unused
 from sim.traces.plausibility import IMPLAUSIBLE
 from sim.traces.readers import READERS
 from sim.traces.records import Content, Records
@@ -78,6 +79,8 @@ def survey(
 def read_frame(frame: pd.DataFrame, options: TraceOptions) -> Workload:
     table = from_frame(frame, "the DataFrame")
     name, records = _read(Content(table.name, options, _HEADERS, typed=table))
+    if not (options.extra or options.anonymize):
+        add_unused(records)
     workload = assemble([records], "a DataFrame", name, options)
     source = replace(workload.source, sha256=digest_of(workload.jobs))
     return _with_jobs(replace(workload, source=source), table.name)
@@ -93,7 +96,8 @@ def digest_of(jobs: pd.DataFrame) -> str:
 def _read_file(path: Path, options: TraceOptions, as_asked: bool) -> tuple[str, Records, str]:
     """Return a file's format, its records, and the digest of its bytes."""
     data, name = read_bytes(path, workbook=True), str(path)
-    content = Content(name, options, _HEADERS | set(map(plain, options.columns.values())))
+    named = map(plain, [*options.columns.values(), *options.extra])
+    content = Content(name, options, _HEADERS.union(named))
     if data.startswith(ZIP):
         mark = "," if options.decimal == "comma" else "."
         content.data = sheet_as_text(data, name, options.sheet, "trace.sheet", mark)
@@ -123,7 +127,9 @@ def _read(content: Content, as_asked: bool = False) -> tuple[str, Records]:
         raise InputError(f"{key} is for sacct's output, and {content.name} is a {name} trace.")
     if as_asked and name == "sacct" and options.gpu_type == "allocated":
         content.options = options.replace(gpu_type="requested")
-    return name, READERS[name].read(content)
+    records = READERS[name].read(content)
+    add_named(records, name, options)
+    return name, records
 
 
 def _with_jobs(workload: Workload, name: str) -> Workload:

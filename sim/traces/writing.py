@@ -8,7 +8,7 @@ import pandas as pd
 from sim.io.files import atomic_write
 from sim.model.errors import InputError
 from sim.model.units import FOREVER
-from sim.model.workload import REQUIRED_COLUMNS, Workload
+from sim.model.workload import REQUIRED_COLUMNS, Workload, extra_names
 from sim.traces.readers.native import ORIGIN
 
 _PACKING = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
@@ -18,12 +18,13 @@ def native_table(workload: Workload, unlimited: float | str = math.inf) -> pd.Da
     """Return the jobs without empty columns, and with `unlimited` for an endless duration."""
     jobs = workload.jobs
     empty = [name for name, column in jobs.items() if column.isna().all()]
-    jobs = jobs.drop(columns=[name for name in empty if name not in REQUIRED_COLUMNS])
+    needed = [*REQUIRED_COLUMNS, *extra_names(jobs)]
+    jobs = jobs.drop(columns=[name for name in empty if name not in needed])
     for name in {"time_limit", "min_runtime"}.intersection(jobs):
         if (endless := jobs[name].eq(FOREVER).fillna(False)).any():
             kind = object if isinstance(unlimited, str) else float
             jobs[name] = jobs[name].astype(kind).mask(endless, unlimited)
-    return jobs
+    return jobs.rename(columns=extra_names(jobs))
 
 
 def form_of(path: Path) -> str:

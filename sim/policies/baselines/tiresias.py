@@ -1,0 +1,47 @@
+"""Tiresias-L: least attained service, in discrete queues (Gu et al., NSDI '19).
+
+Departures from the paper, all as in Lucid's simulator: there are two queues, each in submit order
+and not by first start; a job that starves is never promoted; and it runs in rounds. Placement is
+the scenario's, where the paper consolidates only models with skewed tensors.
+"""
+
+from dataclasses import dataclass
+from heapq import heappop, heappush
+
+from sim.policies import Attempt, Job, Rounds, View, key
+
+
+@dataclass(kw_only=True, eq=False)
+class Tiresias(Rounds):
+    """Jobs that have had no more than a threshold of GPU time go before all that have."""
+
+    round: str = key("60s", "duration", "The time between rounds. 0: one at every event.")
+    threshold: str = key("5h", "period", "The GPU time after which a job drops to the low queue.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.threshold_s: int = self.read_key("threshold")
+
+    def rank(self, job: Job, view: View) -> bool:
+        return job.gpus * view.run_time_s(job) > self.threshold_s
+
+    def before_round(self, view: View) -> None:
+        while self.drops and self.drops[0][0] <= view.now:
+            self.rerank(heappop(self.drops)[1])
+
+    def next_change(self, view: View) -> int | None:
+        while self.drops and self.drops[0][1].order not in self.running:
+            heappop(self.drops)
+        return self.drops[0][0] if self.drops else None
+
+    def begin(self, view: View) -> None:
+        super().begin(view)
+        self.view = view
+        self.drops: list[tuple[int, Job]] = []
+        """A heap of the times at which running jobs pass the threshold."""
+
+    def on_started(self, attempt: Attempt) -> None:
+        super().on_started(attempt)
+        job = attempt.job
+        if job.gpus and (left_s := self.threshold_s // job.gpus - self.view.run_time_s(job)) >= 0:
+            heappush(self.drops, (attempt.start + left_s + 1, job))
