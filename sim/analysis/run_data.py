@@ -94,7 +94,9 @@ class RunData:
         if self.run.sizes.empty:
             return self.present
         more = self.attempts.assign(gpus=self.attempts.gpus - self.attempts.asked_gpus)
-        return pd.concat([self.present, more.loc[more.gpus > 0, list(self.present)]], ignore_index=True)
+        return pd.concat(
+            [self.present, more.loc[more.gpus > 0, list(self.present)]], ignore_index=True
+        )
 
     @cached_property
     def held(self) -> Steps:

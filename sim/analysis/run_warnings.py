@@ -37,7 +37,25 @@ def find(run: Run) -> Iterator[str]:
         )
         yield from _minutes_used_up(run)
     yield from _saturation(run)
+    yield from _elastic_jobs(run)
     yield from _short_window(run)
+
+
+def _elastic_jobs(run: Run) -> Iterator[str]:
+    """Say that the policy made no use of their sizes, or that waits miss their time spent small."""
+    if run.sizes.empty:
+        return
+    attempts = timeline.attempts_with(run)
+    if (attempts.gpus == attempts.asked_gpus).all():
+        yield (
+            f"The policy ran every elastic job ({run.sizes.job_id.nunique():,}) at its own size. Of "
+            "the built-in policies, elastic chooses sizes, and fair_share shrinks its victims."
+        )
+    elif small := attempts.job_id[attempts.gpus < attempts.asked_gpus].nunique():
+        yield (
+            f"Elastic jobs that ran on fewer GPUs than they asked for ({small:,}) did not count as "
+            "waiting then. That flatters the waits and the slowdown, so compare completion times."
+        )
 
 
 def _minutes_used_up(run: Run) -> Iterator[str]:

@@ -12,8 +12,8 @@ from sim.model.rules import Pace
 from sim.model.units import FOREVER
 from sim.store.tables import texts
 
-OUTCOMES = ("finished", "preempted", "drained", "failed", "unfinished")
-FINISHED, PREEMPTED, DRAINED, FAILED, UNFINISHED = range(len(OUTCOMES))
+OUTCOMES = ("finished", "preempted", "drained", "failed", "unfinished", "resized")
+FINISHED, PREEMPTED, DRAINED, FAILED, UNFINISHED, RESIZED = range(len(OUTCOMES))
 NEVER_BEGAN = -1
 """It was told to leave while it still waited for its victims, so it is no attempt at all."""
 

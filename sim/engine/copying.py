@@ -23,12 +23,13 @@ from sim.resources.holdings import Reach
 from sim.resources.packing import Packing
 from sim.resources.placement import BestFit
 from sim.resources.shapes import Shapes
+from sim.resources.sizes import Sizes
 
 Thing = TypeVar("Thing")
 
 _SHARED = (
     *(Job, Jobs, Attempt, Shape, Shapes, Placement, Resources, NodeSet, Reach, Packing),
-    *(BestFit, Cluster, Account, Accounts, Repairs, Window, Awaited, Limit),
+    *(Sizes, BestFit, Cluster, Account, Accounts, Repairs, Window, Awaited, Limit),
     *(type, ModuleType, io.IOBase),
 )
 """What never changes during a replay, or is not the replay's to copy."""

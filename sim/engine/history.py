@@ -1,6 +1,6 @@
 """What a policy has been told, kept so that another policy can take over in mid-replay."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -58,7 +58,8 @@ class PolicyHistory:
         that another policy started, so it is not told that those were queued.
         """
         self.policy, self._tells_outcome = policy, takes_outcome(policy)
-        state, events = self._state, self._events
+        state = self._state
+        events = _queued_as_started(self._events) if state.sizes.speedups else self._events
         now, untold = state.now, set[int]()
         started = next((event for event in events if event.hook == "on_started"), None)
         if started and _dequeues_in_schedule(new_policy(), state, started.arguments[0]):
@@ -70,6 +71,25 @@ class PolicyHistory:
                 state.now = time
                 _call(policy, hook, arguments, self._tells_outcome)
         state.now = now
+
+
+def _queued_as_started(events: Sequence[_Event]) -> list[_Event]:
+    """Have each job queued at the size at which it then started, also after a resize.
+
+    That is what a policy expects which knows nothing of elastic jobs.
+    """
+    told, waiting = list[_Event](), dict[int, int]()
+    for event in events:
+        if event.hook == "on_queued":
+            waiting[event.arguments[0].order] = len(told)
+        elif event.hook == "on_started":
+            job = event.arguments[0].job
+            if (at := waiting.pop(job.order, None)) is None:
+                told.append(_Event(event.time, "on_queued", (job,)))
+            else:
+                told[at] = told[at]._replace(arguments=(job,))
+        told.append(event)
+    return told
 
 
 def _call(policy: Policy, hook: str, arguments: tuple[Any, ...], tells_outcome: bool) -> None:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sim.engine.arrivals import Arrivals
-from sim.engine.attempts import FAILED, FINISHED, OUTCOMES, UNFINISHED
+from sim.engine.attempts import FAILED, FINISHED, OUTCOMES, RESIZED, UNFINISHED
 from sim.engine.clock import Clock
 from sim.engine.dependencies import Dependencies
 from sim.engine.feedback import Feedback
@@ -54,6 +54,8 @@ class Lifecycle:
         self._abandon_after = abandon_after
         self._futile: dict[int, int] = {}
         """By row, how many attempts in a row have been cut short without keeping any work."""
+        self._futile_resizes: dict[int, int] = {}
+        """The same for resizes, which never get a job abandoned."""
         self.leaving: list[Leaving] = []
         self.holds = RecordLog(Hold)
         self.abandoned: list[int] = []
@@ -77,8 +79,12 @@ class Lifecycle:
         protect_s: int,
         funded: bool,
         option: TalliedOption | None,
+        save_s: int = 0,
     ) -> None:
-        """`option` has the limits that the job counts against, if the site has any."""
+        """`option` has the limits that the job counts against, if the site has any.
+
+        It first takes `save_s` to save its last attempt, if that has just been resized.
+        """
         state, clock = self._state, self._clock
         begins = now = state.now
         del state.queue[job.order]
@@ -87,8 +93,8 @@ class Lifecycle:
             self._limits.start(job, placement, option, now)
         if self.dependencies:
             self.dependencies.on_start(job.job_id, now)
-        if self.leaving or state.launch_delay_s:
-            begins = self._vacated(job, placement) + state.launch_delay_s
+        if self.leaving or state.launch_delay_s or save_s:
+            begins = max(self._vacated(job, placement), now + save_s) + state.launch_delay_s
             # A job that waits for its victims or its launch must not be preempted before it begins.
             protect_s = max(protect_s, begins > now)
         until = begins + (protect_s if protect_s < FOREVER else FOREVER)
@@ -106,7 +112,9 @@ class Lifecycle:
     def _vacated(self, job: Job, placement: Placement) -> int:
         """When those still saving leave room on these nodes, and any evicted for it are gone."""
         now, free = self._state.now, self._state.resources.free
-        evicted = (leaver for leaver in self.leaving if leaver.preempted_by is job)
+        evicted = (
+            gone for gone in self.leaving if (by := gone.preempted_by) and by.order == job.order
+        )
         time = max((leaver.until + (leaver.told < now) for leaver in evicted), default=now)
         nodes = self._state.resources.nodes(placement.nodes)
         for leaver in sorted(self.leaving, key=lambda leaver: -leaver.until):
@@ -133,6 +141,23 @@ class Lifecycle:
         self._clock.stop_at(leaver.until)
         if self._limits.has_limits:  # only then has its owner room again
             self._clock.wake_at(leaver.until)
+
+    def stop_to_resize(self, attempt: Attempt, job: Job) -> tuple[int, int]:
+        """End the attempt, and queue the job at its new size, for a start in the same instant.
+
+        Returns how long it takes to save, and how many resizes in a row have kept no work.
+        """
+        state, row = self._state, job.row
+        save_s = state.recoveries[row].resize_save_s(state.resize_keeps_work)
+        self._release(attempt, RESIZED)
+        self._vacate(attempt.job)
+        if self._work.cut(attempt.job, state.now, RESIZED, None, saved=save_s is not None):
+            self._futile[row] = self._futile_resizes[row] = 0
+        else:
+            self._futile_resizes[row] = self._futile_resizes.get(row, 0) + 1
+        state.ran_s[row] = state.ran_s.get(row, 0) + state.now - attempt.start
+        state.queue[job.order] = job
+        return save_s or 0, self._futile_resizes[row]
 
     def fail(self, node: int) -> None:
         """Kill what runs on this node, and what is saving there."""
@@ -163,7 +188,7 @@ class Lifecycle:
     def retire(self, job: Job) -> None:
         """The job will never run again."""
         if self._feedback:
-            self._feedback.retire(job, self._state.now)
+            self._feedback.retire(self._state.sizes.as_submitted(job), self._state.now)
         if self.dependencies:
             self.dependencies.on_end(job.job_id, self._state.now)
         self.live -= 1
@@ -202,7 +227,8 @@ class Lifecycle:
             self._futile[job.row] = 0 if kept_work else self._futile.get(job.row, 0) + 1
         if self._futile.get(job.row, 0) < self._abandon_after:
             back = state.now + self.requeue_delay_s
-            self._clock.rejoins.setdefault(back, []).append(job)
+            self._futile_resizes.pop(job.row, None)
+            self._clock.rejoins.setdefault(back, []).append(state.sizes.as_submitted(job))
             self._clock.stop_at(back)
             self.holds.append([job.row, state.now, back])
         else:

@@ -12,7 +12,7 @@ from sim.engine.wait_causes import WaitCauseTracker
 from sim.model import keys
 from sim.model.job import Attempt
 from sim.model.units import FOREVER, counted
-from sim.policies.base import Decision, Displace, Evict, Policy, Reserve, Start, Wake
+from sim.policies.base import Decision, Displace, Evict, Policy, Reserve, Resize, Start, Wake
 from sim.policies.view import ReplayState, View
 
 MAX_IDLE_PASSES = 2500
@@ -20,6 +20,7 @@ MAX_IDLE_PASSES = 2500
 
 After that the policy is woken only when it asks, and as many times again at most.
 """
+_MOST_FUTILE_RESIZES = 1000
 
 
 class Passes:
@@ -91,6 +92,16 @@ class Passes:
         self._life.start(job, placement, footprint, int(protect_s), bool(funded), option)
         self._idle_passes = 0
 
+    def _resize(self, resize: Resize) -> None:
+        attempt, placement, protect_s, funded = resize
+        limits, now = self._state.limits, self._state.now
+        job, placement, footprint = self._validator.check_resize(attempt, placement, protect_s)
+        save_s, futile = self._life.stop_to_resize(attempt, job)
+        if futile >= _MOST_FUTILE_RESIZES:
+            self._validator.fail(f"has resized job {job.job_id} {futile:,} times without progress")
+        option = limits.option_for(job, placement, now) if limits.has_limits else None
+        self._life.start(job, placement, footprint, int(protect_s), bool(funded), option, save_s)
+
     def _carry_out(self, decision: Decision) -> None:
         validator, now = self._validator, self._state.now
         if type(decision) is Evict or type(decision) is Displace:
@@ -102,6 +113,8 @@ class Passes:
                 self.displaced += len(victims)
             for victim in victims:
                 self._life.evict(victim, PREEMPTED, decision.job)
+        elif type(decision) is Resize:
+            self._resize(decision)
         elif type(decision) is Wake:
             validator.check_wake(decision.time)
             self._wake_policy_at(decision.time)
@@ -113,7 +126,7 @@ class Passes:
                 self._wake_policy_at(decision.time)
         else:
             validator.fail(
-                f"decided {decision!r}, which is not a Start, Evict, Wake or Reserve, or a Displace"
+                f"decided {decision!r}, which is not a Start, Evict, Wake or Reserve, or a Displace or Resize"
             )
 
     def _wake_policy_at(self, time: int) -> None:

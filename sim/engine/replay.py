@@ -33,6 +33,7 @@ from sim.policies.view import ReplayState, View
 from sim.resources.calendar import Calendar
 from sim.resources.limits import LimitTracker
 from sim.resources.shapes import Shapes
+from sim.resources.sizes import Sizes
 from sim.resources.state import ClusterState
 
 _INSTANTS_PER_REPORT = 1000
@@ -56,7 +57,7 @@ class Replay:
         limits = LimitTracker(setup.limits, resources)
         calendar = Calendar(setup.repairs.windows, resources)
         state = ReplayState(resources, limits, calendar, setup.accounts, setup.epoch_s)
-        state.turnaround_s = setup.turnaround_s
+        state.turnaround_s, state.resize_keeps_work = setup.turnaround_s, setup.resize_keeps_work
         self._state, self.view = state, View(state)
         self._clock = clock = self._new_clock()
         self._work = state.progress = self._new_work(state, setup.pacing)
@@ -231,7 +232,9 @@ class Replay:
         self._begin_policy()
         with self._guarded():
             self._admit()
-        if self._state.queue:
+        if self.policy.starts_at_any_size and self._state.running:  # it may resize them
+            self._clock.requested.add(self._state.now)
+        if self._state.queue or self._state.now in self._clock.requested:
             self._clock.wake_at(self._state.now)
 
     def _begin_policy(self) -> None:
@@ -266,6 +269,7 @@ class Replay:
                 )
             self._shapes = Shapes(state.resources.cluster, splits)
             self._jobs = Jobs(self.setup.jobs, self._shapes.of(self.setup.jobs))
+            state.sizes = Sizes(self.setup.sizes, self._shapes)
 
     def _jobs_under_way(self) -> list[Job]:
         attempts = [*self._state.running.values(), *(gone.attempt for gone in self._life.leaving)]
@@ -300,6 +304,7 @@ class Replay:
         state.ran_s = {row: ran_s for row, ran_s in state.ran_s.items() if row < first_row}
         continued = table.index[table.part_of.notna() & (table.index >= first_row)]
         state.ran_s |= dict.fromkeys(continued, 0)
+        state.sizes = Sizes(self.setup.sizes, self._shapes)
         return Jobs(table, self._shapes.of(table))
 
     def _admit(self) -> None:
@@ -337,7 +342,7 @@ class Replay:
         self.check_sound()
         setup = self.setup
         instead: dict[int, object] = {} if with_policy else {id(self.policy): Recorded()}
-        shared = [setup.jobs, setup.recoveries, setup.limits, setup.dependencies]
+        shared = [setup.jobs, setup.recoveries, setup.limits, setup.dependencies, setup.sizes]
         if setup.pacing:
             instead[id(setup.pacing)] = setup.pacing.copy()
         try:

@@ -70,7 +70,9 @@ class Resumed(Replay):
         self, setup: Setup, state: State, new_policy: Callable[[], Policy], name: str
     ) -> None:
         calendar = Repairs(windows=setup.repairs.windows)
-        super().__init__(replace(setup, repairs=calendar), Recorded, name, changeable=True)
+        super().__init__(
+            replace(setup, repairs=calendar, sizes=None), Recorded, name, changeable=True
+        )
         self.advance(state.now - 1)  # an empty cluster, while the calendar moves on
         self._state.now, self.passed = state.now, state.now - 1
         self._state.owners = tuple(sorted(state.owners))

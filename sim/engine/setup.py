@@ -38,6 +38,9 @@ class Setup:
     epoch_s: int = 0
     until: int | None = None
     exact_causes: bool = False
+    sizes: pd.DataFrame | None = None
+    """A row for each valid size of each elastic job, with its `speedup` and `asked_gpus`."""
+    resize_keeps_work: bool = True
 
 
 class Outcome(NamedTuple):

@@ -105,6 +105,32 @@ class DecisionValidator:
         self._check_waiting(job, "displaced jobs for")
         self._check_victims(job, victims)
 
+    def check_resize(
+        self, attempt: Attempt, placement: Placement, protect_s: int
+    ) -> tuple[Job, Placement, Resources]:
+        """Returns the job at its new size, its placement made of tuples, and its footprint."""
+        state, resources = self._state, self._resources
+        if type(attempt) is not Attempt:
+            self.fail(f"resized {attempt!r}, which is not an Attempt")
+        what = f"resized job {attempt.job.job_id}"
+        if barred := self._view.resize_barred(attempt):
+            self.fail(f"{what}, but {barred}")
+        if not resources.could_hold(placement):
+            self.fail(f"{what} to {placement!r}, which is not a Placement that the nodes can hold")
+        if (job := state.sizes.at(attempt.job, gpus := sum(placement.gpus))) is None:
+            self.fail(f"{what} to run {state.sizes.why_not(attempt.job, gpus)}")
+        self._check_placement(job, placement, "resized")
+        placement = Placement(*map(tuple, placement))
+        if sorted(zip(*placement, strict=True)) == sorted(zip(*attempt.placement, strict=True)):
+            self.fail(f"{what} to the GPUs that it already has")
+        if not isinstance(protect_s, Integral) or protect_s < 0:
+            self.fail(f"protected job {job.job_id} for {protect_s!r}, not whole seconds")
+        with state.limits.without(job, state.now):
+            self._check_allowed(job, placement)
+        if not resources.has_room(job, placement, free := resources.free + attempt.footprint):
+            self._fail_for_room(job, placement, free)
+        return job, placement, resources.footprint(job, placement, free)
+
     def check_reserve(self, reserve: Reserve) -> None:
         self._check_waiting(reserve.job, "reserved GPUs for")
         self._check_placement(reserve.job, reserve.placement, "reserved GPUs for")
@@ -118,8 +144,13 @@ class DecisionValidator:
     def _check_waiting(self, job: Job, verb: str) -> None:
         if type(job) is not Job:
             self.fail(f"{verb} {job!r}, which is not a job")
-        if self._state.queue.get(job.order) is not job:
+        queued, sizes = self._state.queue.get(job.order), self._state.sizes
+        if queued is job:
+            return
+        if queued is None or job.job_id not in sizes.speedups:
             self.fail(f"{verb} job {job.job_id}, which is not waiting")
+        if sizes.at(queued, job.gpus) != job:
+            self.fail(f"{verb} job {job.job_id} in a form that view.at_size did not give")
 
     def _check_placement(self, job: Job, placement: Placement, verb: str) -> None:
         if type(placement) is not Placement:

@@ -131,6 +131,9 @@ class WaitCauseTracker:
             self.supply.append([state.now, free_gpus, on_free, best_gpus, on_best])
 
     def _enter(self, job: Job) -> Peers:
+        sizes = self._state.sizes
+        if sizes.speedups and self._policy.starts_at_any_size:
+            job = sizes.at(job, min(sizes.of(job))) or job
         key: Hashable = None if job.shape.only_size_matters else job.shape
         if self._has_calendar:
             key = (job.shape, job.time_limit_s, job.reservation)
@@ -149,8 +152,8 @@ class WaitCauseTracker:
     def leave(self, job: Job) -> None:
         """End the wait of a job in `since`."""
         peers, since = self.since.pop(job.order)
+        job = peers.waiting.pop(job.order)  # at the size that it was judged at
         peers.waits.append([job.row, size_of(job), since, self._state.now])
-        del peers.waiting[job.order]
         if not peers.waiting:
             del self._active[peers]
         elif peers.sample is job:
@@ -160,7 +163,7 @@ class WaitCauseTracker:
         """Find the job new peers after this pass, as its rights have changed."""
         if job.order in self.since:
             self.leave(job)
-            self._ungrouped.append(job)
+            self._ungrouped.append(self._state.queue[job.order])
 
     def _note(self, peers: Peers, available: Resources, gpus: int, protected: int) -> None:
         """Log the outlook. `available` is what is free or reclaimable, and `gpus` counts it."""

@@ -33,8 +33,8 @@ class Work:
         job, now, placement, funded, until, _ = attempt
         state, log, pace, row = self._state, self.log, AS_RECORDED, job.row
         length = work_s = self._left_s[row]
-        if self.pacing:
-            pace = self.pacing.start(job, placement)
+        if self.pacing or state.sizes.speedups:
+            pace = self.pacing.start(job, placement) if self.pacing else self._by_size(job)
             if length and pace.slowdown != 1:
                 length = max(1, round(length * pace.slowdown))
         recovery = state.recoveries[row]
@@ -48,6 +48,11 @@ class Work:
         log.placements.append(placement)
         log.paces.append(pace)
         return end
+
+    def _by_size(self, job: Job) -> Pace:
+        """Where placement does not matter, the size of an elastic job still does."""
+        speedup = self._state.sizes.of(job)[job.gpus]
+        return AS_RECORDED if speedup == 1 else Pace(1 / speedup, None, None)
 
     def grace_s(self, job: Job) -> int:
         """How long the job stays on if it is told to leave now: not at all with nothing to save."""
@@ -119,10 +124,12 @@ class Work:
             return max(0, plan.end - state.now)
         recovery = state.recoveries[row]
         restart_s = state.turnaround_s + (recovery.restart_s if row in state.ran_s else 0)
-        return restart_s + recovery.with_saves(self._left_s[row])
+        return restart_s + recovery.with_saves(
+            round(self._left_s[row] * self._by_size(job).slowdown)
+        )
 
     def predict(self, job: Job, placement: Placement) -> Pace:
-        return self.pacing.predict(job, placement) if self.pacing else AS_RECORDED
+        return self.pacing.predict(job, placement) if self.pacing else self._by_size(job)
 
     def _uncut_plan(self, row: int) -> AttemptRecord | None:
         """The record of the job's latest attempt, if that is under way or has finished."""

@@ -26,7 +26,8 @@ def as_submitted(run: Run, lapsed: Sequence[int]) -> Run:
     in_time = jobs.submit.between(run.info["warmup_s"], run.info["end_s"])
     is_sweep = jobs.job_id.isin(requests.job_id[requests["array"] != ""])
     jobs["measured"] = jobs.measured.mask(is_sweep, in_time & (jobs.state != "rejected"))
-    return replace(run, jobs=jobs, requests=requests, info=run.info | {"trace": trace})
+    sizes = run.sizes[run.sizes.job_id.isin(jobs.job_id)].reset_index(drop=True)
+    return replace(run, jobs=jobs, requests=requests, sizes=sizes, info=run.info | {"trace": trace})
 
 
 def warnings(run: Run, trace: pd.DataFrame) -> Iterator[str]:

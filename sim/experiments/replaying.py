@@ -89,6 +89,8 @@ def setup_of(config: Config, scenario: Scenario) -> Setup:
         epoch_s=int(scenario.source.origin.timestamp()) if scenario.source.origin else 0,
         until=config.until_s,
         exact_causes=config.exact_causes,
+        sizes=scenario.sizes,
+        resize_keeps_work=config.assume.elastic.keeps_work,
     )
 
 
@@ -114,6 +116,8 @@ def run_of(
         notes.warnings.append(f"The replay outlasts the random outages, which end after {last}.")
     info: dict[str, object] = {"policy_rules": rules}
     info["idle_nodes"] = idle_nodes.find(scenario, outcome.tables)
+    if policy.starts_at_any_size is True and scenario.sizes is not None:
+        info["starts_at_any_size"] = True
     if outcome.displaced:
         info["displaced"] = outcome.displaced
     run = _as_run(cell, scenario, outcome, replay_cpu_s=cpu_s, recorded=False, **info)

@@ -13,7 +13,7 @@ from sim.network.profiles import Profile
 from sim.scenario.build import Scenario
 from sim.scenario.dependencies import as_text
 from sim.scenario.requests import BLANKS
-from sim.store.tables import SCHEMAS, conform, empty
+from sim.store.tables import SCHEMAS, conform, empty, padded
 
 
 def scenario_tables(
@@ -45,6 +45,7 @@ def scenario_tables(
         "guests": empty("guests"),
         "accounts": _accounts_table(scenario.accounts),
         "requests": _requests_table(scenario, known),
+        "sizes": empty("sizes") if scenario.sizes is None else padded("sizes", scenario.sizes),
         "limits": _table("limits", claims),
         "limit_changes": _table("limit_changes", changes),
         "capacity": _table(

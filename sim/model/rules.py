@@ -29,6 +29,10 @@ class Recovery(NamedTuple):
             work_s + max(0, work_s - 1) // self.interval_s * self.save_s if self.save_s else work_s
         )
 
+    def resize_save_s(self, always_saves: bool) -> int | None:
+        """How long it takes to save for a resize; None if it loses its unsaved work instead."""
+        return max(self.save_s, self.grace_s) if always_saves or self.saves_in_grace else None
+
     def progress(self, running_s: int) -> tuple[int, int]:
         """After running this long: the work that is in a checkpoint, and the work since."""
         if not self.interval_s:

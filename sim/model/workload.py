@@ -46,6 +46,8 @@ OPTIONAL_COLUMNS = {
     "after": "string",
     "nice": "Int64",
     "node_list": "string",
+    "min_gpus": "Int64",
+    "max_gpus": "Int64",
 }
 """A table has each of these only if some job has a value in it. docs/traces.md defines them."""
 COLUMNS = USUAL_COLUMNS | OPTIONAL_COLUMNS

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from sim.model.errors import PolicyError
 from sim.model.job import Attempt, Job, Placement, Shape
 from sim.model.keys import duration as to_seconds
-from sim.policies.base import Decision, Displace, Evict, Policy, Reserve, Start, Wake, key
+from sim.policies.base import Decision, Displace, Evict, Policy, Reserve, Resize, Start, Wake, key
 from sim.policies.easy import Easy
+from sim.policies.elastic import Elastic
 from sim.policies.fair_share import FairShare
 from sim.policies.fifo import Fifo
 from sim.policies.partition import Partition
@@ -40,6 +41,7 @@ __all__ = [
     "Displace",
     "Drf",
     "Easy",
+    "Elastic",
     "Evict",
     "FairShare",
     "FairTree",
@@ -56,6 +58,7 @@ __all__ = [
     "Ranked",
     "RankedQueue",
     "Reserve",
+    "Resize",
     "RoundRobin",
     "Rounds",
     "Shape",

@@ -42,6 +42,15 @@ class Displace(NamedTuple):
     victims: Sequence[Attempt]
 
 
+class Resize(NamedTuple):
+    """Restart a running elastic job here. The placement's GPUs are its new size."""
+
+    attempt: Attempt
+    placement: Placement
+    protect_s: int = 0
+    funded: bool = True
+
+
 class Wake(NamedTuple):
     """Run a pass at this time."""
 
@@ -56,7 +65,7 @@ class Reserve(NamedTuple):
     time: int
 
 
-Decision = Start | Evict | Displace | Wake | Reserve
+Decision = Start | Evict | Displace | Resize | Wake | Reserve
 
 _KINDS = {"flag": FLAG, "duration": DURATION, "period": PERIOD, "share": SHARE, "text": TEXT}
 
@@ -96,6 +105,9 @@ class Policy(ABC):
     splits_jobs = False
     """True if a job's GPUs may be divided among nodes in any way that keeps its workers whole."""
 
+    starts_at_any_size = False
+    """True to have the causes of an elastic job's waits judged at its least size."""
+
     @abstractmethod
     def schedule(self, view: View) -> Iterable[Decision]:
         """One pass. Each decision is checked and carried out as it is yielded."""
@@ -130,6 +142,7 @@ class Policy(ABC):
         """The attempt has finished, or its job has been preempted or has lost a node.
 
         A further parameter `outcome` is told which: `finished`, `preempted`, `drained` or `failed`.
+        After `resized`, `on_started` follows at once, without `on_queued`.
         """
 
     def on_capacity(self, gpus: int, now: int) -> None:  # noqa: B027

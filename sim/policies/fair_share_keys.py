@@ -65,7 +65,9 @@ class FairShareKeys(Policy):
         "by_branch: work over budget is safe while its parent account is the further behind.",
     )
 
-    shrink: bool = policy_key(True, FLAG, "An elastic victim shrinks, if it can, and does not leave.")
+    shrink: bool = policy_key(
+        True, FLAG, "An elastic victim shrinks, if it can, and does not leave."
+    )
     cooldown: Duration = policy_key("30m", PERIOD, "How long it stays small before it grows back.")
 
     # The variants that the clients of Ai2's Beaker show.

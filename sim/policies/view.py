@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 
 from sim.model.accounts import Accounts
@@ -13,6 +14,7 @@ from sim.model.units import FOREVER
 from sim.resources.amounts import NodeSet, Resources
 from sim.resources.calendar import Calendar
 from sim.resources.limits import LimitTracker
+from sim.resources.sizes import Sizes
 from sim.resources.state import ClusterState
 from sim.resources.victims import Plan, plan_eviction
 
@@ -44,6 +46,8 @@ class ReplayState:
     running: dict[int, Attempt] = field(default_factory=dict)
     ran_s: dict[int, int] = field(default_factory=dict)
     """By row, the time on the cluster so far of each job that has an attempt to resume from."""
+    sizes: Sizes = field(default_factory=Sizes)
+    resize_keeps_work: bool = True
     progress: Progress | None = None
     has_oracle: bool = False
     """Whether the policy in charge has declared itself an oracle."""
@@ -205,6 +209,8 @@ class View:
         return self._pace(job, on).slowdown
 
     def _pace(self, job: Job, on: Placement | int | None) -> Pace:
+        if on is not None and job.job_id in self._state.sizes.speedups:
+            job = self.at_size(job, sum(on.gpus) if isinstance(on, Placement) else on)
         if not isinstance(on, Placement):
             gpus = job.gpus if on is None else on
             if not (placement := self.resources.place_alone(job, gpus)):
@@ -266,6 +272,63 @@ class View:
         if holds_out or self.limits.has_limits:
             return (job.shape, job.limit_class, holds_out and job.priority)
         return job.shape
+
+    # Elastic jobs.
+
+    @property
+    def has_elastic_jobs(self) -> bool:
+        return bool(self._state.sizes.speedups)
+
+    def sizes(self, job: Job) -> Mapping[int, float]:
+        """The job's valid sizes, rising, each with its speed over that at the size it asked for."""
+        return MappingProxyType(self._state.sizes.of(job))
+
+    def asked_gpus(self, job: Job) -> int:
+        """The size in the trace. The `gpus` of an attempt's job are those that it holds."""
+        return self._state.sizes.asked(job)
+
+    def at_size(self, job: Job, gpus: int) -> Job:
+        """The job with this many GPUs, and the CPUs, memory and time limit that go with them."""
+        if (sized := self._state.sizes.at(job, gpus)) is None:
+            raise PolicyError(f"asked for job {job.job_id} {self._state.sizes.why_not(job, gpus)}.")
+        return sized
+
+    def may_resize(self, attempt: Attempt) -> bool:
+        return self.resize_barred(attempt) is None
+
+    def resize_barred(self, attempt: Attempt) -> str | None:
+        """Why the attempt cannot be resized now, if that is so."""
+        state, job = self._state, attempt.job
+        if job.job_id not in state.sizes.speedups:
+            return "it is not elastic"
+        if state.running.get(job.order) is not attempt:
+            return "it is not running"
+        if not job.resumable:
+            return "it cannot resume"
+        if attempt.protected_until > state.now:
+            return f"it is protected until {attempt.protected_until} s"
+        if attempt.start == state.now:
+            return "it has only just started"
+        if self.resources.has_closed(attempt.placement.nodes):
+            return "one of its nodes is closed"
+        return None
+
+    def resize_cost_s(self, attempt: Attempt) -> int:
+        """The time that a resize now would cost: to save or redo work, and to restart."""
+        state, job = self._state, attempt.job
+        cost_s = state.launch_delay_s + state.turnaround_s + self.restart_s(job)
+        save_s = state.recoveries[job.row].resize_save_s(state.resize_keeps_work)
+        return cost_s + (self.work_at_risk(attempt) // job.gpus if save_s is None else save_s)
+
+    def place_resized(
+        self, attempt: Attempt, gpus: int, free: Resources | None = None
+    ) -> Placement | None:
+        """Where a running job would go at this size, on free GPUs and its own; or else on `free`."""
+        job = self.at_size(attempt.job, gpus)
+        if not self.may_resize(attempt):
+            return None
+        with self.limits.without(job, self._state.now):
+            return self.place(job, free or self.resources.free + attempt.footprint)
 
     # Where a job would go.
 

@@ -3,7 +3,9 @@
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
 from typing import NamedTuple
 
 from sim.model.job import Job, Placement
@@ -43,6 +45,11 @@ class Tally:
         while self.to_wake:
             woken, limit_class = self.to_wake.pop()
             woken.append(limit_class)
+
+    def state(self) -> dict[str, object]:
+        """A copy of all that `remove` may change."""
+        names = (name for cls in type(self).__mro__ for name in getattr(cls, "__slots__", ()))
+        return {name: copy(getattr(self, name)) for name in names if name != "limit"}
 
     def allows_from(self, amount: float, job: Job, now: int) -> int:
         """When it will allow the job, if nothing runs from now on."""
@@ -238,6 +245,26 @@ class LimitTracker:
         if is_only_way := type(tally) is Tally and len(self._options[job.limit_class]) == 1:
             tally.to_wake.append((woken, job.limit_class))
         return is_only_way
+
+    def claim(self, job: Job, tally: Tally) -> float:
+        """The most that the job counts for against the tally, in any of its partitions."""
+        return max(dict(option.counted).get(tally, 0) for option in self._options[job.limit_class])
+
+    @contextmanager
+    def without(self, job: Job, now: int) -> Iterator[None]:
+        """Answer, for a moment, as if this running job had stopped."""
+        running = self._running.get(job.order)
+        claims = running[0].counted if running else ()
+        saved = [(tally, tally.state()) for tally, _ in claims]
+        for tally, amount in claims if running else ():
+            tally.to_wake = []
+            tally.remove(amount, job, running[1], now)
+        try:
+            yield
+        finally:
+            for tally, state in saved:
+                for name, value in state.items():
+                    setattr(tally, name, value)
 
     def allow_both(self, job: Job, beside: Job) -> bool:
         """Whether the limits on what jobs hold would let the job start if the other had."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from sim.model.errors import some_of
 from sim.model.job import Job, Shape
 from sim.resources.shapes import Shapes
 
@@ -54,6 +55,9 @@ class Sizes:
             return job
         request = self._requests.get((job.job_id, gpus))
         return job._replace(**request._asdict()) if request else None
+
+    def why_not(self, job: Job, gpus: object) -> str:
+        return f"at {gpus!r} GPUs, but its valid sizes are {some_of(self.of(job), 20)}"
 
     def as_submitted(self, job: Job) -> Job:
         return self.at(job, self.asked(job)) or job

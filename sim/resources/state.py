@@ -81,6 +81,9 @@ class ClusterState:
     def is_closed(self, node: int) -> bool:
         return bool(self._packing.on(self._closed, node))
 
+    def has_closed(self, nodes: Iterable[int]) -> bool:
+        return bool(self._closed) and any(map(self.is_closed, nodes))
+
     def is_idle(self, node: int) -> bool:
         """Whether no job holds any of the node, open or closed."""
         held = self._packing.capacity - self.free._packed - self.offline._packed

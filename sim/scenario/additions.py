@@ -18,6 +18,7 @@ from sim.model.workload import COLUMNS, Workload, extra_names
 from sim.scenario.assumptions import fill_in
 from sim.scenario.build import Scenario, under_site_rules
 from sim.scenario.charging import charge, read_accounts, with_slurms_user_names
+from sim.scenario.elastic import sizes_of
 from sim.scenario.node_groups import with_held_types
 from sim.scenario.notes import Notes
 from sim.scenario.requests import resolve, tracking_exclusives, with_blanks
@@ -77,12 +78,20 @@ def add_jobs(scenario: Scenario, added: Workload, config: Config) -> tuple[Scena
         raise InputError("submit cannot split a job that outlasts a cap on time. Submit its parts.")
     links = _UNLINKED if "think" in old else {}
     jobs = jobs.assign(measured=jobs.submit >= scenario.warmup_s, **links)
-    table, first_row = _joined(old, limits.classify(jobs)), len(old)
+    jobs = limits.classify(jobs)
+    table, first_row = _joined(old, jobs), len(old)
+    of_sizes = Notes()
+    sizes = sizes_of(jobs, cluster, scenario.listing, limits, config, of_sizes)
+    if sizes is not None and scenario.sizes is not None:
+        sizes = with_blanks(pd.concat([scenario.sizes, sizes], ignore_index=True))
+    notes.warnings += of_sizes.warnings
     if "think" not in old:  # links between jobs go by row, and so must keep their rows
         table = table.sort_values("submit", kind="stable")
         first_row = int(old.submit.searchsorted(jobs.submit.min(), "right"))
     warnings, notes = notes.warnings, deepcopy(scenario.notes)
     notes.warnings += [f"Of the submitted jobs: {text}" for text in warnings]
+    for note in of_sizes.assumptions:
+        notes.assume("submit", f"Of the submitted jobs: {note['text']}")
     notes.generated += len(jobs)
     notes.assume(
         "submit",
@@ -94,7 +103,8 @@ def add_jobs(scenario: Scenario, added: Workload, config: Config) -> tuple[Scena
     accounts = _with_accounts_of(jobs, scenario.accounts, notes)
     table = table.reset_index(drop=True)
     longer = replace(scenario, jobs=table, accounts=accounts, notes=notes, tactics=tactics)
-    return replace(longer, limits=limits), first_row
+    sizes = scenario.sizes if sizes is None else sizes
+    return replace(longer, limits=limits, sizes=sizes), first_row
 
 
 def _refuse_untracked(jobs: pd.DataFrame, cluster: Cluster) -> None:

@@ -18,6 +18,7 @@ from sim.scenario import (
     added_nodes,
     demand,
     dependencies,
+    elastic,
     feedback,
     gaming,
     load,
@@ -72,6 +73,8 @@ class Scenario:
     """The cluster without the nodes of `cluster.add`, if that adds any."""
     listing: Listing | None = None
     """The nodes with their hardware, if they differ. It has the added ones too."""
+    sizes: pd.DataFrame | None = None
+    """A row for each valid size of each elastic job, with the columns of `jobs`."""
 
 
 def build(
@@ -136,8 +139,9 @@ def build(
     jobs, guests, tactics = _with_user_behaviour(
         jobs, workload.source, limits, config, assume.gaming.has_players and not honest, notes
     )
+    classified = limits.classify(jobs)
     return Scenario(
-        jobs=limits.classify(jobs),
+        jobs=classified,
         source=workload.source,
         cluster=cluster,
         accounts=accounts,
@@ -154,6 +158,9 @@ def build(
         history=workload.jobs[["job_id", "submit", "eligible", "start"]],
         own_cluster=own if config.cluster.addition else None,
         listing=listing,
+        sizes=None
+        if as_recorded
+        else elastic.sizes_of(classified, cluster, listing, limits, config, notes),
     )
 
 

@@ -63,8 +63,7 @@ def sizes_of(
     if others.empty:
         return None
     own = own[own.job_id.isin(others.job_id)].assign(speedup=1.0, asked_gpus=lambda own: own.gpus)
-    if "limit_class" in own and "limit_class" not in others:
-        others = others.assign(limit_class=0)
+    own, others = (rows.assign(limit_class=rows.get("limit_class", 0)) for rows in (own, others))
     sizes = pd.concat([own, others]).sort_values("gpus", kind="stable").sort_index(kind="stable")
     return sizes.reset_index(drop=True)
 

@@ -16,7 +16,9 @@ from sim.scenario.parts import new_ids
 from sim.scenario.requests import BLANKS
 
 TACTICS = ("inflate", "protect", "split", "squat")
-_OF_NO_HOST = BLANKS | {"awaits": None, "too_long": None, "part_s": FOREVER}
+_OF_NO_HOST = (
+    BLANKS | {"part_s": FOREVER} | dict.fromkeys(["awaits", "too_long", "min_gpus", "max_gpus"])
+)
 """An idle job asks for GPUs alone, whatever its user's first job did."""
 
 

@@ -19,7 +19,7 @@ from sim.network.footprint import Footprint, NodeGpus
 from sim.network.hardware import Hardware
 from sim.network.profiles import Profile
 from sim.network.step import Step, step_time
-from sim.network.training import memory_problem
+from sim.network.training import memory_problem, rescaled
 from sim.scenario.notes import Notes
 
 _SHAPES_REMEMBERED = 100_000
@@ -57,6 +57,7 @@ class Pacer:
 
     def assign(self, jobs: pd.DataFrame) -> None:
         self.profiles = profiles.assign(jobs, self._known_profiles)
+        self._recorded_gpus: list[int] = jobs.gpus.tolist()
         self._recorded_nodes: list[int] = jobs.nodes.fillna(0).tolist()
 
     def copy(self) -> "Pacer":
@@ -90,7 +91,8 @@ class Pacer:
                 if starts:
                     self._crossing[job.order] = racks
                     self._uplink_users.update(racks)
-        return self._pace(self.profiles[row], footprint, job.gpus, self._recorded_nodes[row], kind)
+        gpus, nodes_then = self._recorded_gpus[row], self._recorded_nodes[row]
+        return self._pace(self.profiles[row], footprint, gpus, nodes_then, kind, job.gpus != gpus)
 
     def _kind(self, nodes: Sequence[int]) -> int:
         """Return the kind of the largest node. A job is timed as if all were like that one."""
@@ -112,15 +114,26 @@ class Pacer:
             self._uplink_users.subtract(self._crossing.pop(job.order))
 
     def _predict(
-        self, profile: Profile, footprint: Footprint, gpus: int, recorded_nodes: int, kind: int
+        self,
+        profile: Profile,
+        footprint: Footprint,
+        gpus: int,
+        recorded_nodes: int,
+        kind: int,
+        is_resized: bool,
     ) -> Pace:
-        """`gpus` is the size at which the job's duration was recorded."""
-        training = profile.on(footprint.ranks, self.reference(kind))
+        """`gpus` is the size at which the job's duration was recorded.
+
+        An elastic job that `is_resized` keeps the layout and the global batch that it had there.
+        """
+        reference = self.reference(kind)
+        kept = rescaled(profile.on(gpus, reference), footprint.ranks) if is_resized else None
+        training = kept or profile.on(footprint.ranks, reference)
         step = step_time(training, footprint, self.kinds[kind])
         then = self._reference_step(profile, gpus, recorded_nodes, kind)
         slowdown = step.time_s / then.time_s
         if footprint.ranks != gpus:  # the same samples take fewer steps of a larger batch
-            slowdown *= profile.on(gpus, self.reference(kind)).global_batch / training.global_batch
+            slowdown *= profile.on(gpus, reference).global_batch / training.global_batch
         return Pace(slowdown, step.time_s, step.algorithm, then.communication_share)
 
     def _predict_reference(

@@ -25,6 +25,7 @@ class Run:
     guests: pd.DataFrame
     accounts: pd.DataFrame
     requests: pd.DataFrame = field(default_factory=partial(empty, "requests"))
+    sizes: pd.DataFrame = field(default_factory=partial(empty, "sizes"))
     limits: pd.DataFrame = field(default_factory=partial(empty, "limits"))
     limit_changes: pd.DataFrame = field(default_factory=partial(empty, "limit_changes"))
     capacity: pd.DataFrame = field(default_factory=partial(empty, "capacity"))

@@ -100,6 +100,12 @@ SCHEMAS = {
             ["exclusive", "reservation", "array", "after", "model", "asked_type"], "text"
         ),
     },
+    "sizes": {
+        "job_id": "text",
+        "gpus": "int",
+        "speedup": "float",
+        **dict.fromkeys(["cpus", "memory_mb", "time_limit", "limit_class"], "int"),
+    },
     "limits": {
         "limit_class": "int",
         **dict.fromkeys(["partition", "limit", "setting"], "text"),
@@ -128,6 +134,7 @@ SCENARIO_TABLES = (
     "guests",
     "accounts",
     "requests",
+    "sizes",
     "limits",
     "limit_changes",
     "capacity",

@@ -16,7 +16,7 @@ from sim.traces.records import NEVER_STARTED, Content, Records
 
 MAX_GPUS = 10**9
 _SIGNED = ("priority", "nice")
-_COUNTS = ("nodes", "gpus_per_worker", "cpus", "shards", *_SIGNED)
+_COUNTS = ("nodes", "gpus_per_worker", "cpus", "shards", "min_gpus", "max_gpus", *_SIGNED)
 _AMOUNTS = ("gpus", "gpu_fraction", "memory_gb")
 _NUMERIC = (*_COUNTS, *_AMOUNTS, *DURATIONS, *TIMES, "end")
 _FLAGS = ("preemptible", "resumable")
@@ -53,6 +53,7 @@ def read_columns(
     if "gpus_per_worker" in text:
         left_over = rows.gpus % rows.gpus_per_worker
         table.refuse(text["gpus_per_worker"], left_over > 0, "does not divide the job's GPUs.")
+    check_sizes(table, text, rows)
     if "duration" not in text:
         rows["duration"] = rows.end - rows.start
         records.skip(rows.start.isna(), NEVER_STARTED)
@@ -60,6 +61,18 @@ def read_columns(
         records.skip(rows.duration < 0, "that end before they start")
     records.ignore_all_but(*headers.values(), *unused)
     return records
+
+
+def check_sizes(table: Table, text: Mapping[str, pd.Series], rows: pd.DataFrame) -> None:
+    """An elastic job's range must hold its own size, at which its duration was measured."""
+    for column in [name for name in ("min_gpus", "max_gpus") if name in text]:
+        cells, bound = text[column], rows[column]
+        table.refuse(cells, (bound > 0) & (rows.gpus == 0), "is for a job that has whole GPUs.")
+        if column == "min_gpus":
+            table.refuse(cells, (bound == 0) & (rows.gpus > 0), "must be at least 1.")
+            table.refuse(cells, bound > rows.gpus, "is more than the job's gpus.")
+        else:
+            table.refuse(cells, bound < rows.gpus, "is less than the job's gpus.")
 
 
 def chosen_cells(table: Table, options: TraceOptions) -> dict[str, pd.Series]:

@@ -68,7 +68,10 @@ def test_a_job_gives_back_what_it_took_of_its_users_limit():
 
 
 def test_a_job_that_could_never_be_resized_keeps_its_own_size():
-    jobs = [elastic("a", 0, 9, 2, 1, 4, resumable=False), elastic("b", 0, 9, 2, 1, 4, preemptible=False)]
+    jobs = [
+        elastic("a", 0, 9, 2, 1, 4, resumable=False),
+        elastic("b", 0, 9, 2, 1, 4, preemptible=False),
+    ]
     run = replay(jobs, "elastic", assume=LINEAR)
     assert held(run, "a") == held(run, "b") == [(0, 2)]
 

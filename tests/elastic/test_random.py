@@ -75,7 +75,9 @@ def check(run):
     assert broken_rules(run) == []
     assert (run.jobs.state != "unfinished").all()
     attempts = run.attempts
-    worked_s = attempts.end - attempts.start - attempts.restart_s - attempts.save_s - attempts.lost_s
+    worked_s = (
+        attempts.end - attempts.start - attempts.restart_s - attempts.save_s - attempts.lost_s
+    )
     assert (abs(worked_s - attempts.work_s * attempts.slowdown) <= attempts.slowdown + 1).all()
     data = RunData(run)
     idle = gpu_hours.by_use(data)[["idle", "repairs"]].sum()

@@ -127,7 +127,11 @@ def _interruptions(
             f"Its jobs preempted {counted(len(others), 'attempt')}, which lost "
             f"{lost_work(others)}. The victims: {tally(others.account)}."
         )
-    verbs = {"drained": "left a draining node", "failed": "met a failure", "resized": "were resized"}
+    verbs = {
+        "drained": "left a draining node",
+        "failed": "met a failure",
+        "resized": "were resized",
+    }
     for outcome, verb in verbs.items():
         if len(ended := attempts[attempts.outcome == outcome]):
             sentences.append(f"Its jobs {verb} {cost(ended)}.")

@@ -69,7 +69,9 @@ def _asked(history: History, job: Row) -> str:
 def _sizes(history: History, job: Row) -> str:
     if not (sizes := history.sizes_of(job.job_id)):
         return ""
-    return f"It is elastic, with {len(sizes):,} valid sizes from {sizes[0]:,} to {sizes[-1]:,} GPUs."
+    return (
+        f"It is elastic, with {len(sizes):,} valid sizes from {sizes[0]:,} to {sizes[-1]:,} GPUs."
+    )
 
 
 def _fate(history: History, job: Row, attempts: pd.DataFrame) -> str:
@@ -173,5 +175,7 @@ def _skip(page: Page, history: History, attempts: pd.DataFrame, since: int, wait
     ran_s = (attempts.end - attempts.start).sum()
     page.say(
         f"It waited {human_time(wait_s)} and ran {human_time(ran_s)}.",
-        kept_and_lost(attempts.work_s.sum(), attempts.lost_s.sum(), attempts.lost_s @ attempts.gpus),
+        kept_and_lost(
+            attempts.work_s.sum(), attempts.lost_s.sum(), attempts.lost_s @ attempts.gpus
+        ),
     )
