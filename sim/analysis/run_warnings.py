@@ -49,8 +49,8 @@ def _elastic_jobs(run: Run) -> Iterator[str]:
     attempts = timeline.attempts_with(run)
     if (attempts.gpus == attempts.asked_gpus).all():
         yield (
-            f"The policy ran every elastic job ({run.sizes.job_id.nunique():,}) at its own size. Of "
-            "the built-in policies, elastic chooses sizes, and fair_share shrinks its victims."
+            f"The policy ran every elastic job ({run.sizes.job_id.nunique():,}) at its own size. "
+            "Of the built-in policies, elastic chooses sizes, and fair_share shrinks its victims."
         )
     elif small := attempts.job_id[attempts.gpus < attempts.asked_gpus].nunique():
         yield (

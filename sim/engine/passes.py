@@ -126,7 +126,8 @@ class Passes:
                 self._wake_policy_at(decision.time)
         else:
             validator.fail(
-                f"decided {decision!r}, which is not a Start, Evict, Wake or Reserve, or a Displace or Resize"
+                f"decided {decision!r}, which is not a Start, Evict, Wake or Reserve, "
+                "or a Displace or Resize"
             )
 
     def _wake_policy_at(self, time: int) -> None:

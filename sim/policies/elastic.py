@@ -7,6 +7,7 @@ time that a job would save, which needs its remaining work. Here the gain is in 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sim.model.job import Attempt, Job
 from sim.model.keys import Duration
@@ -21,8 +22,19 @@ from sim.policies.parts.resizing import (
     growths,
     room_for,
     share_out,
+    step_up,
 )
 from sim.policies.view import View
+
+
+class _Running(NamedTuple):
+    """The attempt of an elastic job."""
+
+    attempt: Attempt
+    least: int
+    asked: int
+    step_up: int
+    """The GPUs that it lacks for its next size."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -53,7 +65,7 @@ class Elastic(Policy):
 
         # 2. Once an interval, running jobs grow on what is left.
         if view.free_gpus and not view.now % self._interval_s:
-            for attempt, placement in growths(self._bids_to_grow(view), view):
+            for attempt, placement in growths(self._bids_to_grow(view.free_gpus, view), view):
                 yield Resize(attempt, placement)
         if self._running:
             yield Wake(view.now - view.now % self._interval_s + self._interval_s)
@@ -82,12 +94,15 @@ class Elastic(Policy):
         if not _is_elastic(job, view) or not view.within_limits(view.at_size(job, least)):
             return [least]
         own = bid_to_start(job, least, self._min_gain, view)
-        bids, spare = [own, *self._bids_to_grow(view)], view.free_gpus - least
+        bids, spare = [own], view.free_gpus - least
         for other, smallest in self._waiting.values():
             if smallest.gpus <= spare and other is not job and view.place(smallest):
                 spare -= smallest.gpus
                 if _is_elastic(other, view):
                     bids.append(bid_to_start(other, smallest.gpus, self._min_gain, view))
+        if not any(own.steps(least, least + spare)):
+            return [least]
+        bids += self._bids_to_grow(spare, view)
         return [*own.fastest_first(share_out(spare, bids).get(job.order, least)), least]
 
     # Shrinking.
@@ -96,7 +111,7 @@ class Elastic(Policy):
         """Shrink those that lose the least, if that gives the job a placement."""
         floors = [
             (attempt, floor)
-            for attempt, smallest, asked in self._running.values()
+            for attempt, smallest, asked, _ in self._running.values()
             if (floor := smallest if below_asked else asked) < attempt.job.gpus
             and view.may_resize(attempt)
         ]
@@ -119,7 +134,7 @@ class Elastic(Policy):
         if not (limits.has_limits and (tally := limits.holding(job, view.now))):
             return
         excess, grown = tally.used + limits.claim(job, tally) - tally.most, []
-        for attempt, _, asked in self._running.values():
+        for attempt, _, asked, _ in self._running.values():
             own = view.at_size(attempt.job, asked)
             relief = limits.claim(attempt.job, tally) - limits.claim(own, tally)
             if excess > 0 and relief > 0 and view.may_resize(attempt):
@@ -131,13 +146,13 @@ class Elastic(Policy):
 
     # Growing.
 
-    def _bids_to_grow(self, view: View) -> Iterator[Bid]:
+    def _bids_to_grow(self, spare: int, view: View) -> Iterator[Bid]:
         """A job does not grow beyond its own size on a limit that holds a waiting job."""
         limits, settled = view.limits, view.now - self._cooldown_s
         heads = self._queue.heads() if limits.has_limits else ()
         full = [tally for job in heads if (tally := limits.holding(job, view.now))]
-        for attempt, _, _ in self._running.values():
-            if attempt.start <= settled and view.may_resize(attempt):
+        for attempt, _, _, lacks in self._running.values():
+            if lacks <= spare and attempt.start <= settled and view.may_resize(attempt):
                 holds_up = any(limits.claim(attempt.job, tally) for tally in full)
                 yield bid_to_grow(attempt, math.inf if holds_up else self._min_gain, view)
 
@@ -148,8 +163,7 @@ class Elastic(Policy):
         self._queue = JobQueue(view, lambda job: job.order, self._lane_of)
         self._waiting: dict[int, tuple[Job, Job]] = {}
         """By order: each waiting job, as submitted and at its least size."""
-        self._running: dict[int, tuple[Attempt, int, int]] = {}
-        """By order: each elastic job's attempt, its least size and its own."""
+        self._running: dict[int, _Running] = {}
 
     def _lane_of(self, job: Job) -> object:
         view = self._view
@@ -167,7 +181,8 @@ class Elastic(Policy):
             self._queue.remove(self._waiting[job.order][0])
             del self._waiting[job.order]
         if _is_elastic(job, view):
-            self._running[job.order] = (attempt, min(view.sizes(job)), view.asked_gpus(job))
+            least, asked = min(view.sizes(job)), view.asked_gpus(job)
+            self._running[job.order] = _Running(attempt, least, asked, step_up(attempt, view))
 
     def on_stopped(self, attempt: Attempt, now: int) -> None:
         self._running.pop(attempt.job.order, None)

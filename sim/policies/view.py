@@ -323,7 +323,7 @@ class View:
     def place_resized(
         self, attempt: Attempt, gpus: int, free: Resources | None = None
     ) -> Placement | None:
-        """Where a running job would go at this size, on free GPUs and its own; or else on `free`."""
+        """Where a running job would go at this size, on free GPUs and its own, or on `free`."""
         job = self.at_size(attempt.job, gpus)
         if not self.may_resize(attempt):
             return None

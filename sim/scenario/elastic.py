@@ -21,7 +21,7 @@ from sim.network.footprint import Footprint
 from sim.network.hardware import Hardware
 from sim.network.profiles import Profile
 from sim.network.step import step_time
-from sim.network.training import rescaled
+from sim.network.training import Training, rescaled
 from sim.resources.shapes import Shapes
 from sim.scenario.draws import draws
 from sim.scenario.limits import LimitRules
@@ -115,6 +115,7 @@ class _Scaling:
 
     def __init__(self, by_node: Sequence[Hardware], config: Config) -> None:
         self._by_node, self._config = by_node, config
+        self._steps_s: dict[tuple[object, ...], float] = {}
 
     def speedup(self, profile: Profile, asked: Shape, shape: Shape) -> float:
         """The step time in the asked shape over that in this one; NaN if the model cannot run so.
@@ -128,11 +129,14 @@ class _Scaling:
             return np.nan
         if training.state_gb > max(own.state_gb, min(kind.spec["memory_gb"] for kind in kinds)):
             return np.nan
-        before, after = (
-            step_time(each, self._footprint(its, kinds[0]), kinds[0]).time_s
-            for each, its in ((own, asked), (training, shape))
-        )
-        return before / after
+        return self._step_s(own, asked, kinds[0]) / self._step_s(training, shape, kinds[0])
+
+    def _step_s(self, training: Training, shape: Shape, hardware: Hardware) -> float:
+        key = (*training.layout().values(), shape, id(hardware))
+        if key not in self._steps_s:
+            footprint = self._footprint(shape, hardware)
+            self._steps_s[key] = step_time(training, footprint, hardware).time_s
+        return self._steps_s[key]
 
     def _kinds(self, shape: Shape) -> list[Hardware]:
         nodes = sorted(frozenset[int]().union(*shape.pools)) or range(len(self._by_node))
@@ -179,7 +183,7 @@ def _within_rules(rows: pd.DataFrame, limits: LimitRules, notes: Notes) -> pd.Da
     if barred.any():
         notes.assume(
             "limits",
-            f"The site's limits, or its caps on time, rule out {counted(int(barred.sum()), 'size')} "
+            f"The site's limits or caps on time rule out {counted(int(barred.sum()), 'size')} "
             f"of {counted(rows.job_id[barred].nunique(), 'elastic job')}.",
         )
     return rows.set_axis(index)[~barred]

@@ -4,7 +4,7 @@ from sim.policies import Policy, Resize, Start, Wake
 from tests.support import attempts_of, job
 
 TINY = {"params_b": 0.01, "seq_len": 2048, "micro_batch": 1, "accumulation": 840, "min_gpus": 1}
-"""It has next to no communication, and a batch that any number up to 8 divides: it scales evenly."""
+"""It scales evenly: it hardly communicates, and every number up to 8 divides its batch."""
 LINEAR = {"profiles": {"tiny": TINY, "medium": {"min_gpus": None}, "large": {"min_gpus": None}}}
 
 

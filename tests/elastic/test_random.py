@@ -83,7 +83,7 @@ def check(run):
     idle = gpu_hours.by_use(data)[["idle", "repairs"]].sum()
     assert gpu_hours.by_use(data).sum() - idle == pytest.approx(data.held.gpu_hours(data.span))
     assert np.all(data.demand.at(data.held.times) >= data.held.levels - 1e-9)
-    return run.metrics["resizes"]
+    return (attempts.outcome == "resized").sum()
 
 
 def on_a_cluster(seed, policy):

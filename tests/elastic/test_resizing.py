@@ -10,8 +10,9 @@ from sim.analysis import gpu_hours
 from sim.analysis.audit import broken_rules
 from sim.analysis.run_data import RunData
 from sim.policies import Placement, Resize, Start, Wake
+from tests.direct import replay
 from tests.elastic.cases import LINEAR, Scripted, elastic, held
-from tests.support import HOUR, attempts_of, job, plain_keys, replay, row, warned
+from tests.support import HOUR, attempts_of, job, plain_keys, row, warned
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 
@@ -111,7 +112,7 @@ def test_a_policy_hears_of_a_resize_and_a_job_that_fails_queues_at_its_own_size(
 def grown_and_shrunk():
     """An hour on 8 GPUs, and then an hour on 2, of which 100 s restart."""
     jobs = [elastic("a", 0, 2 * HOUR + 1750, 4, 2, 8, "x")]
-    return replay(jobs, Scripted(first=8, resizes={HOUR: 2}), assume=COSTLY)
+    return replay(jobs, Scripted(first=8, resizes={HOUR: 2}), assume=COSTLY).run
 
 
 def test_gpu_time_goes_by_what_was_held_and_work_by_what_was_asked(grown_and_shrunk):
@@ -140,7 +141,7 @@ def test_a_stored_run_explains_its_sizes(schedsim, tmp_path):
     pd.DataFrame(jobs).to_csv(tmp_path / "jobs.csv", index=False)
     assert schedsim("run", "jobs.csv", "policy=elastic", "cluster.nodes=1", "out=o").status == 0
     assert broken_rules(sim.load_run(tmp_path / "o")) == []
-    text = " ".join(sim.explain(tmp_path / "o", job="a").split())
+    text = " ".join(sim.explain(tmp_path / "o", "a").split())
     assert "It is elastic, with 7 valid sizes from 2 to 8 GPUs." in text
     assert "On 8 GPUs in place of 4, a model assumed from its size trains at" in text
     assert "it was resized from 8 to 4 GPUs." in text

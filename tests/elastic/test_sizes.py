@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 
 import sim
+from tests.direct import replay
 from tests.elastic.cases import LINEAR, Scripted, elastic, held, valid_sizes
-from tests.support import HOUR, job, many, replay, row, warned
+from tests.support import HOUR, job, many, row, warned
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 
@@ -43,7 +44,7 @@ def test_the_columns_are_written_and_read_back(schedsim, tmp_path):
     [
         ({"gpus": 12, "min_gpus": 7, "max_gpus": 30}, [7, 8, 12, 16, 24]),  # nodes of 8
         ({"gpus": 1, "min_gpus": 1, "max_gpus": 64}, [1, 2, 3, 4, 5, 6, 7, 8]),  # a batch of 8
-        ({"gpus": 8, "min_gpus": 1, "max_gpus": 16, "gpus_per_worker": 4}, [4, 8, 12, 16]),
+        ({"gpus": 8, "min_gpus": 1, "max_gpus": 16, "gpus_per_worker": 4}, [4, 8, 16]),
         ({"gpus": 64, "min_gpus": 1, "max_gpus": 999, "model": "llama3_70b"}, [32, 64, 96, 128]),
         ({"gpus": 32, "min_gpus": 1, "max_gpus": 32}, [2, 3, 4, 5, 6, 7, 8, 16, 24, 32]),  # 112 GB
     ],
@@ -80,7 +81,7 @@ def test_progress_follows_the_step_time_at_the_same_global_batch(gpus, cluster, 
     )
     jobs, assume = [elastic("a", 0, 10**5, 8, 4, 16)], {"recorded_on": recorded_on}
     run = replay(jobs, Scripted(first=gpus), 2, assume=assume, cluster={"name": cluster})
-    slowdown = other.step_time_s.item() / own.step_time_s.item()
+    slowdown = other.predicted_s.item() / own.predicted_s.item()
     assert held(run, "a") == [(0, gpus)]
     assert row(run, "a").end == round(10**5 * slowdown)
     assert run.sizes.set_index("gpus").speedup[gpus] == pytest.approx(1 / slowdown)
@@ -97,7 +98,7 @@ def test_the_view_predicts_what_the_replay_then_does():
 
 def test_a_share_of_the_jobs_that_could_be_resized_is_made_elastic():
     jobs = [
-        *many("batch", 200, 0, 1, 4),
+        *many("batch", 600, 0, 1, 4),
         *many("session", 9, 0, 1, 4, kind="interactive"),
         *many("fragile", 9, 0, 1, 4, resumable=False),
         *many("pinned", 9, 0, 1, 4, preemptible=False),
@@ -107,8 +108,8 @@ def test_a_share_of_the_jobs_that_could_be_resized_is_made_elastic():
         replay(jobs, assume={"elastic": {"share": share, "shrink": 2, "grow": 1.5}}).sizes
         for share in (0.5, 1)
     )
-    assert set(whole.job_id) == {f"batch{n}" for n in range(200)}
-    assert 80 < half.job_id.nunique() < 120
+    assert set(whole.job_id) == {f"batch{n}" for n in range(600)}
+    assert 260 < half.job_id.nunique() < 340
     assert set(whole.gpus) == {2, 3, 4, 5, 6}
 
 

@@ -5,6 +5,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from sim.model.job import Attempt, Job, Placement
+from sim.model.units import FOREVER
 from sim.policies.view import View
 from sim.resources.victims import Plan
 
@@ -38,6 +39,12 @@ def bid_to_start(job: Job, gpus: int, min_gain: float, view: View) -> Bid:
     """The bid of a waiting job that is sure of this size."""
     rates = {size: job.gpus * speed for size, speed in view.sizes(job).items() if size >= gpus}
     return Bid(job.order, gpus, job.gpus, rates, min_gain)
+
+
+def step_up(attempt: Attempt, view: View) -> int:
+    """How many GPUs it lacks for its next size; FOREVER if it has the largest."""
+    gpus = attempt.job.gpus
+    return next((size - gpus for size in view.sizes(attempt.job) if size > gpus), FOREVER)
 
 
 def bid_to_grow(attempt: Attempt, min_gain: float, view: View) -> Bid:
@@ -80,7 +87,7 @@ def growths(bids: Iterable[Bid], view: View) -> Iterator[tuple[Attempt, Placemen
 
     Each must be carried out before the next is asked for.
     """
-    left = {bid.order: bid for bid in bids}
+    left = {bid.order: bid for bid in bids if _has_room(bid, view)}
     while sizes := share_out(view.free_gpus, left.values()):
         for order, most in sizes.items():
             bid = left.pop(order)
@@ -88,6 +95,14 @@ def growths(bids: Iterable[Bid], view: View) -> Iterator[tuple[Attempt, Placemen
                 if bid.attempt and (placement := view.place_resized(bid.attempt, gpus)):
                     yield bid.attempt, placement
                     break
+
+
+def _has_room(bid: Bid, view: View) -> bool:
+    """Whether the least size that is worth growing to would fit. Mostly none would."""
+    for _, gpus in bid.steps(bid.gpus, bid.gpus + view.free_gpus):
+        if bid.attempt:
+            return view.place_resized(bid.attempt, gpus) is not None
+    return False
 
 
 def room_for(

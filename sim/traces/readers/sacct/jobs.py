@@ -12,7 +12,7 @@ from sim.model.errors import InputError, some_of
 from sim.model.trace_options import TraceOptions
 from sim.model.units import FOREVER, HOUR, MINUTE, counted
 from sim.model.workload import PARTITION_LIMIT, TIMES
-from sim.traces.columns import check_units, chosen_cells, refuse_blanks, value_of
+from sim.traces.columns import check_sizes, check_units, chosen_cells, refuse_blanks, value_of
 from sim.traces.readers.sacct import fields, tres
 from sim.traces.readers.sacct.export import Export
 from sim.traces.readers.sacct.fields import UnusableExport
@@ -64,10 +64,12 @@ def _attempts(table: Table, options: TraceOptions) -> Records:
         if "gpu_type" in rows:  # its owner chose partitions, whose types may differ
             has_choice = rows.partition.str.contains(",", regex=False).fillna(False).astype(bool)
             rows["gpu_type"] = rows.gpu_type.mask(has_choice, asked_types)
-    for column, cells in chosen_cells(table, options).items():
+    chosen = chosen_cells(table, options)
+    for column, cells in chosen.items():
         if column in (*TIMES, "end"):
             raise InputError(f"trace.columns.{column} does not apply to sacct's own fields.")
         rows[column] = value_of(table, column, cells, options.decimal or "point", options)
+    check_sizes(table, chosen, rows)
     records.skip(~started & (state == "CANC"), CANCELLED)
     records.skip(~started & rows.end.isna(), STILL_PENDING)
     records.skip(~started, ENDED_UNSTARTED)
