@@ -121,7 +121,7 @@ class DecisionValidator:
             self.fail(f"{what} to run {state.sizes.why_not(attempt.job, gpus)}")
         self._check_placement(job, placement, "resized")
         placement = Placement(*map(tuple, placement))
-        if sorted(zip(*placement, strict=True)) == sorted(zip(*attempt.placement, strict=True)):
+        if placement.is_same(attempt.placement):
             self.fail(f"{what} to the GPUs that it already has")
         if not isinstance(protect_s, Integral) or protect_s < 0:
             self.fail(f"protected job {job.job_id} for {protect_s!r}, not whole seconds")

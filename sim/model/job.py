@@ -131,6 +131,10 @@ class Placement(NamedTuple):
     nodes: tuple[int, ...]
     gpus: tuple[int, ...]
 
+    def is_same(self, other: "Placement") -> bool:
+        """Whether it takes as many GPUs on each node, in whatever order they are listed."""
+        return sorted(zip(*self, strict=True)) == sorted(zip(*other, strict=True))
+
 
 class Attempt(NamedTuple):
     """A job's time on the cluster, from one start until it finishes or is interrupted."""

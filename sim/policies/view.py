@@ -323,12 +323,16 @@ class View:
     def place_resized(
         self, attempt: Attempt, gpus: int, free: Resources | None = None
     ) -> Placement | None:
-        """Where a running job would go at this size, on free GPUs and its own, or on `free`."""
+        """Where a running job would go at this size, on free GPUs and its own, or on `free`.
+
+        None if it may not be resized, does not fit, or would stay as it is.
+        """
         job = self.at_size(attempt.job, gpus)
         if not self.may_resize(attempt):
             return None
         with self.limits.without(job, self._state.now):
-            return self.place(job, free or self.resources.free + attempt.footprint)
+            placement = self.place(job, free or self.resources.free + attempt.footprint)
+        return None if placement and placement.is_same(attempt.placement) else placement
 
     # Where a job would go.
 

@@ -127,4 +127,5 @@ def test_a_budget_is_charged_what_the_job_holds():
     simulation = sim.Simulation(pd.DataFrame(jobs), {"name": "fair_share", "window": "1h"}, **keys)
     simulation.run(until=4 * HOUR)
     shrunk = next(own.job for own in simulation.view.running if own.job.job_id == "a")
-    assert simulation.policy.ratio_of(shrunk) == pytest.approx(3 / 4)
+    budget = 8 * simulation.view.accounts.shares(0)["x"]
+    assert simulation.policy.ratio_of(shrunk) == pytest.approx(3 / budget)

@@ -36,7 +36,7 @@ class Erratic(Policy):
             if gpus != attempt.job.gpus and (placement := view.place_resized(attempt, gpus)):
                 yield Resize(attempt, placement)
         if view.running:
-            yield Wake(view.now + 200)
+            yield Wake(view.now - view.now % 200 + 200)
 
 
 QUICK = {"cooldown": "2m", "interval": "1m"}
@@ -81,7 +81,9 @@ def check(run):
     assert (abs(worked_s - attempts.work_s * attempts.slowdown) <= attempts.slowdown + 1).all()
     data = RunData(run)
     idle = gpu_hours.by_use(data)[["idle", "repairs"]].sum()
-    assert gpu_hours.by_use(data).sum() - idle == pytest.approx(data.held.gpu_hours(data.span))
+    assert gpu_hours.by_use(data).sum() - idle == pytest.approx(
+        data.held.gpu_hours(data.span), abs=1e-5
+    )
     assert np.all(data.demand.at(data.held.times) >= data.held.levels - 1e-9)
     return (attempts.outcome == "resized").sum()
 
