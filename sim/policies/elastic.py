@@ -117,7 +117,7 @@ class Elastic(Policy):
         ]
         if not floors or job.gpus > view.free_gpus + sum(a.job.gpus - n for a, n in floors):
             return
-        floors.sort(key=lambda donor: self._loss(*donor, job.gpus or 1, view))
+        floors.sort(key=lambda donor: self._loss(donor[0], donor[1], job.gpus or 1, view))
         yield from (Resize(*smaller) for smaller in room_for(job, floors, view))
 
     def _loss(self, attempt: Attempt, floor: int, wanted: int, view: View) -> float:

@@ -253,16 +253,16 @@ class LimitTracker:
     @contextmanager
     def without(self, job: Job, now: int) -> Iterator[None]:
         """Answer, for a moment, as if this running job had stopped."""
-        running = self._running.get(job.order)
-        claims = running[0].counted if running else ()
-        saved = [(tally, tally.state()) for tally, _ in claims]
-        for tally, amount in claims if running else ():
-            tally.to_wake = []
-            tally.remove(amount, job, running[1], now)
+        saved = []
+        if running := self._running.get(job.order):
+            for tally, amount in running[0].counted:
+                saved.append((tally, tally.state()))
+                tally.to_wake = []
+                tally.remove(amount, job, running[1], now)
         try:
             yield
         finally:
-            for tally, state in saved:
+            for tally, state in reversed(saved):
                 for name, value in state.items():
                     setattr(tally, name, value)
 
