@@ -19,7 +19,7 @@ _TOTALS = {
     *("jobs", "jobs_measured", "jobs_preempted", "preemptions", "interactive_jobs", "drains"),
     *("node_failures", "repairs_needing_person", "attempts_failed", "attempts_drained"),
     *("goodput_gpu_hours", "lost_gpu_hours", "restart_gpu_hours", "outage_gpu_hours"),
-    *("interactive_lost_gpu_hours", "burst_hours"),
+    *("interactive_lost_gpu_hours", "burst_hours", "resizes"),
 }
 """These grow with the span, so what the other blocks give is scaled up to the whole."""
 _OF_THIS_TRACE = {

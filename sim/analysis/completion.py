@@ -56,7 +56,7 @@ def fairness(data: RunData) -> Floats:
 
 @once_per_run
 def _contenders(data: RunData) -> Steps:
-    return Steps(data.wanted.start, data.wanted.end, data.wanted.gpus > 0)
+    return Steps(data.present.start, data.present.end, data.present.gpus > 0)
 
 
 def unfair_share(data: RunData) -> float:

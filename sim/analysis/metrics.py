@@ -155,12 +155,12 @@ _OF_A_RUN = (
 
     # Disruption of the measured jobs.
     Metric("preemptions", lambda data: data.jobs.preemptions.sum(), NUMBER, HIGHER, "Preemptions"),
+    Metric("resizes", quantities.attempts_ended("resized"), NUMBER, HIGHER),
     Metric("jobs_preempted", lambda data: (data.jobs.preemptions > 0).sum(),
            NUMBER, HIGHER, "Jobs preempted"),
     Metric("preemptions_max", lambda data: data.jobs.preemptions.to_numpy().max(initial=0),
            NUMBER, HIGHER),
-    Metric("evicted_gpus_per_gpu",
-           lambda data: share(data.jobs.gpus @ data.jobs.preemptions, data.jobs.gpus.sum()),
+    Metric("evicted_gpus_per_gpu", quantities.evicted_per_gpu,
            NUMBER, HIGHER),
     Metric("evicted_gpus_per_preemptor_gpu", quantities.evicted_per_preemptor_gpu, NUMBER, HIGHER),
     Metric("lost_gpu_hours", quantities.gpu_hours_of("lost_s"),

@@ -119,6 +119,15 @@ def backlog_growth(data: RunData) -> float:
     return float(round(np.polyfit(edges[:-1] / DAY, queued, 1)[0], 6) + 0.0)
 
 
+def evicted_per_gpu(data: RunData) -> float:
+    """The GPUs evicted from measured jobs, over those that they all asked for."""
+    evicted = data.jobs.gpus @ data.jobs.preemptions
+    if len(data.run.sizes):  # an elastic job may have held more or fewer
+        victims = _victims(data.whole)
+        evicted += (victims.gpus - victims.asked_gpus)[data.counts(victims.submit)].sum()
+    return share(evicted, data.jobs.gpus.sum())
+
+
 def evicted_per_preemptor_gpu(data: RunData) -> float:
     """The GPUs evicted from measured jobs, over those of their preemptors at each eviction."""
     victims = _victims(data.whole)
@@ -131,9 +140,17 @@ def _victims(data: RunData) -> pd.DataFrame:
     """The measured attempts that were preempted. Those of one `eviction` have the same number."""
     attempts = data.attempts
     victims = attempts[(attempts.outcome == "preempted") & attempts.measured]
-    return victims[["submit", "gpus"]].assign(
-        eviction=victims.groupby([victims.preempted_by, victims.end - victims.grace_s]).ngroup(),
-        preemptor_gpus=timeline.jobs_of(data.run, victims.preempted_by, "gpus").gpus,
+    told = victims.end - victims.grace_s
+    theirs = timeline.jobs_of(data.run, victims.preempted_by, "gpus").gpus
+    if len(data.run.sizes) and len(victims):  # an elastic preemptor counts at the size it then got
+        evictions = pd.DataFrame({"job_id": victims.preempted_by, "start": told}).sort_values(
+            "start"
+        )
+        starts = attempts[["job_id", "start", "gpus"]].sort_values("start")
+        got = pd.merge_asof(evictions, starts, on="start", by="job_id", direction="forward").gpus
+        theirs = got.set_axis(evictions.index).fillna(theirs)
+    return victims[["submit", "gpus", "asked_gpus"]].assign(
+        eviction=victims.groupby([victims.preempted_by, told]).ngroup(), preemptor_gpus=theirs
     )
 
 

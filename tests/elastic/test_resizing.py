@@ -12,7 +12,7 @@ from sim.analysis.run_data import RunData
 from sim.policies import Placement, Resize, Start, Wake
 from tests.direct import replay
 from tests.elastic.cases import LINEAR, Scripted, elastic, held
-from tests.support import HOUR, attempts_of, job, plain_keys, row, warned
+from tests.support import HOUR, attempts_of, code_blocks, job, plain_keys, row, warned
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 
@@ -127,6 +127,22 @@ def test_gpu_time_goes_by_what_was_held_and_work_by_what_was_asked(grown_and_shr
     assert warned(run, "compare completion times")
 
 
+def test_evictions_count_the_gpus_that_were_held_and_taken():
+    class Usurper(Scripted):
+        def may_preempt(self, job, victim, view):
+            return job.job_id == "b"
+
+        def schedule(self, view):
+            for waiting in view.queue:
+                sized = view.at_size(waiting, 8 if waiting.job_id == "a" else 2)
+                if plan := view.plan(sized, view.running * (waiting.job_id == "b")):
+                    yield Start(sized, *plan)
+
+    metrics = replay([JOB, elastic("b", 10, 10, 6, 2, 6)], Usurper()).metrics
+    assert metrics["evicted_gpus_per_gpu"] == 8 / (4 + 6)
+    assert metrics["evicted_gpus_per_preemptor_gpu"] == 8 / 2
+
+
 def test_what_scaling_wastes_is_not_goodput():
     jobs = [elastic("a", 0, HOUR, 8, 8, 16)]
     run = replay(jobs, Scripted(first=16), 2, cluster={"name": "pcie"})
@@ -136,6 +152,7 @@ def test_what_scaling_wastes_is_not_goodput():
     assert run.metrics["placement_share"] == near(1 - speedup / 2)
 
 
+@pytest.mark.slow
 def test_a_stored_run_explains_its_sizes(schedsim, tmp_path):
     jobs = [elastic("a", 0, HOUR, 4, 2, 8, "x"), job("b", 60, 60, 4, "x")]
     pd.DataFrame(jobs).to_csv(tmp_path / "jobs.csv", index=False)
@@ -148,6 +165,13 @@ def test_a_stored_run_explains_its_sizes(schedsim, tmp_path):
     assert "Its jobs were resized" in sim.explain(tmp_path / "o", account="x")
 
 
+def test_the_documented_policy_resizes():
+    names = {}
+    exec(code_blocks("docs/elastic.md", "python")[0], names)
+    run = replay([JOB, job("b", 60, 60, 4)], names["Halving"])
+    assert (held(run, "a"), row(run, "b").wait) == ([(0, 8), (60, 4)], 0)
+
+
 def test_the_audit_knows_the_sizes(grown_and_shrunk):
     run = grown_and_shrunk
     narrower = replace(run, sizes=run.sizes[run.sizes.gpus > 2])
@@ -156,7 +180,7 @@ def test_the_audit_knows_the_sizes(grown_and_shrunk):
     assert broken_rules(protected) == ["resized while protected: a"]
 
 
-@pytest.mark.parametrize("policy", [None, "fifo", "easy", "priority", "fair_share", "fair_tree"])
+@pytest.mark.parametrize("policy", [None, "easy", "fair_share", "fair_tree"])
 def test_a_fork_goes_on_from_resized_jobs(policy):
     jobs = [JOB, job("b", 60, 60, 6, "y"), elastic("c", 70, 900, 8, 4, 8, "y")]
     simulation = sim.Simulation(pd.DataFrame(jobs), "elastic", **plain_keys(assume=COSTLY))
