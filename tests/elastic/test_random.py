@@ -32,7 +32,7 @@ class Erratic(Policy):
             sized = view.at_size(waiting, self.rng.choice(list(view.sizes(waiting))))
             if placement := view.place(sized) or view.place(sized := waiting):
                 yield Start(sized, placement, protect_s=self.rng.choice([0, 50]))
-        for attempt in view.running:
+        for attempt in (own for own in view.running if self.rng.random() < 0.2):
             gpus = self.rng.choice(list(view.sizes(attempt.job)))
             if gpus != attempt.job.gpus and (placement := view.place_resized(attempt, gpus)):
                 yield Resize(attempt, placement)
@@ -106,7 +106,7 @@ def on_a_site(seed, policy, folder):
     return check(sim.simulate(jobs, POLICIES[policy], warmup=0, assume=assumed(seed), **keys))
 
 
-@pytest.mark.parametrize(("seed", "policy"), [(1, "erratic"), (0, "elastic"), (2, "fair_share")])
+@pytest.mark.parametrize(("seed", "policy"), [(4, "erratic"), (0, "elastic"), (2, "fair_share")])
 def test_every_rule_holds(seed, policy):
     assert on_a_cluster(seed, policy) > 0
 

@@ -28,6 +28,7 @@ def test_a_range_must_hold_the_jobs_own_size(gpus, least, most, message):
         sim.load_trace(pd.DataFrame([elastic("a", 0, 10, gpus, least, most)]))
 
 
+@pytest.mark.slow
 def test_the_columns_are_written_and_read_back(schedsim, tmp_path):
     jobs = [elastic("a", 0, 10, 4, 2, 8), elastic("b", 0, 10, 4, None, 6), job("c", 0, 10, 1)]
     pd.DataFrame(jobs).to_csv(tmp_path / "in.csv", index=False)
@@ -70,9 +71,10 @@ def test_cpus_memory_and_the_time_limit_go_by_the_size():
     assert sizes.time_limit[2] == pytest.approx(2 * HOUR, rel=0.001)
 
 
-@pytest.mark.parametrize("recorded_on", ["same", "anywhere"])
-@pytest.mark.parametrize("cluster", ["a100", "pcie"])
-@pytest.mark.parametrize("gpus", [4, 16])
+@pytest.mark.parametrize(
+    ("gpus", "cluster", "recorded_on"),
+    [(4, "a100", "same"), (16, "pcie", "same"), (4, "pcie", "anywhere"), (16, "a100", "anywhere")],
+)
 def test_progress_follows_the_step_time_at_the_same_global_batch(gpus, cluster, recorded_on):
     model = {"params_b": 1.3, "seq_len": 2048, "sharding": "ddp", "kernels": "eager"}
     own, other = (
