@@ -1,7 +1,7 @@
 """The base of policies that rank waiting and running jobs together, and run the best."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -189,6 +189,17 @@ class Rounds(Policy):
             return Reach.of_all([reach, Reach(protected=protected)])
         return reach
 
+    def peer_group(self, job: Job) -> Hashable:
+        """Each waiting job has a seat of its own. Seats are reused, as every group costs time."""
+        if job.order not in self._seats:
+            spare = self._spare_seats.get(job.gpus)
+            self._seats[job.order] = spare.pop() if spare else self._new_seat()
+        return self._seats[job.order]
+
+    def _new_seat(self) -> int:
+        self._seat_count += 1
+        return self._seat_count
+
     # Bookkeeping.
 
     def begin(self, view: View) -> None:
@@ -202,6 +213,9 @@ class Rounds(Policy):
         self._safe: set[int] = set()
         self._started_at_rank: dict[int, int] = {}
         self._woken_at: int = -1
+        self._seats: dict[int, int] = {}
+        self._spare_seats: dict[int, list[int]] = {}  # by the GPUs of the jobs that use them
+        self._seat_count: int = 0
 
     def on_queued(self, job: Job) -> None:
         self.queue.add(job)
@@ -211,6 +225,8 @@ class Rounds(Policy):
         self.queue.remove(attempt.job)
         self.running[order] = self._unranked[order] = attempt
         self._safe.add(order)
+        if seat := self._seats.pop(order, None):
+            self._spare_seats.setdefault(attempt.job.gpus, []).append(seat)
 
     def on_exposed(self, attempt: Attempt) -> None:
         order = attempt.job.order

@@ -1,10 +1,14 @@
 """Conservative backfilling (Mu'alem and Feitelson, IEEE TPDS, 2001).
 
 Departures from the paper: a reservation is of GPUs on certain nodes, and not of a count. A job that
-overruns is not killed, so the others are planned anew, as they are after an outage.
+overruns is not killed, so the others are planned anew, as they are after an outage. And the paper
+compresses the whole plan after every finish, which takes time in the square of the queue's depth.
+Here a queue that stays deep is compressed less often, unless `exact` is set. In between, a job is
+moved only if it can start at once, the shortest first. No promise is broken by that.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from sim.policies import (
     Attempt,
@@ -13,59 +17,95 @@ from sim.policies import (
     Job,
     Policy,
     RankedQueue,
-    Slot,
+    Reserve,
     Start,
     View,
     Wake,
+    key,
 )
 
+_MOVES_PER_FINISH, _MOST_MOVES_SAVED = 0.5, 2000
+"""The allowance for compression, counted in reservations that are looked at."""
 
+
+@dataclass(kw_only=True, eq=False)
 class Conservative(Policy):
     """Each job is promised a start as it arrives, and no later job may delay it."""
+
+    exact: bool = key(False, "flag", "Compress the plan after every finish, however slow that is.")
 
     steady = True
     uses_time_limits = True
 
+    def __post_init__(self) -> None:
+        self.is_exact = self.read_key("exact")
+        self.allowance: float = _MOST_MOVES_SAVED
+        self.has_gaps, self.put_off = False, 0
+
     def schedule(self, view: View) -> Iterator[Decision]:
         for slot in self.plan.update():
-            self.unbooked.add(self.slots.pop(slot.job.order).job)
-        for slot in list(self.slots.values()):
-            if self.has_room or slot.start <= view.now:
-                self.plan.cancel(slot.job)
-                del self.slots[slot.job.order]
-                if found := self.plan.earliest(slot.job):
-                    yield from self.take(found, view)
-                else:
-                    self.unbooked.add(slot.job)
-        self.has_room = False
+            yield from self.move_up(slot.job, view)
+        if self.has_gaps:
+            yield from self.compress(view)
+        while (first := self.plan.first_booking()) and first.start <= view.now:
+            yield from self.move_up(first.job, view)
         for job in self.unbooked:
-            if found := self.plan.earliest(job):
-                self.unbooked.remove(job)
-                yield from self.take(found, view)
-            else:
+            yield from self.move_up(job, view)
+            if promise := self.plan.booking_of(job):
+                yield Reserve(job, promise.placement, promise.start)
+            elif job in self.unbooked:
                 self.unbooked.pass_over(job)
-        if self.slots:
-            yield Wake(min(slot.start for slot in self.slots.values()))
+        if first := self.plan.first_booking():
+            yield Wake(first.start)
 
-    def take(self, slot: Slot, view: View) -> Iterator[Decision]:
-        if slot.start == view.now:
-            yield Start(slot.job, slot.placement)
+    def move_up(self, job: Job, view: View) -> Iterator[Start]:
+        """Give the job the earliest slot that delays nobody. One that a limit holds has none."""
+        self.plan.cancel(job)
+        if job in self.unbooked:
+            self.unbooked.remove(job)
+        if not (slot := self.plan.earliest(job)):
+            self.unbooked.add(job)
+        elif slot.start == view.now:
+            yield Start(job, slot.placement)
         else:
             self.plan.book(slot)
-            self.slots[slot.job.order] = slot
+
+    def compress(self, view: View) -> Iterator[Start]:
+        self.has_gaps, booked = False, len(self.by_length) - len(self.unbooked)
+        if self.is_exact or booked <= self.allowance:
+            self.allowance -= booked
+            for slot in self.plan.bookings:
+                yield from self.move_up(slot.job, view)
+            return
+        self.put_off += 1
+        for job in self.by_length if view.free_gpus else ():
+            if job in self.unbooked:
+                continue
+            if view.place(job) and (found := self.plan.earliest(job, by=view.now)):
+                yield Start(job, found.placement)
+            else:
+                self.by_length.pass_over(job)
+
+    def assumptions(self) -> list[str]:
+        text = f"Compressing the plan was put off {self.put_off:,} times, for speed: see policy.exact."
+        return [text] if self.put_off else []
 
     def begin(self, view: View) -> None:
         self.plan = Availability(view)
-        self.unbooked = RankedQueue(view, lambda job, view: job.order)
-        self.slots: dict[int, Slot] = {}
-        self.has_room: bool = False
+        self.unbooked = RankedQueue(view, lambda job, view: job.order, group=view.expected_run_s)
+        self.by_length = RankedQueue(view, lambda job, view: view.expected_run_s(job))
 
     def on_queued(self, job: Job) -> None:
         self.unbooked.add(job)
+        self.by_length.add(job)
 
     def on_started(self, attempt: Attempt) -> None:
         self.plan.start(attempt)
+        self.by_length.remove(attempt.job)
+        if attempt.job in self.unbooked:
+            self.unbooked.remove(attempt.job)
 
     def on_stopped(self, attempt: Attempt, now: int) -> None:
         self.plan.stop(attempt)
-        self.has_room = True
+        self.allowance = min(self.allowance + _MOVES_PER_FINISH, _MOST_MOVES_SAVED + len(self.by_length))
+        self.has_gaps = True

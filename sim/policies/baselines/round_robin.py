@@ -26,5 +26,8 @@ class RoundRobin(Rounds):
     def next_change(self, view: View) -> int:
         return view.now + 1
 
+    def peer_group(self, job: Job) -> None:
+        """Every waiting job outranks every running one."""
+
     def protect_s(self, job: Job, view: View) -> int:
         return view.first_save_s(job)

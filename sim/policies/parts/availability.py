@@ -1,5 +1,6 @@
 """A timeline of what will be free, in which a policy books GPUs for waiting jobs."""
 
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 from sim.model.job import Attempt, Job, Placement
@@ -36,7 +37,8 @@ class Availability:
         self._first_end = FOREVER
         self._offline = view.resources.offline
         self._booked: dict[int, Slot] = {}
-        self._is_upset = False
+        self._starts: list[tuple[int, int]] = []  # a heap, in which cancelled bookings linger
+        self._cancelled: dict[int, Slot] = {}
 
     def start(self, attempt: Attempt) -> None:
         """The job's booking, if it has one, ends here."""
@@ -49,12 +51,19 @@ class Availability:
             del self._booked[job.order]
             return
         self.cancel(job)
-        if not self._booked:
-            self._slices = None
-        elif self._slices and self._slices.has(held, now, end):
+        self._hold(held, now, end)
+
+    def _hold(self, held: Resources, now: int, end: int) -> None:
+        if self._booked and self._slices and self._slices.has(held, now, end):
             self._slices.take(held, now, end)
         else:
-            self._is_upset, self._slices = True, None
+            self._cancel_all()
+
+    def _cancel_all(self) -> None:
+        self._slices = None
+        if self._booked:
+            self._cancelled |= self._booked
+            self._booked, self._starts = {}, []
 
     def stop(self, attempt: Attempt) -> None:
         end, held = self._running.pop(attempt.job.order)
@@ -72,33 +81,56 @@ class Availability:
         now, offline = self._view.now, self._view.resources.offline
         if self._first_end <= now:
             self._extend_overruns(now)
-        if not (self._is_upset or offline != self._offline):
-            if self._slices:
-                self._slices.advance(now)
-            return []
-        cancelled = sorted(self._booked.values(), key=lambda slot: (slot.start, slot.job.order))
-        self._booked, self._slices, self._offline, self._is_upset = {}, None, offline, False
-        return cancelled
+        if offline is not self._offline:
+            self._offline = offline
+            self._cancel_all()
+        if self._slices:
+            self._slices.advance(now)
+        cancelled, self._cancelled = self._cancelled, {}
+        return sorted(cancelled.values(), key=lambda slot: (slot.start, slot.job.order))
 
     def _extend_overruns(self, now: int) -> None:
         for order in [order for order, (end, _) in self._running.items() if end <= now]:
             end = now + max(_LEAST_OVERRUN_S, now - self._limit_ends[order])
             held = self._running[order][1]
             self._running[order] = (end, held)
-            if self._slices and self._slices.has(held, now, end):
-                self._slices.take(held, now, end)
-            else:
-                self._is_upset, self._slices = True, None
+            self._hold(held, now, end)
         self._first_end = min((end for end, _ in self._running.values()), default=FOREVER)
+
+    @property
+    def bookings(self) -> list[Slot]:
+        """In submit order."""
+        return sorted(self._booked.values())
+
+    def booking_of(self, job: Job) -> Slot | None:
+        return self._booked.get(job.order)
+
+    def first_booking(self) -> Slot | None:
+        """The one that starts soonest."""
+        while self._starts:
+            start, order = self._starts[0]
+            if (slot := self._booked.get(order)) and slot.start == start:
+                return slot
+            heappop(self._starts)
+        return None
 
     def free_gpus_at(self, time: int) -> int:
         return self._timeline().free_at(time).gpus()
 
     def earliest(self, job: Job, by: int = FOREVER) -> Slot | None:
-        """The first slot for the job's `expected_run_s` that no booking is in the way of.
+        """The first slot for the job's `expected_run_s` that no other booking is in the way of.
 
         None if none starts by the given time, or if a limit holds the job now.
         """
+        own = self._booked.get(job.order)
+        if not (own and self._slices and own.start < by + self._length_s(job)):
+            return self._first_slot(job, by)
+        self._slices.give_back(own.footprint, own.start, own.end)
+        slot = self._first_slot(job, by)
+        self._slices.take(own.footprint, own.start, own.end)
+        return slot
+
+    def _first_slot(self, job: Job, by: int) -> Slot | None:
         view, length_s = self._view, self._length_s(job)
         if not self._booked and (placement := view.place(job)):
             return self._slot(job, view.now, placement, view.resources.free)
@@ -120,9 +152,11 @@ class Availability:
         self.cancel(slot.job)
         self._timeline().take(slot.footprint, slot.start, slot.end)
         self._booked[slot.job.order] = slot
+        heappush(self._starts, (slot.start, slot.job.order))
 
     def cancel(self, job: Job) -> Slot | None:
         """Drop the job's booking, and return it."""
+        self._cancelled.pop(job.order, None)
         if (slot := self._booked.pop(job.order, None)) and self._slices:
             self._slices.give_back(slot.footprint, slot.start, slot.end)
         return slot

@@ -44,6 +44,9 @@ class RankedQueue:
     def __len__(self) -> int:
         return len(self._entries) + len(self._unranked)
 
+    def __contains__(self, job: Job) -> bool:
+        return job.order in self._entries or job.order in self._unranked
+
     def add(self, job: Job) -> None:
         self._unranked[job.order] = job
         self.gpus += job.gpus
