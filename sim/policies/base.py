@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from sim.model import keys
+from sim.model.errors import InputError
 from sim.model.job import Attempt, Job, Placement
 from sim.model.keys import Duration
 from sim.model.policy_rules import PolicyRules
@@ -67,7 +68,15 @@ class Reserve(NamedTuple):
 
 Decision = Start | Evict | Displace | Resize | Wake | Reserve
 
-_KINDS = {"flag": FLAG, "duration": DURATION, "period": PERIOD, "share": SHARE, "text": TEXT}
+
+def _text(name: str, value: object) -> str:
+    if isinstance(value, list | tuple | dict):
+        raise InputError(f"{name}={value} must be one word or name.")
+    return keys.as_name(value)
+
+
+_KINDS = {"flag": FLAG, "duration": DURATION, "period": PERIOD, "share": SHARE}
+_KINDS["text"] = TEXT._replace(read=_text)
 
 
 def key(default: Any, kind: str, help: str) -> Any:
