@@ -12,7 +12,7 @@ from dataclasses import MISSING, fields, is_dataclass
 from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from sim.io import loaded
@@ -103,6 +103,26 @@ def blamed_on(policy: Policy, who: Callable[[], str]) -> Iterator[None]:
             raise PolicyError(f"{who()} {error}") from error
         verb = "raised" if _place_in_plug_in(error) else "gave an answer that led to"
         raise PolicyError(f"{who()} {verb} {_describe(error)}") from error
+
+
+def reads_time_limits(policy: Policy) -> bool:
+    """Whether it says that it does, or else a plug-in's own code names them."""
+    functions: list[Any] = [
+        member
+        for owner in type(policy).__mro__
+        if not owner.__module__.startswith("sim.")
+        for member in vars(owner).values()
+    ]
+    if isinstance(policy, Ordered):
+        functions.append(getattr(policy.order, "func", policy.order))
+    codes = (function.__code__ for function in functions if inspect.isfunction(function))
+    return policy.uses_time_limits or any(map(_names_time_limits, codes))
+
+
+def _names_time_limits(code: CodeType) -> bool:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    is_named = not {"time_limit_s", "expected_run_s", "Availability"}.isdisjoint(code.co_names)
+    return is_named or any(map(_names_time_limits, inner))
 
 
 def _run_file(path: Path) -> ModuleType:

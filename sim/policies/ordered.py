@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from sim.model.errors import PolicyError
 from sim.model.job import Job
 from sim.policies.base import Decision, Policy, Start
+from sim.policies.parts.ranked_queue import checked_rank
 from sim.policies.view import View
 
 FLAGS = ("blocking", "oracle", "splits_jobs")
@@ -26,7 +26,7 @@ class Ordered(Policy):
         oracle: bool = False,
         splits_jobs: bool = False,
     ) -> None:
-        self._order = order
+        self.order = order
         self.blocking, self.oracle, self.splits_jobs = blocking, oracle, splits_jobs
         # Time can change only the order, which frees a job only if another was holding it up.
         self.steady = not blocking  # type: ignore[misc]
@@ -54,10 +54,7 @@ class Ordered(Policy):
                 return
 
     def _rank(self, job: Job, view: View) -> Any:
-        rank = self._order(job, view)
-        if rank is None or rank != rank:
-            raise PolicyError(f"ranked job {job.job_id} as {rank}, which cannot be sorted.")
-        return rank
+        return checked_rank(job, self.order(job, view))
 
 
 def _has_room(lane: dict[int, Job], view: View) -> bool:

@@ -167,13 +167,21 @@ class Rounds(Policy):
         return (rank + view.now if self.counts_down else rank, job.order)
 
     def _rank_running(self, view: View) -> None:
+        if not self._unranked:
+            return
+        members = []
         for order, attempt in self._unranked.items():
             rank = checked_rank(attempt.job, self.rank(attempt.job, view))
             if self.counts_down:  # a slow placement must not hand the GPUs back to its own victim
                 rank = min(rank + view.now, self._started_at_rank.get(order, FOREVER))
-            lineup = self._protected if order in self._safe else self._exposed
-            lineup.add(attempt, (rank, order))
-        self._unranked.clear()
+            members.append(((rank, order), attempt))
+        self._unranked, safe = {}, self._safe
+        if len(members) == len(self.running):  # sorting them all at once is quicker
+            self._exposed = Lineup(own for own in members if own[0][1] not in safe)
+            self._protected = Lineup(own for own in members if own[0][1] in safe)
+            return
+        for standing, attempt in members:
+            (self._protected if standing[1] in safe else self._exposed).add(attempt, standing)
 
     def may_preempt(self, job: Job, victim: Attempt, view: View) -> bool:
         self._rank_running(view)
@@ -181,8 +189,7 @@ class Rounds(Policy):
         return self._standing(job, view) < lineup.standing[victim.job.order]
 
     def reach(self, job: Job, view: View) -> Reach:
-        if self._unranked:
-            self._rank_running(view)
+        self._rank_running(view)
         standing = self._standing(job, view)
         reach = self._exposed.behind(standing)
         if self._safe and (protected := self._protected.behind(standing).gpus):
@@ -192,13 +199,11 @@ class Rounds(Policy):
     def peer_group(self, job: Job) -> Hashable:
         """Each waiting job has a seat of its own. Seats are reused, as every group costs time."""
         if job.order not in self._seats:
-            spare = self._spare_seats.get(job.gpus)
-            self._seats[job.order] = spare.pop() if spare else self._new_seat()
+            if not (spare := self._spare_seats.setdefault(job.gpus, [])):
+                self._seat_count += 1
+                spare.append(self._seat_count)
+            self._seats[job.order] = spare.pop()
         return self._seats[job.order]
-
-    def _new_seat(self) -> int:
-        self._seat_count += 1
-        return self._seat_count
 
     # Bookkeeping.
 

@@ -1,12 +1,13 @@
 """Running attempts in order of a rank, with the totals of those behind any place in it."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any
 
 from sim.model.job import Attempt
 from sim.resources.holdings import NO_REACH, Reach
-from sim.resources.packing import Packed
 
 Standing = tuple[Any, int]
 """A rank, and the job's order, which settles ties."""
@@ -15,14 +16,15 @@ Standing = tuple[Any, int]
 class Lineup:
     """`attempts` and `gpus` are parallel lists, with the lowest standing first."""
 
-    def __init__(self) -> None:
-        self.attempts: list[Attempt] = []
-        self.gpus: list[int] = []
-        self.standing: dict[int, Standing] = {}
+    def __init__(self, members: Iterable[tuple[Standing, Attempt]] = ()) -> None:
+        ranked = sorted(members, key=itemgetter(0))
+        self._standings = [standing for standing, _ in ranked]
+        self.attempts = [attempt for _, attempt in ranked]
+        self.gpus = [attempt.job.gpus for attempt in self.attempts]
+        self.standing = {standing[1]: standing for standing in self._standings}
         """By the job's order."""
-        self._standings: list[Standing] = []
-        self._held: list[Packed] = []
-        self._counts: list[int] = []  # as in a Reach, a job without whole GPUs counts as one
+        self._held = [attempt.footprint._packed for attempt in self.attempts]
+        self._counts = [gpus or 1 for gpus in self.gpus]  # as a Reach counts them
         # The totals of the last 0, 1, 2 ... attempts, as far as any was asked for.
         self._held_sums, self._count_sums = [0], [0]
 

@@ -68,6 +68,20 @@ def test_only_an_oracle_is_told_durations_and_its_run_says_so(asked):
     assert not warned(replay(jobs), "oracle")
 
 
+def test_time_limits_that_are_true_durations_are_pointed_out_for_a_plug_in_that_reads_them():
+    def by_limit(job, view):
+        return job.time_limit_s
+
+    class ByLimit(Policy):
+        def schedule(self, view):
+            for own in sorted(view.queue, key=lambda own: view.expected_run_s(own)):
+                yield Start(own, view.place(own))
+
+    policies = (by_limit, ByLimit, LastNodes)
+    runs = [replay([job("a", 0, 9, 1)], policy) for policy in policies]
+    assert [warned(run, "knows the future") for run in runs] == [True, True, False]
+
+
 def test_a_fork_from_an_oracle_loses_its_sight_and_keeps_its_warning():
     fork = simulation(LOW_THEN_HIGH, Seer).run(10).fork("fifo")
     with pytest.raises(sim.PolicyError, match="oracle"):

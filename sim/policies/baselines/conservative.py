@@ -40,7 +40,7 @@ class Conservative(Policy):
     def __post_init__(self) -> None:
         self.is_exact = self.read_key("exact")
         self.allowance: float = _MOST_MOVES_SAVED
-        self.has_gaps, self.put_off = False, 0
+        self.has_gaps, self.put_off, self.woken_at = False, 0, -1
 
     def schedule(self, view: View) -> Iterator[Decision]:
         for slot in self.plan.update():
@@ -49,13 +49,14 @@ class Conservative(Policy):
             yield from self.compress(view)
         while (first := self.plan.first_booking()) and first.start <= view.now:
             yield from self.move_up(first.job, view)
-        for job in self.unbooked:
+        for job in self.unbooked or ():
             yield from self.move_up(job, view)
             if promise := self.plan.booking_of(job):
                 yield Reserve(job, promise.placement, promise.start)
             elif job in self.unbooked:
                 self.unbooked.pass_over(job)
-        if first := self.plan.first_booking():
+        if (first := self.plan.first_booking()) and first.start != self.woken_at:
+            self.woken_at = first.start
             yield Wake(first.start)
 
     def move_up(self, job: Job, view: View) -> Iterator[Start]:
@@ -81,14 +82,14 @@ class Conservative(Policy):
         for job in self.by_length if view.free_gpus else ():
             if job in self.unbooked:
                 continue
-            if view.place(job) and (found := self.plan.earliest(job, by=view.now)):
+            if found := self.plan.earliest(job, by=view.now):
                 yield Start(job, found.placement)
             else:
                 self.by_length.pass_over(job)
 
     def assumptions(self) -> list[str]:
-        text = f"Compressing the plan was put off {self.put_off:,} times, for speed: see policy.exact."
-        return [text] if self.put_off else []
+        text = f"For speed, compressing the plan was put off {self.put_off:,} times."
+        return [f"{text} policy.exact=true never does that."] if self.put_off else []
 
     def begin(self, view: View) -> None:
         self.plan = Availability(view)
@@ -107,5 +108,6 @@ class Conservative(Policy):
 
     def on_stopped(self, attempt: Attempt, now: int) -> None:
         self.plan.stop(attempt)
-        self.allowance = min(self.allowance + _MOVES_PER_FINISH, _MOST_MOVES_SAVED + len(self.by_length))
+        if self.allowance < _MOST_MOVES_SAVED + len(self.by_length):
+            self.allowance += _MOVES_PER_FINISH
         self.has_gaps = True

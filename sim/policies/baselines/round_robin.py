@@ -13,7 +13,7 @@ from sim.policies import Job, Rounds, View, key
 class RoundRobin(Rounds):
     """In each round, the jobs that have waited longest replace those that have run longest."""
 
-    round: str = key("1h", "period", "The length of a time slice.")
+    round: str = key("4h", "period", "The length of a time slice.")
     evict_first: bool = key(False, "flag", "Evict by a count of GPUs, and only then seek nodes.")
 
     starts_between_rounds = True

@@ -1,6 +1,6 @@
-"""Shortest job first, as Hu, Sun, Yan, Wen and Zhang use it for GPU clusters (SC '21).
+"""Shortest job first, as in the simulator of Lucid (Hu et al., ASPLOS '23).
 
-It departs from their simulator in nothing. Length is the duration alone, whatever the GPUs.
+It has no departures from that. Length is the duration alone, whatever the GPUs.
 """
 
 from sim.policies import Job, Ranked, View

@@ -1,10 +1,12 @@
 """Tiresias-L: least attained service, in discrete queues (Gu et al., NSDI '19).
 
-Departures from the paper, all as in Lucid's simulator: there are two queues, each in submit order
-and not by first start; a job that starves is never promoted; and it runs in rounds. Placement is
-the scenario's, where the paper consolidates only models with skewed tensors.
+Departures from the paper: there are two queues, a job that starves is never promoted, and it runs
+in rounds, all as in Lucid's simulator. A queue has its running jobs first and then goes by submit
+order, where the paper goes by first start. Placement is the scenario's, where the paper
+consolidates only models with skewed tensors.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from heapq import heappop, heappush
 
@@ -17,13 +19,19 @@ class Tiresias(Rounds):
 
     round: str = key("60s", "duration", "The time between rounds. 0: one at every event.")
     threshold: str = key("5h", "period", "The GPU time after which a job drops to the low queue.")
+    running_first: bool = key(True, "flag", "False: a job also evicts later ones of its own queue.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.threshold_s: int = self.read_key("threshold")
+        self._running_first = self.read_key("running_first")
 
-    def rank(self, job: Job, view: View) -> bool:
-        return job.gpus * view.run_time_s(job) > self.threshold_s
+    def rank(self, job: Job, view: View) -> int:
+        is_low = job.gpus * view.run_time_s(job) > self.threshold_s
+        return 2 * is_low + (self._running_first and job.order not in self.running)
+
+    def peer_group(self, job: Job) -> Hashable:
+        return self.queue.rank_of(job) if self._running_first else super().peer_group(job)
 
     def before_round(self, view: View) -> None:
         while self.drops and self.drops[0][0] <= view.now:

@@ -122,6 +122,11 @@ class Availability:
 
         None if none starts by the given time, or if a limit holds the job now.
         """
+        view = self._view
+        if by <= view.now and not (
+            job.gpus <= view.free_gpus and view.resources.free.fits(job.shape)
+        ):
+            return None
         own = self._booked.get(job.order)
         if not (own and self._slices and own.start < by + self._length_s(job)):
             return self._first_slot(job, by)
@@ -131,17 +136,19 @@ class Availability:
         return slot
 
     def _first_slot(self, job: Job, by: int) -> Slot | None:
-        view, length_s = self._view, self._length_s(job)
+        view, now, length_s = self._view, self._view.now, self._length_s(job)
         if not self._booked and (placement := view.place(job)):
-            return self._slot(job, view.now, placement, view.resources.free)
+            return self._slot(job, now, placement, view.resources.free)
         if not view.within_limits(job):
             return None
         slices = self._timeline()
         for time in (*view.calendar.changes, view.holds_out_until(job)):
-            if time > view.now:
+            if time > now:
                 slices.cut(time)
         for start, free in slices.openings(job.shape, length_s, by):
-            if start == view.now:  # nodes that are to come back have not yet
+            if (
+                start == now and view.resources.offline_gpus
+            ):  # nodes that are to come back have not yet
                 free = free.common(view.resources.free)
             if placement := view.place(job, free, start):
                 return self._slot(job, start, placement, free)
@@ -168,7 +175,8 @@ class Availability:
         )
 
     def _length_s(self, job: Job) -> int:
-        return self._view.expected_run_s(job) or 1
+        state = self._view._state
+        return self._view.expected_run_s(job) + state.turnaround_s + state.launch_delay_s or 1
 
     def _timeline(self) -> Slices:
         if not self._slices:
