@@ -177,7 +177,7 @@ def _note_policy(policy: Policy, config: Config, workload: Workload, scenario: S
             "The policy's may_preempt does not choose its victims, as the schedule that it "
             "inherits never asks. Subclass FairShare or Priority, or write a schedule."
         )
-    if not (policy.uses_time_limits or scenario.repairs.windows):
+    if not (loading.reads_time_limits(policy) or scenario.repairs.windows):
         notes.assumptions = [
             note for note in notes.assumptions if note["key"] != "assume.time_limit"
         ]
