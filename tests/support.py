@@ -12,6 +12,7 @@ import pytest
 
 import sim
 from sim.analysis.audit import broken_rules
+from sim.config import presets
 from sim.network.footprint import Footprint
 from sim.network.hardware import hardware_from
 
@@ -20,6 +21,9 @@ ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("SCHEDSIM_DATA", ROOT.parent / "shared" / "data"))
 EXAMPLE = ROOT / "traces" / "example.csv"
 EXAMPLE_ACCOUNTS = ROOT / "traces" / "example_accounts.yaml"
+BASELINES = ("sjf", "srtf", "tiresias", "qssf", "themis", "drf", "conservative", "round_robin")
+OTHER_POLICIES = [name for name in presets.names("policy") if name not in BASELINES]
+"""The baselines share a few parts, so most tests over every policy take only some of them."""
 
 
 def outside_data(name):

@@ -95,12 +95,12 @@ def blamed_on(policy: Policy, who: Callable[[], str]) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        if type(policy).__module__.startswith("sim.") and not isinstance(policy, Ordered):
-            raise
         if isinstance(error, PolicyError) and str(error).startswith("Policy "):
             raise
         if isinstance(error, PolicyError):
             raise PolicyError(f"{who()} {error}") from error
+        if type(policy).__module__.startswith("sim.") and not isinstance(policy, Ordered):
+            raise
         verb = "raised" if _place_in_plug_in(error) else "gave an answer that led to"
         raise PolicyError(f"{who()} {verb} {_describe(error)}") from error
 

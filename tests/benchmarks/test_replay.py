@@ -9,7 +9,7 @@ import pytest
 import sim
 from tests.benchmarks.floor import floor_s
 from tests.benchmarks.process import as_process
-from tests.support import outside_data
+from tests.support import BASELINES, outside_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 
@@ -22,6 +22,7 @@ CASES = {  # the trace, the policy, other keys, and the floors aimed at
     "venus fair_share 48": (VENUS, "fair_share", {"cluster": {"nodes": 48}}, 50),
     "venus fair_tree 135": (VENUS, "fair_tree", {"cluster": {"nodes": 135}}, 25),
     "venus kueue 135": (VENUS, "kueue", {"cluster": {"nodes": 135}}, 25),
+    **{f"venus {name} 120": (VENUS, name, {"cluster": {"nodes": 120}}, 30) for name in BASELINES},
 }
 GROWTH = {  # the trace, the policy, the nodes and their size
     "venus 6 months": ("traces/helios_venus_6_months.csv.gz", "fair_share", 135, 8),

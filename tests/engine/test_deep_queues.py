@@ -4,10 +4,9 @@ import sys
 
 import pytest
 
-from sim.config import presets
 from sim.engine.replay import Replay
 from tests.direct import replay
-from tests.support import DAY, job
+from tests.support import DAY, OTHER_POLICIES, job
 
 
 @pytest.fixture
@@ -46,7 +45,15 @@ def backlog(count, gap_s=1):
     ]
 
 
-@pytest.mark.parametrize("policy", presets.names("policy"))
+# Themis ranks every job at each lease. SRTF judges each one's cause of waiting at each interval.
+INCREMENTAL = ["sjf", "drf", "tiresias", "conservative", {"name": "srtf", "interval": "99d"}]
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [*OTHER_POLICIES, *(pytest.param(own, marks=pytest.mark.slow) for own in INCREMENTAL)],
+    ids=str,
+)
 def test_a_queue_eight_times_as_deep(calls_per_job, policy):
     if policy == "fair_tree":  # as in Slurm, backfill's work grows with the queue up to this bound
         policy = {"name": policy, "bf_max_job_test": 50}
@@ -54,7 +61,7 @@ def test_a_queue_eight_times_as_deep(calls_per_job, policy):
     assert deep < 1.5 * shallow
 
 
-@pytest.mark.parametrize("policy", presets.names("policy"))
+@pytest.mark.parametrize("policy", [*OTHER_POLICIES, "srtf", "conservative"])
 def test_a_hundred_times_the_nodes(calls_per_job, policy):
     few, lots = (calls_per_job(backlog(200, 100), policy, nodes) for nodes in (20, 2000))
     assert lots < 1.1 * few

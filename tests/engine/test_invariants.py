@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 from sim.config import presets
 from tests.direct import replay
 from tests.strategies import accounts_yaml, traces, weights
+from tests.support import BASELINES, OTHER_POLICIES
 
 POLICIES = [
-    *presets.names("policy"),
+    *OTHER_POLICIES,
+    BASELINES,
     {"window": "30m", "usage": "decay", "max_protection": "unlimited", "protect": "all"},
     {"window": "30m", "reserve": True, "rebalance_surplus": True},
     {
@@ -56,8 +58,9 @@ OPTIONS = st.fixed_dictionaries(
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", POLICIES, ids=str)
 @settings(max_examples=20)
-@given(rows=traces(shortest=0), tree=weights(), options=OPTIONS)
-def test_every_rule_holds(write, policy, rows, tree, options):
+@given(rows=traces(shortest=0), tree=weights(), options=OPTIONS, drawn=st.sampled_from(BASELINES))
+def test_every_rule_holds(write, policy, rows, tree, options, drawn):
+    policy = drawn if policy is BASELINES else policy
     for number, row in enumerate(rows):
         row["eligible"] = row["submit"] + 250 * (number % 7 == 3)
         row["resumable"] = number % 5 > 0

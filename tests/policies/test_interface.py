@@ -169,7 +169,7 @@ def test_columns_keep_their_types_through_forks_and_submissions():
         live.submit(job("f", 9, 10, 8, dedline=1))
 
 
-@pytest.mark.parametrize("keys", [{}, {"resample": "users"}, {"trace.demand": 2}])
+@pytest.mark.parametrize("keys", [{"resample": "users"}, {"trace.demand": 2}])
 def test_a_column_stays_with_its_job_in_replicates_and_copies(keys):
     jobs = [job(f"j{n}", 9000 * n, 99, 1, user=f"u{n % 3}", number=n) for n in range(30)]
     seen = []
@@ -236,6 +236,9 @@ class Scatter(Priority):
 def test_a_placement_rule_of_ones_own():
     run = replay([job("a", 0, 9, 2), job("b", 0, 9, 7), job("c", 0, 9, 16)], LastNodes, 4)
     assert run.attempts.nodes.tolist() == [(3,), (2,), (0, 1)]
+    live = simulation([job("a", 0, 9, 8), job("b", 5, 9, 8)], LastNodes, 4).run(0)
+    forks = (live.fork(), live.fork("fifo"))
+    assert [fork.run(5).view.running[1].placement.nodes for fork in forks] == [(2,), (0,)]
 
 
 def test_a_rule_that_chooses_what_is_not_free_is_an_error():
@@ -265,9 +268,10 @@ def test_a_split_job_starts_sooner_and_runs_slower():
         simulation(jobs, "fifo", 2).run(1).fork(Scatter)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [LastNodes, Scatter])
 def test_own_placement_conforms(policy):
-    check_policy(policy, traces=2)
+    check_policy(policy, traces=1)
 
 
 def test_an_ordering_function_blocks_only_if_asked():

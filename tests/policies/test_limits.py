@@ -1,16 +1,15 @@
 import pytest
 
 import sim
-from sim.config import presets
 from tests.direct import replay
-from tests.support import causes, job, row, starts, warned
+from tests.support import OTHER_POLICIES, causes, job, row, starts, warned
 
 
 def smallest_first(job, view):
     return job.gpus
 
 
-@pytest.mark.parametrize("policy", [*presets.names("policy"), smallest_first])
+@pytest.mark.parametrize("policy", [*OTHER_POLICIES, "sjf", "srtf", "conservative", smallest_first])
 @pytest.mark.parametrize(
     "limits",
     [{"gpus_per_user": 4}, {"jobs_per_user": 2}, {"gpus_per_account": 5}, {"jobs_per_account": 2}],

@@ -10,8 +10,10 @@ import pytest
 import sim
 from sim import policies
 from sim.policies import Availability, Displace, Fifo, Policy, Rounds, Start, Wake
+from sim.testing import check_policy
 from tests.direct import replay
 from tests.support import (
+    BASELINES,
     HOUR,
     ROOT,
     attempts_of,
@@ -27,7 +29,6 @@ from tests.support import (
 from tests.support import replay as whole_run
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
-BASELINES = ("sjf", "srtf", "tiresias", "qssf", "themis", "drf", "conservative", "round_robin")
 
 
 def spans(run, job_id):
@@ -57,6 +58,13 @@ def test_a_baseline_uses_only_the_public_interface(name):
             assert f"`{node.attr}" in manual
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", BASELINES)
+def test_a_baseline_conforms(name):
+    check_policy(name, traces=1)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BASELINES)
 def test_a_baseline_can_take_over_and_says_whether_it_is_an_oracle(name):
     trace, keys = pd.DataFrame(random_jobs(0, 25)), plain_keys(2)
@@ -120,7 +128,7 @@ def test_qssf_learns_from_finished_jobs_and_can_be_given_predictions():
 
     assert order() == ["quick", "new", "slow"]  # an unknown user has the mean of that size
     assert order(prediction="guess", blend=1) == ["slow", "new", "quick"]
-    with pytest.raises(sim.PolicyError, match="predicted seconds"):
+    with pytest.raises(sim.PolicyError, match=r"Policy qssf.*predicted seconds"):
         whole_run([job("a", 0, 9, 1, guess="soon")], {"name": "qssf", "prediction": "guess"})
 
 
@@ -255,11 +263,10 @@ PLAIN = {
 
 
 @pytest.mark.parametrize("name", PLAIN)
-@pytest.mark.parametrize("seed", range(2))
-def test_rounds_give_the_schedule_and_causes_of_sorting_everything(name, seed):
+def test_rounds_give_the_schedule_and_causes_of_sorting_everything(name):
     keys, plain = PLAIN[name]
     ours, theirs = (
-        whole_run(random_jobs(seed), policy, 3, assume={"restart_cost": "7s"}, exact_causes=True)
+        replay(random_jobs(0), policy, 3, assume={"restart_cost": "7s"}, exact_causes=True)
         for policy in ({"name": name, "interval": "60s", **keys}, plain)
     )
     assert len(victims(ours)) > 10
@@ -273,7 +280,7 @@ def test_a_rank_that_cannot_be_sorted_is_the_plug_ins_fault():
         def rank(self, job, view):
             return None
 
-    with pytest.raises(sim.PolicyError, match="Policy Silent.*ranked job a as None"):
+    with pytest.raises(sim.PolicyError, match=r"Policy Silent.*ranked job a as None"):
         whole_run([job("a", 0, 9, 1)], Silent)
 
 

@@ -9,20 +9,39 @@ import pandas as pd
 import pytest
 
 import sim
-from sim.config import presets
 from sim.policies import FairShare, Fifo, Policy, Start
 from sim.testing import check_policy
 from tests.direct import replay
-from tests.support import DAY, EXAMPLE, HOUR, ROOT, code_blocks, job, pip_install, python, starts
+from tests.support import (
+    DAY,
+    EXAMPLE,
+    HOUR,
+    OTHER_POLICIES,
+    ROOT,
+    code_blocks,
+    job,
+    pip_install,
+    python,
+    starts,
+)
+from tests.support import replay as whole_run
 
 GUIDE = "docs/writing-a-policy.md"
-SHORTEST, LAS, LAS_TEST, LIGHTEST = code_blocks(GUIDE, "python")
+SHORTEST, LAS, DEADLINES, LAS_TEST, LIGHTEST = code_blocks(GUIDE, "python")
 TRACE = "job_id,submit,duration,gpus\nold,0,86400,8\nnew,7200,60,8\n"
 QUIET = ("cluster.nodes=1", "assume=nothing", "report=false", "out=out")
 
 
 def start_of_new(folder):
     return starts(sim.load_run(folder))["new"]
+
+
+def test_the_guides_ranked_policy_reads_deadlines_and_splits_jobs():
+    exec(DEADLINES, names := {"__name__": "guide"})
+    jobs = [job("a", 0, 9, 5, due=50), job("b", 0, 9, 12, due=20), job("c", 0, 9, 4, due=None)]
+    run = whole_run(jobs, names["EarliestDeadline"], 2)
+    assert starts(run) == {"a": 9, "b": 0, "c": 9}
+    assert run.attempts.node_gpus.tolist() == [(8, 4), (5,), (3, 1)]
 
 
 def test_the_guides_scheduler_is_about_thirty_lines():
@@ -161,7 +180,7 @@ def test_an_object_reuses_the_usage_meter_and_is_left_as_it_was():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("policy", [*presets.names("policy"), FairShare(reserve=True, window="6h")])
+@pytest.mark.parametrize("policy", [*OTHER_POLICIES, FairShare(reserve=True, window="6h")])
 def test_the_built_in_policies_conform(policy):
     check_policy(policy, traces=5)
 

@@ -4,12 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sim.config import presets
 from sim.model.cluster import Cluster
 from sim.model.job import Job, Placement, Shape
 from sim.resources.placement import PLACERS
 from tests.direct import replay
-from tests.support import attempts_of, causes, job, starts, victims, warned
+from tests.support import OTHER_POLICIES, attempts_of, causes, job, starts, victims, warned
 
 
 def place(rule, free, gpus, nodes=None, racks=None):
@@ -92,7 +91,7 @@ def split_racks(ends):
     ]
 
 
-@pytest.mark.parametrize("policy", presets.names("policy"))
+@pytest.mark.parametrize("policy", [*OTHER_POLICIES, "sjf", "srtf", "drf", "conservative"])
 @pytest.mark.parametrize(("ends", "start", "nodes"), [(500, 500, (0, 1)), (5000, 620, (1, 2))])
 def test_a_job_waits_for_one_rack_but_not_beyond_the_bound(policy, ends, start, nodes):
     run = replay(
@@ -111,7 +110,7 @@ def test_a_wait_for_racks_that_do_not_exist_is_pointed_out():
     assert warned(run, "does nothing without cluster.nodes_per_rack")
 
 
-@pytest.mark.parametrize("policy", presets.names("policy"))
+@pytest.mark.parametrize("policy", [*OTHER_POLICIES, "sjf", "srtf", "drf", "conservative"])
 def test_spreading_small_jobs_keeps_a_large_one_out_unless_the_policy_moves_them(policy):
     jobs = [job("one", 0, 100, 1, "a"), job("two", 1, 100, 1, "a"), job("node", 2, 9, 8, "a")]
     assert starts(replay(jobs, policy, 2))["node"] == 2

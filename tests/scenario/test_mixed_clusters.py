@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 
 import sim
-from sim.config import presets
 from sim.config.node_groups import catalog_name
 from tests.strategies import traces
 from tests.support import (
+    OTHER_POLICIES,
     attempts_of,
     causes,
     hardware,
@@ -123,7 +123,7 @@ def test_partitions_of_mixed_nodes(write):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("policy", presets.names("policy"))
+@pytest.mark.parametrize("policy", [*OTHER_POLICIES, "srtf", "conservative"])
 @settings(max_examples=8)
 @given(rows=traces())
 def test_every_policy_keeps_jobs_on_their_type(policy, rows):

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sim import InputError
-from sim.config import presets
 from sim.sites.accounts_file import AccountsFile
-from tests.support import job, many, outside_data, replay, starts
+from tests.support import OTHER_POLICIES, job, many, outside_data, replay, starts
 
 DUMP = """\
 # Cluster - 'example':MaxJobs=4
@@ -112,7 +111,7 @@ def test_a_user_with_an_association_for_each_partition_is_one_user(read):
     assert (in_big["GrpTRES", "jobs"].most, elsewhere) == (1, {})
 
 
-@pytest.mark.parametrize("policy", presets.names("policy"))
+@pytest.mark.parametrize("policy", OTHER_POLICIES)
 def test_results_stay_by_account_under_every_policy(write, policy):
     jobs = [
         job("a", 0, 60, 4, "lang", user="ada"),
