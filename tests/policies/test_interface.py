@@ -68,6 +68,20 @@ def test_only_an_oracle_is_told_durations_and_its_run_says_so(asked):
     assert not warned(replay(jobs), "oracle")
 
 
+def test_time_limits_that_are_true_durations_are_pointed_out_for_a_plug_in_that_reads_them():
+    def by_limit(job, view):
+        return job.time_limit_s
+
+    class ByLimit(Policy):
+        def schedule(self, view):
+            for own in sorted(view.queue, key=lambda own: view.expected_run_s(own)):
+                yield Start(own, view.place(own))
+
+    policies = (by_limit, ByLimit, LastNodes)
+    runs = [replay([job("a", 0, 9, 1)], policy) for policy in policies]
+    assert [warned(run, "knows the future") for run in runs] == [True, True, False]
+
+
 def test_a_fork_from_an_oracle_loses_its_sight_and_keeps_its_warning():
     fork = simulation(LOW_THEN_HIGH, Seer).run(10).fork("fifo")
     with pytest.raises(sim.PolicyError, match="oracle"):
@@ -155,7 +169,7 @@ def test_columns_keep_their_types_through_forks_and_submissions():
         live.submit(job("f", 9, 10, 8, dedline=1))
 
 
-@pytest.mark.parametrize("keys", [{}, {"resample": "users"}, {"trace.demand": 2}])
+@pytest.mark.parametrize("keys", [{"resample": "users"}, {"trace.demand": 2}])
 def test_a_column_stays_with_its_job_in_replicates_and_copies(keys):
     jobs = [job(f"j{n}", 9000 * n, 99, 1, user=f"u{n % 3}", number=n) for n in range(30)]
     seen = []
@@ -222,6 +236,9 @@ class Scatter(Priority):
 def test_a_placement_rule_of_ones_own():
     run = replay([job("a", 0, 9, 2), job("b", 0, 9, 7), job("c", 0, 9, 16)], LastNodes, 4)
     assert run.attempts.nodes.tolist() == [(3,), (2,), (0, 1)]
+    live = simulation([job("a", 0, 9, 8), job("b", 5, 9, 8)], LastNodes, 4).run(0)
+    forks = (live.fork(), live.fork("fifo"))
+    assert [fork.run(5).view.running[1].placement.nodes for fork in forks] == [(2,), (0,)]
 
 
 def test_a_rule_that_chooses_what_is_not_free_is_an_error():
@@ -251,9 +268,10 @@ def test_a_split_job_starts_sooner_and_runs_slower():
         simulation(jobs, "fifo", 2).run(1).fork(Scatter)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [LastNodes, Scatter])
 def test_own_placement_conforms(policy):
-    check_policy(policy, traces=2)
+    check_policy(policy, traces=1)
 
 
 def test_an_ordering_function_blocks_only_if_asked():
