@@ -32,6 +32,8 @@ class Rounds(Policy):
     starts_between_rounds: ClassVar[bool] = False
     """True if free GPUs are given out at once, so that only evictions wait for a round."""
 
+    _woken_at = -1
+
     def __post_init__(self) -> None:
         self.read_key("round")
         self.read_key("evict_first")
@@ -217,7 +219,7 @@ class Rounds(Policy):
         self._unranked = {}  # most end before anyone asks for their rank
         self._safe: set[int] = set()
         self._started_at_rank: dict[int, int] = {}
-        self._woken_at: int = -1
+        self._woken_at = -1
         self._seats: dict[int, int] = {}
         self._spare_seats: dict[int, list[int]] = {}  # by the GPUs of the jobs that use them
         self._seat_count: int = 0

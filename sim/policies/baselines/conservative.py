@@ -39,6 +39,11 @@ class Conservative(Policy):
 
     def __post_init__(self) -> None:
         self.is_exact = self.read_key("exact")
+
+    def begin(self, view: View) -> None:
+        self.plan = Availability(view)
+        self.unbooked = RankedQueue(view, lambda job, view: job.order, group=view.expected_run_s)
+        self.by_length = RankedQueue(view, lambda job, view: view.expected_run_s(job))
         self.allowance: float = _MOST_MOVES_SAVED
         self.has_gaps, self.put_off, self.woken_at = False, 0, -1
 
@@ -90,11 +95,6 @@ class Conservative(Policy):
     def assumptions(self) -> list[str]:
         text = f"For speed, compressing the plan was put off {self.put_off:,} times."
         return [f"{text} policy.exact=true never does that."] if self.put_off else []
-
-    def begin(self, view: View) -> None:
-        self.plan = Availability(view)
-        self.unbooked = RankedQueue(view, lambda job, view: job.order, group=view.expected_run_s)
-        self.by_length = RankedQueue(view, lambda job, view: view.expected_run_s(job))
 
     def on_queued(self, job: Job) -> None:
         self.unbooked.add(job)
