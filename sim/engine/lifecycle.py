@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sim.engine.arrivals import Arrivals
-from sim.engine.attempts import FAILED, UNFINISHED
+from sim.engine.attempts import FAILED, FINISHED, OUTCOMES, RESIZED, UNFINISHED
 from sim.engine.clock import Clock
 from sim.engine.dependencies import Dependencies
 from sim.engine.feedback import Feedback
@@ -12,7 +12,7 @@ from sim.engine.records import RecordLog
 from sim.engine.work import Work
 from sim.model.job import Attempt, Job, Placement
 from sim.model.units import FOREVER
-from sim.policies.base import Policy
+from sim.policies.base import Policy, takes_outcome
 from sim.policies.view import ReplayState
 from sim.resources.amounts import Resources
 from sim.resources.limits import TalliedOption
@@ -54,6 +54,8 @@ class Lifecycle:
         self._abandon_after = abandon_after
         self._futile: dict[int, int] = {}
         """By row, how many attempts in a row have been cut short without keeping any work."""
+        self._futile_resizes: dict[int, int] = {}
+        """The same for resizes, which never get a job abandoned."""
         self.leaving: list[Leaving] = []
         self.holds = RecordLog(Hold)
         self.abandoned: list[int] = []
@@ -61,6 +63,10 @@ class Lifecycle:
         """The jobs that are running, waiting or still to come."""
         if self._feedback:
             self._feedback.on_lapse = self._forget
+
+    def tell(self, listener: Policy | PolicyHistory) -> None:
+        """Have this listener from now on."""
+        self.listener, self._tells_outcome = listener, takes_outcome(listener)
 
     def _forget(self, jobs: int) -> None:
         self.live -= jobs
@@ -73,8 +79,12 @@ class Lifecycle:
         protect_s: int,
         funded: bool,
         option: TalliedOption | None,
+        save_s: int = 0,
     ) -> None:
-        """`option` has the limits that the job counts against, if the site has any."""
+        """`option` has the limits that the job counts against, if the site has any.
+
+        It first takes `save_s` to save its last attempt, if that has just been resized.
+        """
         state, clock = self._state, self._clock
         begins = now = state.now
         del state.queue[job.order]
@@ -83,8 +93,8 @@ class Lifecycle:
             self._limits.start(job, placement, option, now)
         if self.dependencies:
             self.dependencies.on_start(job.job_id, now)
-        if self.leaving or state.launch_delay_s:
-            begins = self._vacated(job, placement) + state.launch_delay_s
+        if self.leaving or state.launch_delay_s or save_s:
+            begins = max(self._vacated(job, placement), now + save_s) + state.launch_delay_s
             # A job that waits for its victims or its launch must not be preempted before it begins.
             protect_s = max(protect_s, begins > now)
         until = begins + (protect_s if protect_s < FOREVER else FOREVER)
@@ -102,7 +112,9 @@ class Lifecycle:
     def _vacated(self, job: Job, placement: Placement) -> int:
         """When those still saving leave room on these nodes, and any evicted for it are gone."""
         now, free = self._state.now, self._state.resources.free
-        evicted = (leaver for leaver in self.leaving if leaver.preempted_by is job)
+        evicted = (
+            gone for gone in self.leaving if (by := gone.preempted_by) and by.order == job.order
+        )
         time = max((leaver.until + (leaver.told < now) for leaver in evicted), default=now)
         nodes = self._state.resources.nodes(placement.nodes)
         for leaver in sorted(self.leaving, key=lambda leaver: -leaver.until):
@@ -112,14 +124,14 @@ class Lifecycle:
         return time
 
     def finish(self, attempt: Attempt) -> None:
-        self._release(attempt)
+        self._release(attempt, FINISHED)
         if self._limits.has_limits or self._work.pacing:
             self._vacate(attempt.job)
         self.retire(attempt.job)
 
     def evict(self, attempt: Attempt, outcome: int, preempted_by: Job | None = None) -> None:
         """Preempt or drain the attempt. It leaves after any grace period."""
-        self._release(attempt)
+        self._release(attempt, outcome)
         now = self._state.now
         leaver = Leaving(attempt, now, now + self._work.grace_s(attempt.job), outcome, preempted_by)
         if leaver.until == now:
@@ -130,13 +142,30 @@ class Lifecycle:
         if self._limits.has_limits:  # only then has its owner room again
             self._clock.wake_at(leaver.until)
 
+    def stop_to_resize(self, attempt: Attempt, job: Job) -> tuple[int, int]:
+        """End the attempt, and queue the job at its new size, for a start in the same instant.
+
+        Returns how long it takes to save, and how many resizes in a row have kept no work.
+        """
+        state, row = self._state, job.row
+        save_s = state.recoveries[row].resize_save_s(state.resize_keeps_work)
+        self._release(attempt, RESIZED)
+        self._vacate(attempt.job)
+        if self._work.cut(attempt.job, state.now, RESIZED, None, saved=save_s is not None):
+            self._futile[row] = self._futile_resizes[row] = 0
+        else:
+            self._futile_resizes[row] = self._futile_resizes.get(row, 0) + 1
+        state.ran_s[row] = state.ran_s.get(row, 0) + state.now - attempt.start
+        state.queue[job.order] = job
+        return save_s or 0, self._futile_resizes[row]
+
     def fail(self, node: int) -> None:
         """Kill what runs on this node, and what is saving there."""
         for leaver in [gone for gone in self.leaving if node in gone.attempt.placement.nodes]:
             self.leaving.remove(leaver)
             self._leave(leaver)
         for attempt in self.running_on(node):
-            self._release(attempt)
+            self._release(attempt, FAILED)
             self._requeue(attempt, self._state.now, FAILED, None, saved=False)
 
     def running_on(self, node: int) -> list[Attempt]:
@@ -151,7 +180,7 @@ class Lifecycle:
     def cut_short(self) -> None:
         """Log every attempt that is under way as unfinished, since the replay stops here."""
         for attempt in list(self._state.running.values()):
-            self._release(attempt)
+            self._release(attempt, UNFINISHED)
             self._work.cut(attempt.job, self._state.now, UNFINISHED, None, saved=True)
         for leaver in self.leaving:
             self._work.cut(leaver.attempt.job, leaver.told, UNFINISHED, None, saved=True)
@@ -159,17 +188,20 @@ class Lifecycle:
     def retire(self, job: Job) -> None:
         """The job will never run again."""
         if self._feedback:
-            self._feedback.retire(job, self._state.now)
+            self._feedback.retire(self._state.sizes.as_submitted(job), self._state.now)
         if self.dependencies:
             self.dependencies.on_end(job.job_id, self._state.now)
         self.live -= 1
 
-    def _release(self, attempt: Attempt) -> None:
+    def _release(self, attempt: Attempt, outcome: int) -> None:
         """End the attempt as far as the policy is concerned."""
         state = self._state
         del state.running[attempt.job.order]
         state.resources.release(attempt)
-        self.listener.on_stopped(attempt, state.now)
+        if self._tells_outcome:
+            self.listener.on_stopped(attempt, state.now, outcome=OUTCOMES[outcome])  # type: ignore[call-arg]
+        else:
+            self.listener.on_stopped(attempt, state.now)
 
     def _vacate(self, job: Job) -> None:
         """The job is off its GPUs, so it no longer counts against limits or uses the network."""
@@ -195,7 +227,8 @@ class Lifecycle:
             self._futile[job.row] = 0 if kept_work else self._futile.get(job.row, 0) + 1
         if self._futile.get(job.row, 0) < self._abandon_after:
             back = state.now + self.requeue_delay_s
-            self._clock.rejoins.setdefault(back, []).append(job)
+            self._futile_resizes.pop(job.row, None)
+            self._clock.rejoins.setdefault(back, []).append(state.sizes.as_submitted(job))
             self._clock.stop_at(back)
             self.holds.append([job.row, state.now, back])
         else:

@@ -38,6 +38,9 @@ class Setup:
     epoch_s: int = 0
     until: int | None = None
     exact_causes: bool = False
+    sizes: pd.DataFrame | None = None
+    """A row for each valid size of each elastic job, with its `speedup` and `asked_gpus`."""
+    resize_keeps_work: bool = True
 
 
 class Outcome(NamedTuple):
@@ -47,3 +50,9 @@ class Outcome(NamedTuple):
     """How many jobs were rejected, by reason."""
     lapsed: Sequence[int] = ()
     """The rows of the jobs that were never submitted."""
+    displaced: int = 0
+    """How many attempts a Displace has evicted."""
+    had_oracle: bool = False
+    """Whether a policy was told true durations at any time."""
+    columns_read: Sequence[str] = ()
+    """The extra columns of the trace that a policy asked for."""

@@ -121,6 +121,8 @@ class Job(NamedTuple):
     """The trace's GPU type, for quotas. `gpu_type` is blank where the nodes do not differ."""
     limit_class: int = 0
     """Jobs of one class are subject to the same limits."""
+    model: str = ""
+    """What it trains, if the trace says."""
 
 
 class Placement(NamedTuple):
@@ -128,6 +130,10 @@ class Placement(NamedTuple):
 
     nodes: tuple[int, ...]
     gpus: tuple[int, ...]
+
+    def is_same(self, other: "Placement") -> bool:
+        """Whether it takes as many GPUs on each node, in whatever order they are listed."""
+        return sorted(zip(*self, strict=True)) == sorted(zip(*other, strict=True))
 
 
 class Attempt(NamedTuple):

@@ -29,6 +29,10 @@ class Recovery(NamedTuple):
             work_s + max(0, work_s - 1) // self.interval_s * self.save_s if self.save_s else work_s
         )
 
+    def resize_save_s(self, always_saves: bool) -> int | None:
+        """How long it takes to save for a resize; None if it loses its unsaved work instead."""
+        return max(self.save_s, self.grace_s) if always_saves or self.saves_in_grace else None
+
     def progress(self, running_s: int) -> tuple[int, int]:
         """After running this long: the work that is in a checkpoint, and the work since."""
         if not self.interval_s:
@@ -110,8 +114,25 @@ class Pacing(Protocol):
 
     def stop(self, job: Job) -> None: ...
 
+    def predict(self, job: Job, placement: Placement) -> Pace:
+        """The pace that the job would have if it started now, on any number of GPUs."""
+
     def assign(self, jobs: "pd.DataFrame") -> None:
         """Go by this table of jobs from now on."""
 
     def copy(self) -> "Pacing":
         """One that goes on independently, for a fork."""
+
+
+class Progress(Protocol):
+    """How far each job has got. Work is in seconds of the trace's durations."""
+
+    def done_and_kept_s(self, job: Job) -> tuple[int, int]:
+        """The work done so far, and the part of it that is in a checkpoint."""
+
+    def duration_s(self, job: Job) -> int: ...
+
+    def time_left_s(self, job: Job) -> int:
+        """How long it must still hold GPUs, if nothing interrupts it."""
+
+    def predict(self, job: Job, placement: Placement) -> Pace: ...

@@ -1,5 +1,6 @@
 """Adds jobs to a scenario whose replay is under way, under the same assumptions as its trace."""
 
+from collections.abc import Collection
 from copy import deepcopy
 from dataclasses import replace
 from fractions import Fraction
@@ -13,10 +14,11 @@ from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of
 from sim.model.trace_options import TraceOptions
 from sim.model.units import counted
-from sim.model.workload import COLUMNS, Workload
+from sim.model.workload import COLUMNS, Workload, extra_names
 from sim.scenario.assumptions import fill_in
 from sim.scenario.build import Scenario, under_site_rules
 from sim.scenario.charging import charge, read_accounts, with_slurms_user_names
+from sim.scenario.elastic import sizes_of
 from sim.scenario.node_groups import with_held_types
 from sim.scenario.notes import Notes
 from sim.scenario.requests import resolve, tracking_exclusives, with_blanks
@@ -31,9 +33,14 @@ _UNLINKED = {
 }
 
 
-def read_rows(rows: pd.DataFrame, now: int, earliest: int, taken: pd.Series) -> Workload:
-    """Read jobs in native columns, with times on the replay's clock. `taken` has the ids in use."""
-    if unknown := [str(name) for name in rows if name not in COLUMNS]:
+def read_rows(
+    rows: pd.DataFrame, now: int, earliest: int, taken: pd.Series, extra: Collection[str] = ()
+) -> Workload:
+    """Read jobs in native columns and the trace's `extra` ones, with times on the replay's clock.
+
+    `taken` has the ids in use.
+    """
+    if unknown := [str(name) for name in rows if name not in COLUMNS and name not in extra]:
         raise InputError(f"submit takes native columns, and not {some_of(unknown)}.")
     rows = rows.reset_index(drop=True).reindex(columns=rows.columns.union(["job_id", "submit"]))
     names = pd.Series([f"submitted-{len(taken) + row}" for row in rows.index])
@@ -71,12 +78,20 @@ def add_jobs(scenario: Scenario, added: Workload, config: Config) -> tuple[Scena
         raise InputError("submit cannot split a job that outlasts a cap on time. Submit its parts.")
     links = _UNLINKED if "think" in old else {}
     jobs = jobs.assign(measured=jobs.submit >= scenario.warmup_s, **links)
-    table, first_row = _joined(old, limits.classify(jobs)), len(old)
+    jobs = limits.classify(jobs)
+    table, first_row = _joined(old, jobs), len(old)
+    of_sizes = Notes()
+    sizes = sizes_of(jobs, cluster, scenario.listing, limits, config, of_sizes)
+    if sizes is not None and scenario.sizes is not None:
+        sizes = with_blanks(pd.concat([scenario.sizes, sizes], ignore_index=True))
+    notes.warnings += of_sizes.warnings
     if "think" not in old:  # links between jobs go by row, and so must keep their rows
         table = table.sort_values("submit", kind="stable")
         first_row = int(old.submit.searchsorted(jobs.submit.min(), "right"))
     warnings, notes = notes.warnings, deepcopy(scenario.notes)
     notes.warnings += [f"Of the submitted jobs: {text}" for text in warnings]
+    for note in of_sizes.assumptions:
+        notes.assume("submit", f"Of the submitted jobs: {note['text']}")
     notes.generated += len(jobs)
     notes.assume(
         "submit",
@@ -88,7 +103,8 @@ def add_jobs(scenario: Scenario, added: Workload, config: Config) -> tuple[Scena
     accounts = _with_accounts_of(jobs, scenario.accounts, notes)
     table = table.reset_index(drop=True)
     longer = replace(scenario, jobs=table, accounts=accounts, notes=notes, tactics=tactics)
-    return replace(longer, limits=limits), first_row
+    sizes = scenario.sizes if sizes is None else sizes
+    return replace(longer, limits=limits, sizes=sizes), first_row
 
 
 def _refuse_untracked(jobs: pd.DataFrame, cluster: Cluster) -> None:
@@ -104,6 +120,7 @@ def _joined(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     if "limit_class" in new and "limit_class" not in old:
         old = old.assign(limit_class=0)
     shared = {name: kind for name, kind in old.dtypes.items() if name in new}
+    shared |= {name: object for name in extra_names(new) if old[name].dtype != new[name].dtype}
     return with_blanks(pd.concat([old, new.astype(shared)]))
 
 
