@@ -47,7 +47,7 @@ Usage:
 
 With no trace, a generated lab of 1,024 GPUs runs; trace=ai2 is a saturated one. Common keys:
   policy=NAME          fifo, easy, partition, priority, fair_share, fair_share_plus, fair_tree,
-                       kueue, FILE.py:Name
+                       kueue, elastic, sjf and other baselines, FILE.py:Name
   policy.window=7d     the policy's own keys; durations carry units
   cluster=NAME         h100, a100, b200, pcie and others; cluster.nodes=N sets the size
   accounts.file=FILE   the budget tree

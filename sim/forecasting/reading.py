@@ -83,5 +83,7 @@ def _refuse_moving_jobs(cell: Cell) -> None:
         raise InputError(f"A forecast starts from the jobs as they are, which {key} changes.")
     if config.until_s:
         raise InputError("until does not apply to forecast. For another moment, use at=.")
-    if isinstance(cell.new_policy(), Recorded):
+    if (policy := cell.new_policy()).oracle:
+        raise InputError(f"Policy {cell.label} knows true durations, which no forecast has.")
+    if isinstance(policy, Recorded):
         raise InputError("policy=recorded decides nothing, so it cannot forecast.")

@@ -39,6 +39,7 @@ _QUIET = 0.02
 """A trace in which a smaller share of the jobs wait hardly tries a policy."""
 _GRAVE = re.compile(
     "failed, and is left out|[Nn]ot modelled|not of the same jobs|Rejected|Abandoned|its own error"
+    "|an oracle"
 )
 """Marks the warnings that belong on a first page."""
 OF_A_WHAT_IF = re.compile(

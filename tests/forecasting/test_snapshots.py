@@ -257,6 +257,7 @@ def test_an_empty_queue(site, schedsim):
         (["trace.load=0.5"], "trace.load changes"),
         (["trace.demand=2"], "trace.demand changes"),
         (["policy=fifo,easy"], "takes one"),
+        (["policy=sjf"], "knows true durations"),
         (["replicates=3"], "forks=N"),
     ],
 )

@@ -174,3 +174,8 @@ def test_full_tables_have_no_row_that_says_nothing(schedsim):
         False,
         False,
     )
+
+
+def test_an_oracle_is_named_on_the_first_page(schedsim, tmp_path):
+    schedsim("compare", EXAMPLE, "policy=fifo,sjf", "replicates=1", "workers=1", "out=o")
+    assert "is an oracle" in text_in(first_page_in(tmp_path / "o"))
