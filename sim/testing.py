@@ -24,6 +24,7 @@ _SETTINGS: tuple[dict[str, Any], ...] = (
     {"cluster": {"nodes": 5, "gpus_per_node": 4}, "assume": {"non_preemptible": 0.2}},
     {"cluster": {"nodes": 4}, "limits": {"gpus_per_user": 16, "jobs_per_account": 3}},
     {"cluster": {"nodes": 6, "nodes_per_rack": 3}, "placement": {"name": "pack", "max_wait": "1h"}},
+    {"cluster": {"nodes": 4}, "assume": {"elastic": {"share": 0.5}}},
 )
 
 

@@ -1,5 +1,6 @@
 """Finds the state that a forecast starts from: a live snapshot's, or a trace's at some moment."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -44,6 +45,9 @@ def read(
     if unfinished is None:
         unfinished = pd.DataFrame({"state": [], "left_after_s": []})
     workload = sharing.hosted(whole, config.cluster, read_site(config, None), notes)
+    if ranges := [name for name in ("min_gpus", "max_gpus") if name in workload.jobs]:
+        workload = replace(workload, jobs=workload.jobs.drop(columns=ranges))
+        notes.warnings.append("A forecast keeps every elastic job at its own size.")
     now = _moment(workload, at, snapshot, notes)
     if workload.jobs.start.isna().all() and unfinished.empty:
         return present.as_replayed(cell, workload, now, notes)
@@ -74,6 +78,7 @@ def _refuse_moving_jobs(cell: Cell) -> None:
         "trace.load": config.trace.load is not None,
         "trace.demand": config.changes_demand,
         "trace.anonymize": getattr(config.trace, "anonymize", False),
+        "assume.elastic.share": config.assume.elastic.share,
         "assume.closed_loop": config.assume.closed_loop,
         "assume.backlog": config.assume.backlog,
         "assume.gaming": config.assume.gaming.has_players,

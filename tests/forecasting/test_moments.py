@@ -121,6 +121,12 @@ def test_a_held_job_is_held_whatever_becomes_of_it(write, later):
     assert (found.start_p50.isna().tolist(), found.reason[0][:6]) == ([True], "a hold")
 
 
+def test_an_elastic_job_keeps_its_size_with_a_warning():
+    jobs = [job("wide", 0, 9 * HOUR, 8, min_gpus=1, max_gpus=8), job("next", 60, HOUR, 4)]
+    with pytest.warns(sim.ReplayWarning, match="at its own size"):
+        assert forecast(jobs, "elastic", at="1h").index.tolist() == ["next"]
+
+
 def test_a_protected_job_is_not_preempted_before_its_time(write):
     jobs = [
         job("other", 0, 60, 1, "b", start=0),
