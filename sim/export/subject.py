@@ -14,7 +14,17 @@ from sim.config.schema import STUDY_KEYS, Config, LimitKeys
 from sim.export import staleness
 from sim.model.errors import InputError, some_of
 from sim.model.schema import defaults
-from sim.policies import loading, recorded
+from sim.policies import (
+    Easy,
+    FairShare,
+    FairTree,
+    Fifo,
+    Kueue,
+    Partition,
+    Priority,
+    loading,
+    recorded,
+)
 from sim.store import folder
 from sim.store.run import Run
 from sim.store.study import Study, split_seed
@@ -133,6 +143,8 @@ def _refuse_foreign(label: str, target: str) -> None:
             f"{label} is a plug-in ({target}). Its rules are Python, which no setting of Slurm or "
             "Kueue can stand for. Export a cell whose policy is built in."
         )
+    if loading.locate(target) not in (Easy, FairShare, FairTree, Fifo, Kueue, Partition, Priority):
+        raise InputError(f"No setting of Slurm or Kueue can stand for the rules of {label}.")
 
 
 def _stored(run: Run, place: Path, study_keys: Mapping[str, Any]) -> Stored:

@@ -162,6 +162,7 @@ def test_only_its_own_unedited_files_are_replaced(schedsim, trace, tmp_path):
         (["to=slurm", "cell=fifo"], "holds no study"),
         (["to=slurm", "policy=recorded"], "own record"),
         (["to=slurm", "policy=mine.py:order"], "is a plug-in"),
+        (["to=kueue", "policy=sjf"], "stand for the rules of sjf"),
         (["to=slurm", "namespace=a"], "only to to=kueue"),
         (["to=kueue", "namespace=A b"], "not a Kubernetes name"),
     ],
