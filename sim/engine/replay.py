@@ -93,7 +93,7 @@ class Replay:
         Returns whether it was the count that stopped it.
         """
         life, clock, last = self._life, self._clock, min(until, self._until)
-        with self._guarded(), _rare_collections():
+        with self._guarded(), rare_collections():
             for _ in range(instants):
                 if not life.live or clock.next_time > last:
                     break
@@ -358,7 +358,7 @@ def replay(
     setup: Setup, policy: Policy, name: str, progress: Callable[[float], None] | None = None
 ) -> Outcome:
     """Replay to the end. `progress` is told, now and then, the share of the jobs that are over."""
-    with _rare_collections():
+    with rare_collections():
         running = Replay(setup, lambda: policy, name)
         while running.advance(instants=_INSTANTS_PER_REPORT):
             if progress:
@@ -367,7 +367,7 @@ def replay(
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def rare_collections() -> Iterator[None]:
     """A replay keeps most of what it makes, so searching that for garbage is wasted time."""
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_PER_COLLECTION if usual[0] else 0, *usual[1:])

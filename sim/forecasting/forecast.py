@@ -8,7 +8,7 @@ import pandas as pd
 
 from sim.config.cell import Cell, Progress
 from sim.experiments import studies
-from sim.forecasting import bands, forks, holds, new_job, plan, reading
+from sim.forecasting import bands, holds, new_job, plan, reading, tasks
 from sim.forecasting.keys import FEWEST_FORKS, ForecastKeys
 from sim.forecasting.present import HELD, PENDING, RUNNING, Present
 from sim.forecasting.snapshot import Snapshot
@@ -98,39 +98,36 @@ def forecast(
 
 
 def _replayed(made: plan.Plan, usual_s: float, notes: Notes, progress: Progress) -> pd.DataFrame:
-    paused, now = forks.resume(made), made.state.now
-    stuck = holds.for_good(made, paused.replay)
-    reasons = pd.Series(holds.for_now(made, paused.replay) | stuck, dtype="string")
-    starts = forks.replay(made, paused, reasons.index.difference(list(stuck)).tolist(), progress)
-    starts = starts.reindex(reasons.index, fill_value=np.inf)
+    futures, now = tasks.replay(made, progress), made.state.now
+    starts, reasons = futures.starts, pd.Series(futures.reasons, dtype="string")
     is_next = starts.quantile(0.75, axis=1, interpolation="higher") <= now + MINUTE
     reasons = reasons.mask(is_next & (reasons == holds.PRIORITY), holds.NOTHING)
     table = made.jobs.loc[reasons.index].assign(reason=reasons, slurm_reason=None, sooner=np.nan)
-    table[BANDS] = bands.of(starts - now, usual_s, forks.LOOKS_AHEAD_S) + now
+    table[BANDS] = bands.of(starts - now, usual_s, tasks.LOOKS_AHEAD_S) + now
     if made.variants:
         table["sooner"] = starts.loc[made.variants].lt(starts.loc[made.variants[0]]).mean(axis=1)
-    _warn_of_misfits(made, paused, notes)
-    for text in _methods(made, paused, table):
+    _warn_of_misfits(made, futures, notes)
+    for text in _methods(made, futures, table):
         notes.assume("forecast", text)
     return table[list(_COLUMNS)]
 
 
-def _warn_of_misfits(made: plan.Plan, paused: forks.Paused, notes: Notes) -> None:
+def _warn_of_misfits(made: plan.Plan, futures: tasks.Futures, notes: Notes) -> None:
     ids = made.jobs.job_id
-    if rows := paused.replay.unplaced:
+    if rows := futures.unplaced:
         notes.warnings.append(
             f"The cluster has no room for {counted(len(rows), 'running job')}, which are left out: "
             f"{some_of(ids[rows], 4)}. It is smaller than the real one, or the record is "
             "inconsistent."
         )
-    if rows := paused.replay.moved:
+    if rows := futures.moved:
         notes.warnings.append(
             f"The nodes of {counted(len(rows), 'running job')} have no room for them, so they are "
             f"put on others: {some_of(ids[rows], 4)}."
         )
 
 
-def _methods(made: plan.Plan, paused: forks.Paused, table: pd.DataFrame) -> list[str]:
+def _methods(made: plan.Plan, futures: tasks.Futures, table: pd.DataFrame) -> list[str]:
     arrivals = made.arrivals
     text = (
         f"For up to {human_time(arrivals.horizon_s)}, jobs arrive as in stretches of the last "
@@ -138,8 +135,8 @@ def _methods(made: plan.Plan, paused: forks.Paused, table: pd.DataFrame) -> list
     )
     if late := int((table.start_p50 > arrivals.now + max(MINUTE, arrivals.horizon_s)).sum()):
         text += f" That flatters {counted(late, 'job')} likely to start later."
-    short_cuts = " ".join([*paused.short_cuts, "exact=true takes no short cuts."])
-    return [text, short_cuts] if paused.short_cuts else [text]
+    short_cuts = " ".join([*futures.short_cuts, "exact=true takes no short cuts."])
+    return [text, short_cuts] if futures.short_cuts else [text]
 
 
 def _with_slurms_view(

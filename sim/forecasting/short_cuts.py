@@ -12,6 +12,7 @@ from sim.policies.fair_tree import FairTree
 
 _STEPS = 16
 _STEPS_TO_THE_HORIZON = 200
+_STEPS_FOR_A_VAST_QUEUE, _VAST_QUEUE = 100, 1000
 _LONG_QUEUE = 100
 _FEWEST_RESERVATIONS = 5
 _RESERVATIONS_TIMES_JOBS = 5000
@@ -22,7 +23,8 @@ def take(plan: Plan, paused: Resumed) -> tuple[Grid, list[str]]:
     policy, said = paused.policy, []
     timers = policy.timers_s if isinstance(policy, FairTree) else [paused.interval_s]
     unit_s = math.lcm(MINUTE, *timers)
-    longest_s = plan.arrivals.horizon_s // _STEPS_TO_THE_HORIZON
+    steps = _STEPS_FOR_A_VAST_QUEUE if len(plan.jobs) > _VAST_QUEUE else _STEPS_TO_THE_HORIZON
+    longest_s = plan.arrivals.horizon_s // steps
     grid = Grid(plan.state.now, unit_s, _STEPS, longest_s, _serial(plan))
     if longest_s >= unit_s:
         most = human_time(grid.step_at(plan.state.now + _STEPS * longest_s))
