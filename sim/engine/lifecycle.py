@@ -94,12 +94,16 @@ class Lifecycle:
         if self.dependencies:
             self.dependencies.on_start(job.job_id, now)
         if self.leaving or state.launch_delay_s or save_s:
-            begins = max(self._vacated(job, placement), now + save_s) + state.launch_delay_s
+            vacated = self._vacated(job, placement)
+            save_s = max(0, now + save_s - vacated)  # it saves while it waits for others to leave
+            begins = vacated + save_s + state.launch_delay_s
             # A job that waits for its victims or its launch must not be preempted before it begins.
             protect_s = max(protect_s, begins > now)
         until = begins + (protect_s if protect_s < FOREVER else FOREVER)
         attempt = state.running[job.order] = Attempt(job, now, placement, funded, until, footprint)
         end = self._work.plan(attempt, begins)
+        if save_s:
+            self._work.save_first(job, save_s)
         clock.ends.setdefault(end, []).append(attempt)
         clock.stop_at(end)
         self.listener.on_started(attempt)

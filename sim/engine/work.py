@@ -49,6 +49,16 @@ class Work:
         log.paces.append(pace)
         return end
 
+    def save_first(self, job: Job, save_s: int) -> None:
+        """The attempt just planned holds its GPUs this much sooner, and saves as it restarts."""
+        records, turn = self.log.records, self._turns[job.row]
+        plan = records[turn]
+        records[turn] = plan._replace(
+            start=plan.start - save_s,
+            restart_s=plan.restart_s + save_s,
+            handover_s=plan.handover_s - save_s,
+        )
+
     def _by_size(self, job: Job) -> Pace:
         """Where placement does not matter, the size of an elastic job still does."""
         speedup = self._state.sizes.of(job)[job.gpus]

@@ -25,19 +25,28 @@ def near(value):
 
 
 @pytest.mark.parametrize(
-    ("assume", "lost_s", "end"),
+    ("assume", "lost_s", "restart_s", "end"),
     [
-        ({}, 0, 1000 + 100 + 2000 / 2),
-        ({"elastic": {"keeps_work": False}}, 400, 1000 + 100 + 2400 / 2),
-        ({"checkpoint_save": "50s"}, 0, 1000 + 50 + 100 + 2050 / 2 + 50),
+        ({}, 0, 100, 1000 + 100 + 2000 / 2),
+        ({"elastic": {"keeps_work": False}}, 400, 100, 1000 + 100 + 2400 / 2),
+        ({"checkpoint_save": "50s"}, 0, 50 + 100, 1000 + 50 + 100 + 2050 / 2 + 50),
     ],
 )
-def test_a_resize_costs_a_restart(assume, lost_s, end):
+def test_a_resize_costs_a_restart(assume, lost_s, restart_s, end):
     run = replay([JOB], Scripted(resizes={1000: 8}), assume=COSTLY | assume)
     first, second = attempts_of(run, "a").itertuples()
     assert (first.outcome, first.end, first.lost_s) == ("resized", 1000, lost_s)
-    assert (second.restart_s, second.end) == (100, near(end))
+    assert (second.restart_s, second.end) == (restart_s, near(end))
     assert (row(run, "a").preemptions, run.metrics["resizes"]) == (0, 1)
+
+
+def test_saving_for_a_resize_is_time_on_the_cluster_and_no_wait():
+    assume = COSTLY | {"checkpoint_save": "300s", "checkpoint_interval": "100h"}
+    run = replay([JOB], Scripted(resizes={1000: 8}), assume=assume).run
+    assert (held(run, "a"), row(run, "a").wait) == ([(0, 4), (1000, 8)], 0)
+    hours = gpu_hours.by_use(RunData(run))
+    assert (hours["restarts"], hours["idle"]) == (near(8 * 400 / HOUR), near(4 * 1000 / HOUR))
+    assert broken_rules(run) == []
 
 
 @pytest.mark.parametrize(
