@@ -47,6 +47,7 @@ def sizes_of(
     if not (config.assume.elastic.share or {"min_gpus", "max_gpus"} & set(jobs)):
         return None
     own = _with_ranges(jobs, config.assume.elastic, config.seed, notes)
+    _warn_of_caps(own, notes)
     shapes = Shapes(cluster)
     own = own[np.array(list(map(cache(shapes.is_possible), shapes.of(own))), bool)]
     if "refused" in own:
@@ -87,6 +88,17 @@ def _with_ranges(jobs: pd.DataFrame, keys: Elasticity, seed: int, notes: Notes) 
             notes.warnings.append(f"{_KEY}.share does nothing: it drew no job that could be so.")
     jobs = jobs.assign(min_gpus=least.fillna(jobs.gpus), max_gpus=most.fillna(jobs.gpus))
     return jobs[(jobs.min_gpus < jobs.max_gpus).astype(bool)]
+
+
+def _warn_of_caps(own: pd.DataFrame, notes: Notes) -> None:
+    if "outlasts_cap" not in own:
+        return
+    cut = own[(own.outlasts_cap.eq(True) & (own.max_gpus > own.gpus)).fillna(False).astype(bool)]
+    if count := cut.part_of.fillna(cut.job_id).nunique():
+        notes.warnings.append(
+            f"Jobs that may grow and outlast a cap on time ({count:,}) are split, killed or "
+            "rejected by their recorded duration, though on more GPUs they might end within it."
+        )
 
 
 def _on_nodes(own: pd.DataFrame, cluster: Cluster) -> pd.DataFrame:

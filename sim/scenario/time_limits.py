@@ -37,7 +37,8 @@ def from_partitions(jobs: pd.DataFrame, source: Source, site: SlurmSite, notes: 
 def capped(jobs: pd.DataFrame, caps: pd.DataFrame, action: str, notes: Notes) -> pd.DataFrame:
     """Lower time limits to their caps, and deal with each job that then runs too long.
 
-    One to be split gets its `part_s`, and one to be rejected its `too_long`.
+    Each is marked `outlasts_cap`. One to be split gets its `part_s`, and one to be rejected its
+    `too_long`.
     """
     lowered = jobs.time_limit > caps.cap_s
     over = jobs.duration > caps.cap_s + _OVERRUN_S * ~lowered
@@ -49,6 +50,7 @@ def capped(jobs: pd.DataFrame, caps: pd.DataFrame, action: str, notes: Notes) ->
         notes.assume("limits.max_time", text)
     if not over.any():
         return jobs
+    jobs = jobs.assign(outlasts_cap=over)
     split = over & (action == "split") & jobs.resumable & (caps.cap_s > jobs.restart_s)
     killed = over & ~split & (action != "reject")
     if split.any():

@@ -130,3 +130,16 @@ def test_a_submitted_job_can_be_elastic_and_moves_no_other():
     run = simulation.run().result()
     assert (held(run, "new"), held(run, "late")) == ([(21, 8)], [(5000, 2)])
     assert row(run, "new").end == pytest.approx(221, abs=1)
+
+
+@pytest.mark.parametrize("action", ["split", "kill", "reject"])
+def test_the_run_counts_jobs_that_a_cap_cuts_though_they_might_have_grown(action):
+    jobs = [
+        elastic("grows", 0, 3 * HOUR, 4, 4, 8),
+        elastic("shrinks", 0, 3 * HOUR, 4, 2, 4),
+        elastic("short", 0, 60, 4, 4, 8),
+        job("rigid", 0, 3 * HOUR, 4),
+    ]
+    keys = {"assume": {"over_limit": action}, "limits": {"max_time": "2h"}}
+    assert warned(replay(jobs, **keys), "may grow and outlast a cap on time (1)")
+    assert not warned(replay(jobs[1:], **keys), "may grow and outlast")
