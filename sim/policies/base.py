@@ -147,10 +147,10 @@ class Policy(ABC):
     def on_exposed(self, attempt: Attempt) -> None:  # noqa: B027
         """The attempt's protection has ended, or it started without any."""
 
-    def on_stopped(self, attempt: Attempt, now: int) -> None:  # noqa: B027
+    def on_stopped(self, attempt: Attempt, now: int, outcome: str = "finished") -> None:  # noqa: B027
         """The attempt has finished, or its job has been preempted or has lost a node.
 
-        A further parameter `outcome` is told which: `finished`, `preempted`, `drained` or `failed`.
+        `outcome`, which an override may omit, is `finished`, `preempted`, `drained` or `failed`.
         After `resized`, `on_started` follows at once, without `on_queued`.
         """
 

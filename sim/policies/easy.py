@@ -88,7 +88,7 @@ class Easy(Policy):
         end = attempt.start + self._view.expected_run_s(job)
         self._releases.add(attempt, end if end < FOREVER else FOREVER)
 
-    def on_stopped(self, attempt: Attempt, now: int) -> None:
+    def on_stopped(self, attempt: Attempt, now: int, outcome: str = "finished") -> None:
         self._releases.remove(attempt)
 
 

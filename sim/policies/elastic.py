@@ -184,7 +184,7 @@ class Elastic(Policy):
             least, asked = min(view.sizes(job)), view.asked_gpus(job)
             self._running[job.order] = _Running(attempt, least, asked, step_up(attempt, view))
 
-    def on_stopped(self, attempt: Attempt, now: int) -> None:
+    def on_stopped(self, attempt: Attempt, now: int, outcome: str = "finished") -> None:
         self._running.pop(attempt.job.order, None)
 
     def rules_to_explain(self) -> PolicyRules:

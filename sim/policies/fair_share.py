@@ -410,7 +410,7 @@ class FairShare(FairShareKeys):
     def on_exposed(self, attempt: Attempt) -> None:
         self._tree.expose(attempt)
 
-    def on_stopped(self, attempt: Attempt, now: int) -> None:
+    def on_stopped(self, attempt: Attempt, now: int, outcome: str = "finished") -> None:
         self._tree.stop(attempt, now)
         self._stopped = attempt
         if self._shrinking.small:

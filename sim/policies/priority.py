@@ -101,7 +101,7 @@ class Priority(Policy):
         self._holdings[attempt.job.priority].expose(attempt)
         self._cached = None
 
-    def on_stopped(self, attempt: Attempt, now: int) -> None:
+    def on_stopped(self, attempt: Attempt, now: int, outcome: str = "finished") -> None:
         holding = self._holdings[attempt.job.priority]
         holding.remove(attempt)
         if not holding.gpus:

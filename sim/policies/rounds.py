@@ -73,7 +73,7 @@ class Rounds(Policy):
             due: int | None = view.now
         else:
             self.before_round(view)
-            if not self._evicts_first:
+            if not self._evicts_first or self._count_misses():
                 yield from self._place_and_evict(view)
             elif self.queue.gpus > view.free_gpus:
                 yield from self._evict_then_place(view)
@@ -87,6 +87,22 @@ class Rounds(Policy):
             if due != self._woken_at:
                 self._woken_at = due
                 yield Wake(due)
+
+    def _count_misses(self) -> str:
+        """What else decides who may start, so that a count of GPUs would evict jobs in vain."""
+        if self._view.has_limits:
+            return "limits or array throttles"
+        if self._view.calendar.windows:
+            return "reservations or announced maintenance"
+        return "jobs that share a GPU" if self._has_sharers else ""
+
+    def assumptions(self) -> list[str]:
+        if not (self._evicts_first and (missed := self._count_misses())):
+            return []
+        return [
+            f"policy.evict_first was set aside, as a count of GPUs cannot allow for {missed}: "
+            "a job evicted only those whose GPUs it took at once."
+        ]
 
     def _on_free_gpus(self, view: View) -> Iterator[Start]:
         for start in self.queue.starts():
@@ -134,10 +150,8 @@ class Rounds(Policy):
 
     def _could_start(self, job: Job, view: View) -> bool:
         """Spare the count those jobs that something other than GPUs would keep waiting."""
-        if not view.within_limits(job):
-            return False
         resources = view.resources
-        if job.shape.only_size_matters and not (view.calendar.windows or resources.max_wait_s):
+        if job.shape.only_size_matters and not resources.max_wait_s:
             return True
         return view.fits(job, resources.free.with_reclaimed(self.reach(job, view)))
 
@@ -214,6 +228,7 @@ class Rounds(Policy):
         self.queue = RankedQueue(view, self.rank)
         self.running: dict[int, Attempt] = {}
         """By the job's order."""
+        self._view, self._has_sharers = view, False
         self._evicts_first = self.read_key("evict_first")
         self._exposed, self._protected = Lineup(), Lineup()
         self._unranked = {}  # most end before anyone asks for their rank
@@ -226,6 +241,8 @@ class Rounds(Policy):
 
     def on_queued(self, job: Job) -> None:
         self.queue.add(job)
+        if job.gpu_fraction:
+            self._has_sharers = True
 
     def on_started(self, attempt: Attempt) -> None:
         order = attempt.job.order
@@ -241,7 +258,7 @@ class Rounds(Policy):
         if standing := self._protected.standing.get(order):
             self._exposed.add(self._protected.remove(order), standing)
 
-    def on_stopped(self, attempt: Attempt, now: int) -> None:
+    def on_stopped(self, attempt: Attempt, now: int, outcome: str = "finished") -> None:
         order = attempt.job.order
         self._leave_lineup(order)
         self._safe.discard(order)

@@ -106,7 +106,7 @@ class Conservative(Policy):
         if attempt.job in self.unbooked:
             self.unbooked.remove(attempt.job)
 
-    def on_stopped(self, attempt: Attempt, now: int) -> None:
+    def on_stopped(self, attempt: Attempt, now: int, outcome: str = "finished") -> None:
         self.plan.stop(attempt)
         if self.allowance < _MOST_MOVES_SAVED + len(self.by_length):
             self.allowance += _MOVES_PER_FINISH

@@ -41,7 +41,7 @@ class Drf(Policy):
         self.queue.remove(attempt.job)
         self._count(attempt.job, 1)
 
-    def on_stopped(self, attempt: Attempt, now: int) -> None:
+    def on_stopped(self, attempt: Attempt, now: int, outcome: str = "finished") -> None:
         self._count(attempt.job, -1)
 
     def _count(self, job: Job, sign: int) -> None:

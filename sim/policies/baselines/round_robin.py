@@ -21,7 +21,7 @@ class RoundRobin(Rounds):
     def rank(self, job: Job, view: View) -> tuple[bool, int]:
         if attempt := self.running.get(job.order):
             return True, -attempt.start
-        return False, view.now  # which is when it joined the queue
+        return False, self._joined[job.order]
 
     def next_change(self, view: View) -> int:
         return view.now + 1
@@ -31,3 +31,12 @@ class RoundRobin(Rounds):
 
     def protect_s(self, job: Job, view: View) -> int:
         return view.first_save_s(job)
+
+    def begin(self, view: View) -> None:
+        super().begin(view)
+        self.view = view
+        self._joined: dict[int, int] = {}  # when each job last joined the queue, by its order
+
+    def on_queued(self, job: Job) -> None:
+        super().on_queued(job)
+        self._joined[job.order] = self.view.now

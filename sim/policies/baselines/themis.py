@@ -69,6 +69,6 @@ class Themis(Rounds):
         super().on_started(attempt)
         self._running_s[attempt.job.order] = self.shared_s(attempt.job, self.view)
 
-    def on_stopped(self, attempt: Attempt, now: int) -> None:
-        super().on_stopped(attempt, now)
+    def on_stopped(self, attempt: Attempt, now: int, outcome: str = "finished") -> None:
+        super().on_stopped(attempt, now, outcome)
         del self._running_s[attempt.job.order]

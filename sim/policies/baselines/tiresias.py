@@ -9,6 +9,7 @@ consolidates only models with skewed tensors.
 from collections.abc import Hashable
 from dataclasses import dataclass
 from heapq import heappop, heappush
+from sys import maxsize
 
 from sim.policies import Attempt, Job, Rounds, View, key
 
@@ -27,8 +28,14 @@ class Tiresias(Rounds):
         self._running_first = self.read_key("running_first")
 
     def rank(self, job: Job, view: View) -> int:
-        is_low = job.gpus * view.run_time_s(job) > self.threshold_s
+        is_low = view.run_time_s(job) > self._high_for_s(job)
         return 2 * is_low + (self._running_first and job.order not in self.running)
+
+    def _high_for_s(self, job: Job) -> int:
+        """The longest that the job can run without passing the threshold."""
+        if job.gpus:
+            return self.threshold_s // job.gpus
+        return int(round(self.threshold_s / job.gpu_fraction, 6)) if job.gpu_fraction else maxsize
 
     def peer_group(self, job: Job) -> Hashable:
         return self.queue.rank_of(job) if self._running_first else super().peer_group(job)
@@ -51,5 +58,6 @@ class Tiresias(Rounds):
     def on_started(self, attempt: Attempt) -> None:
         super().on_started(attempt)
         job = attempt.job
-        if job.gpus and (left_s := self.threshold_s // job.gpus - self.view.run_time_s(job)) >= 0:
+        left_s = self._high_for_s(job) - self.view.run_time_s(job)
+        if left_s >= 0 and (job.gpus or job.gpu_fraction):
             heappush(self.drops, (attempt.start + left_s + 1, job))

@@ -181,7 +181,7 @@ class FairTree(FairTreeKeys):
             self._running.expose(attempt)
             self._changed()
 
-    def on_stopped(self, attempt: Attempt, now: int) -> None:
+    def on_stopped(self, attempt: Attempt, now: int, outcome: str = "finished") -> None:
         self._running.remove(attempt)
         self._usage.stop(attempt, now)
         self._stopped_at[attempt.job.order] = now

@@ -143,7 +143,7 @@ class Kueue(Policy):
             if attempt.protected_until > attempt.start:
                 self._scheduler.retry()
 
-    def on_stopped(self, attempt: Attempt, now: int) -> None:
+    def on_stopped(self, attempt: Attempt, now: int, outcome: str = "finished") -> None:
         job = attempt.job
         request = self._held.pop(job.order)
         charge(request.amounts, -1)
