@@ -203,7 +203,7 @@ class Lifecycle:
         del state.running[attempt.job.order]
         state.resources.release(attempt)
         if self._tells_outcome:
-            self.listener.on_stopped(attempt, state.now, outcome=OUTCOMES[outcome])  # type: ignore[call-arg]
+            self.listener.on_stopped(attempt, state.now, outcome=OUTCOMES[outcome])
         else:
             self.listener.on_stopped(attempt, state.now)
 
