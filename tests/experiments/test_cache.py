@@ -119,7 +119,7 @@ def test_a_reused_replay_is_written_as_it_was_the_first_time(schedsim):
     schedsim(*args)
     before, table = files(), results("o")
     assert "Reused 2 finished replays, and ran 0." in schedsim(*args).err
-    assert (files(), len(before)) == (before, 38)
+    assert (files(), len(before)) == (before, 40)
     pd.testing.assert_frame_equal(results("o"), table)
 
 
