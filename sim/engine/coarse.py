@@ -37,8 +37,9 @@ class CoarseClock(Clock):
     exact_at: set[int]
 
     def wake_at(self, time: int) -> None:
-        is_exact = not self.grid or self.time in self.exact_at
-        super().wake_at(time if is_exact or not self.grid else self.grid.at_or_after(time))
+        if self.grid and self.time not in self.exact_at:
+            time = self.grid.at_or_after(time)
+        super().wake_at(time)
 
 
 class CoarseWork(Work):

@@ -137,7 +137,7 @@ class FairShare(FairShareKeys):
             queues = self._waiting.queues
             while queues.waiting and (decision := self._start_reserved(view) or self._decide(view)):
                 if view.has_elastic_jobs and self.shrink and type(decision) is Start:
-                    yield from self._start_by_shrinking(decision, view)
+                    yield from self._shrinking.carry_out(decision, self._start)
                 else:
                     yield decision
             queues.settle()
@@ -286,29 +286,6 @@ class FairShare(FairShareKeys):
         for tier in self._rights.victims(self._tree.leaf(job)):
             yield from by_least_lost(tier, view, available, job.shape)
 
-    def _start_by_shrinking(self, start: Start, view: View) -> Iterator[Decision]:
-        """Elastic victims shrink. If one cannot, several others may give up a part in its place."""
-        job, left = start.job, {victim.job.order: victim for victim in start.victims}
-        resizes = 0
-        for resize in self._shrinking.in_place_of(start) if left else ():
-            del left[resize.attempt.job.order]
-            resizes += 1
-            yield resize
-        if any(map(view.may_resize, left.values())):
-            able = filter(view.may_resize, view.running)
-            outranked = [attempt for attempt in able if self.may_preempt(job, attempt, view)]
-            preferred = list(self.victim_order(job, outranked, view))
-            for resize in self._shrinking.shared_among(job, preferred):
-                left.pop(resize.attempt.job.order, None)
-                resizes += 1
-                yield resize
-        if not resizes:
-            yield start
-            return
-        victims = [victim for victim in left.values() if self.may_preempt(job, victim, view)]
-        if plan := view.plan(job, victims):
-            yield self._start(job, *plan, view)
-
     # The reservation.
 
     def _try_to_reserve(self, job: Job, view: View) -> Reserve | None:
@@ -368,7 +345,7 @@ class FairShare(FairShareKeys):
             least = min((cap for cap in caps if cap is not None), default=FOREVER)
             self._caps_s[account.path] = min(least, typed["max_protection"])
         self._optional = optional = OptionalRules(typed, self._tree, view)
-        self._shrinking = Shrinking(view, self.is_funded, typed["cooldown"], typed["interval"])
+        self._shrinking = Shrinking(view, self, typed["cooldown"], typed["interval"])
         self._stopped: Attempt | None = None
         """The attempt that has just stopped. If its job starts at once, that is a resize."""
         self._was_backfilled = False

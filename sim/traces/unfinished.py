@@ -33,8 +33,7 @@ def with_queue(files: Sequence[Records], queue: Table, options: TraceOptions) ->
         file.rows = file.rows[~file.rows.skip.isin([STILL_PENDING])]
     if queue.cells.empty:
         return list(files)
-    as_asked = options.gpu_type == "allocated"
-    live = sacct.read(queue, options.replace(gpu_type="requested") if as_asked else options)
+    live = sacct.read(queue, options)
     live.table.assumed.clear()  # they are about how sacct was run
     known = pd.MultiIndex.from_frame(pd.concat(file.rows[["job_id", "start"]] for file in files))
     is_known = pd.MultiIndex.from_frame(live.rows[["job_id", "start"]]).isin(known)
