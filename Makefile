@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST_FLAGS := -q -n auto --maxprocesses 4 --dist worksteal -p no:benchmark
 PYTEST := $(BIN)/pytest $(PYTEST_FLAGS)
 
-.PHONY: demo test test-slow test-oldest check baseline lint bench accuracy study budgets coverage forecasts
+.PHONY: demo test test-slow test-oldest check baseline lint bench reference accuracy study budgets coverage forecasts
 
 demo: .venv/installed
 	$(BIN)/schedsim compare scenario=ai2_old,ai2_new,ai2_plus trace=ai2 trace.gpus=512 trace.span=15d \
@@ -33,6 +33,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/pytest -q tests/benchmarks/test_*.py
+
+reference: .venv/installed
+	$(BIN)/python -m reports.reference
 
 accuracy: .venv/installed
 	$(BIN)/python -m reports.accuracy $(SCHEDSIM_DATA)/nccl

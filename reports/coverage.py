@@ -1,4 +1,4 @@
-"""How often intervals hold the long-run difference: `make coverage` rewrites docs/compare.md.
+"""How often intervals hold the long-run difference: `make coverage` rewrites their table.
 
 A long trace is cut into successive periods, and two policies are compared on each. The long-run
 difference is the mean of the periods' differences.
@@ -16,7 +16,7 @@ from typing import Any
 import pandas as pd
 
 import sim
-from reports.pages import fill, markdown
+from reports.pages import MANUAL, fill, markdown
 from sim.model.units import DAY
 
 KINDS = {
@@ -25,7 +25,7 @@ KINDS = {
     "shares": ("utilization", "goodput", "fragmentation", "lost_share", "fairness_worst"),
 }
 _PERIODS = 12
-_PAGE = Path(__file__).parents[1] / "docs" / "compare.md"
+_PAGE = MANUAL / "experiments.md"
 
 
 def lab(gpus: int, users: int, seed: int, days: int) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""How near forecasts come to real starts: `make forecasts` rewrites the tables of docs/forecast.md.
+"""How near forecasts come to real starts: `make forecasts` rewrites their tables in the manual.
 
 Usage: python -m reports.forecasts FOLDER    (the one that holds slurm/ and histories/)
 """
@@ -11,10 +11,10 @@ from pathlib import Path
 import pandas as pd
 
 import sim
-from reports.pages import fill, markdown
+from reports.pages import MANUAL, fill, markdown
 from sim.model.units import DAY, human_time
 
-_PAGE = Path(__file__).parents[1] / "docs" / "forecast.md"
+_PAGE = MANUAL / "forecast.md"
 _SAMPLED = 200
 _LATELY_S = 14 * DAY
 _HISTORY_S = 90 * DAY

@@ -1,8 +1,9 @@
-"""Writes measured tables into the Markdown pages that show them."""
+"""Writes generated tables into the Markdown pages that show them."""
 
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+
+MANUAL = Path(__file__).parents[1] / "docs" / "reference"
 
 
 def markdown(header: Iterable[str], rows: Iterable[Iterable[str]], labels: int = 1) -> str:
@@ -11,12 +12,17 @@ def markdown(header: Iterable[str], rows: Iterable[Iterable[str]], labels: int =
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
 
 
-def fill(page: Path, tables: Mapping[str, str]) -> None:
-    """Put each table between the comment that has its name and the next `<!-- end -->`."""
+def filled(page: Path, tables: Mapping[str, str]) -> str:
+    """The page with each table between the comment that has its name and the next `end`."""
     text = page.read_text(encoding="utf-8")
     for name, table in tables.items():
-        start = f"<!-- {name} -->\n"
-        text, found = re.subn(f"(?s){start}.*?(?=<!-- end -->)", f"{start}{table}\n", text)
-        if found != 1:
+        before, start, rest = text.partition(f"<!-- {name} -->\n")
+        _, end, after = rest.partition("<!-- end -->")
+        if not end or start in after:
             raise LookupError(f"{page} needs one place for the table {name}.")
-    page.write_text(text, encoding="utf-8")
+        text = f"{before}{start}{table}\n{end}{after}"
+    return text
+
+
+def fill(page: Path, tables: Mapping[str, str]) -> None:
+    page.write_text(filled(page, tables), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Figures for a paper, as matplotlib figures. docs/reports.md describes each.
+"""Figures for a paper, as matplotlib figures. docs/reference/reports.md describes each.
 
 Most take a `Run`, a list of them, or a mapping from labels to them. `differences`, `means` and
 `heat_map` take the results of `compare` or `sweep`. `width` is in inches: by default, one column.

@@ -1,4 +1,4 @@
-"""A second simulator: slow, with no indexes, and written straight from docs/policies.md.
+"""A second simulator: slow, with no indexes, and written straight from the manual's rules.
 
 It shares no code with `sim`. It handles a cluster without racks, compact shapes, and durations
 as recorded; and it judges every waiting job's cause after every pass.

@@ -10,14 +10,16 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from reports import pages, reference
+from sim.analysis import metrics
 from sim.store.tables import SCHEMAS
 from tests.support import EXAMPLE, ROOT, code_blocks, pip_install, python, replay
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/*.md"), *pages.MANUAL.glob("*.md")])
 
 
 def text_of(*names):
-    return "\n".join((ROOT / "docs" / name).read_text(encoding="utf-8") for name in names)
+    return "\n".join((pages.MANUAL / name).read_text(encoding="utf-8") for name in names)
 
 
 @pytest.mark.slow
@@ -85,6 +87,22 @@ def test_every_public_name_is_documented(module):
     text = text_of("python.md", "reports.md", "writing-a-policy.md")
     names = import_module(module).__all__
     assert [name for name in names if not re.search(rf"`(sim\.)?{name}[`(.]", text)] == []
+
+
+@pytest.mark.parametrize("page", reference.PAGES, ids=lambda page: page.name)
+def test_the_reference_is_as_the_declarations_give_it(page):
+    expected = pages.filled(page, reference.PAGES[page]())
+    assert page.read_text(encoding="utf-8") == expected, "run make reference"
+
+
+def test_every_metric_has_a_definition():
+    assert [name for name, metric in metrics.BUILT_IN.items() if not metric.means] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    names = [page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")]
+    assert [name for name in names if f"]({name})" not in readme] == []
 
 
 def anchors(page):

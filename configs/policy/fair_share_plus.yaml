@@ -1,4 +1,4 @@
-# fair_share with the rules of docs/fair-share.md#fair_share_plus. Each can be turned off alone.
+# fair_share with the rules of docs/reference/fair-share.md#fair_share_plus. Each can be turned off alone.
 _target_: sim.policies.FairShare
 holding: 0.25
 large_first: 32

@@ -1,5 +1,5 @@
 # The regime that Ai2 left: everyone asks for the top priority and for protection without end, and
-# some people keep a GPU busy with an idle job. Compare it with ai2_new; docs/behaviour.md has more.
+# some people keep a GPU busy with an idle job. Compare it with ai2_new; docs/reference/assumptions.md has more.
 policy: priority
 assume.gaming:
   inflate: 1

@@ -1,5 +1,5 @@
 # Teams that each keep a backlog of sweeps, fitted to Ai2's figures from before its budgets.
-# docs/ai2.md has the method. Copy this file to build a workload of your own.
+# docs/reference/workloads.md has the method. Copy this file to build a workload of your own.
 span: 4w
 sweeps:
   gpus: [1, 2, 4, 8, 16, 32, 64]

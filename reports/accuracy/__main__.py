@@ -3,7 +3,7 @@
 Usage: python -m reports.accuracy DATA    (or `make accuracy`)
 
 DATA holds collectives.csv, b200_busbw.csv and step_times.csv. This rewrites
-sim/network/fitted.yaml, sim/network/bands.yaml and the tables in docs/accuracy.md.
+sim/network/fitted.yaml, sim/network/bands.yaml and the tables in docs/reference/validation.md.
 """
 
 import sys

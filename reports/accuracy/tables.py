@@ -1,13 +1,12 @@
-"""The tables of docs/accuracy.md."""
+"""The tables of docs/reference/validation.md."""
 
-from pathlib import Path
 from statistics import fmean
 
 from reports import pages
 from reports.accuracy.errors import bands_of, held_by_others
 from sim.network.collectives import LARGE_BYTES
 
-PAGE = Path(__file__).parents[2] / "docs" / "accuracy.md"
+PAGE = pages.MANUAL / "validation.md"
 SIZES = ["All sizes", "64 MiB and more"]
 
 

@@ -9,17 +9,15 @@ import sys
 from pathlib import Path
 
 from reports.budgets import experiments, tables
-from reports.pages import fill
+from reports.pages import MANUAL, fill
 from sim import InputError
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 def main(data: str) -> None:
-    workloads, page = experiments.workloads(Path(data)), DOCS / "fair-share.md"
+    workloads, page = experiments.workloads(Path(data)), MANUAL / "fair-share.md"
     results = {name: experiments.policies(name, keys) for name, keys in workloads.items()}
     fill(page, {"targets": tables.targets(results), "payers": tables.payers(results)})
-    fill(DOCS / "ai2.md", {"regimes": tables.regimes(experiments.regimes())})
+    fill(MANUAL / "validation.md", {"regimes": tables.regimes(experiments.regimes())})
     del workloads[experiments.LONESTAR]
     alone = {name: experiments.rules_alone(keys) for name, keys in workloads.items()}
     fill(page, {"rules_alone": tables.rules_alone(alone)})

@@ -1,4 +1,4 @@
-"""The replays behind docs/ai2.md and docs/fair-share.md, with one row of results for each seed."""
+"""The replays behind the tables of Ai2's regimes and `fair_share_plus`, seed by seed."""
 
 import warnings
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The tables of docs/ai2.md and docs/fair-share.md."""
+"""The tables of Ai2's regimes and of `fair_share_plus`."""
 
 import math
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""How closely a replay reproduces a trace's recorded waits. See docs/validate.md."""
+"""How closely a replay reproduces a trace's recorded waits. See docs/reference/validation.md."""
 
 from dataclasses import replace
 from functools import partial

@@ -1,4 +1,4 @@
-"""Means and paired differences, with their 95% intervals. docs/compare.md has the method."""
+"""Means and paired differences, with 95% intervals. See docs/reference/experiments.md."""
 
 from typing import Any
 

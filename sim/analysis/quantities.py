@@ -1,4 +1,4 @@
-"""The arithmetic of the metrics that need more than a line. docs/metrics.md defines each."""
+"""The arithmetic of the metrics that need more than a line. `metrics` defines each."""
 
 from collections.abc import Callable
 

@@ -18,7 +18,7 @@ from sim.model.schema import TEXT, Key, one_of
 
 _OWN = {
     "to": Key(one_of(*SYSTEMS), "The system to write settings for."),
-    "cell": Key(TEXT, "Null: the only one, the recommended one, or the only new one."),
+    "cell": Key(TEXT, "The cell to export. Null: the recommended one, or the only new one."),
     "namespace": Key(TEXT, "to=kueue: the namespace of new LocalQueues.", "default"),
 }
 _OF_REPLAYS = ("replicates", "workers")

@@ -48,7 +48,7 @@ def describe_replay(verb: str, own: Sections) -> Iterator[str]:
         if not key.kind.groups and name != "policy" and verb in (key.verbs or [verb])
     }
     sections = {**own, "General": {name: key for name, key in leaves.items() if "." not in name}}
-    shared = _policy_keys("fifo")
+    shared = shared_policy_keys()
     for group in (*presets.GROUPS, "limits", "site"):
         names = presets.names(group)
         choices = f" Presets: {group}={', '.join(names)}." * (len(names) > 1)
@@ -57,12 +57,12 @@ def describe_replay(verb: str, own: Sections) -> Iterator[str]:
             k: key for k, key in (leaves | shared).items() if k.startswith(f"{group}.")
         }
         if group == "policy":
-            sections |= _policy_sections(shared)
+            sections |= _policy_sections()
     yield from describe(sections)
     yield from ("", _OPTIONS)
 
 
-def _policy_sections(shared: Mapping[str, Key]) -> dict[str, dict[str, Key]]:
+def _policy_sections() -> dict[str, dict[str, Key]]:
     """Each policy's own keys. A further preset of one gives only the values that it changes."""
     sections: dict[str, dict[str, Key]] = {}
     first_names: dict[object, str] = {}
@@ -71,9 +71,19 @@ def _policy_sections(shared: Mapping[str, Key]) -> dict[str, dict[str, Key]]:
             changes = presets.preset("policy", name).items()
             values = (f"{key}={as_typed(value)}" for key, value in changes if key != "_target_")
             sections[f"policy={name} is {first} with {', '.join(values)}."] = {}
-        elif more := {k: key for k, key in _policy_keys(name).items() if k not in shared}:
+        elif more := own_policy_keys(name):
             sections[f"With policy={name}"] = more
     return sections
+
+
+def shared_policy_keys() -> dict[str, Key]:
+    """The keys that every policy has."""
+    return _policy_keys("fifo")
+
+
+def own_policy_keys(name: str) -> dict[str, Key]:
+    shared = shared_policy_keys()
+    return {field: key for field, key in _policy_keys(name).items() if field not in shared}
 
 
 def _policy_keys(name: str) -> dict[str, Key]:

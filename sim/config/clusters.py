@@ -38,7 +38,9 @@ class ClusterKeys(Hardware):
     """A cluster: its usual node's hardware, and how many or which nodes it has."""
 
     file: Path | None = key(None, INPUT, "slurm.conf, its config.txt, or YAML of these keys.")
-    topology: Path | None = key(None, INPUT, "Null: the topology file beside slurm.conf, if any.")
+    topology: Path | None = key(
+        None, INPUT, "Slurm's topology file. Null: the one beside slurm.conf, if any."
+    )
     nodes: int | None = key(None, whole(1, MAX_NODES), "The size. Null: inferred from the trace.")
     cpus_per_node: int | None = key(
         None, AMOUNTS["cpus_per_node"], "CPUs that jobs may use. Null: they never run out."

@@ -23,7 +23,9 @@ class FileKeys(TraceOptions):
     load: float | None = LOAD
     demand: float = DEMAND
     demand_by: Mapping[str, float] = DEMAND_BY
-    format: str | None = key(None, one_of(*sorted(READERS)), "Null: goes by the content.")
+    format: str | None = key(
+        None, one_of(*sorted(READERS)), "The file's format. Null: goes by its content."
+    )
 
 
 TraceKeys = BacklogKeys | LabKeys | FileKeys

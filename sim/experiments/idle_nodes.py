@@ -20,7 +20,7 @@ _CHIEF = 0.1
 """A pin is named if it holds this share of the waiting."""
 
 Idle = Mapping[str, Any]
-"""An entry of `idle_nodes` in run.json. docs/outputs.md has its fields."""
+"""An entry of `idle_nodes` in run.json. docs/reference/outputs.md has its fields."""
 
 
 def find(scenario: Scenario, tables: Mapping[str, pd.DataFrame]) -> list[dict[str, Any]]:

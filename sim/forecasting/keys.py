@@ -13,15 +13,15 @@ FEWEST_FORKS = 9
 
 class JobKeys(Group):
     gpus: int | None = key(None, whole(1, 10**6), "Ask about a new job of this many GPUs.")
-    time_limit_s: int | None = key(None, PERIOD, "Null: its partition's default.")
+    time_limit_s: int | None = key(None, PERIOD, "Its time limit. Null: its partition's default.")
     user: str | None = key(None, TEXT, "Who would submit it.")
-    account: str | None = key(None, TEXT, "Null: that of the user's latest job.")
-    partition: str | None = key(None, TEXT, "Null: the site's default.")
-    qos: str | None = key(None, TEXT, "Null: the one that the user has used most.")
-    gpu_type: str | None = key(None, TEXT, "Null: any.")
-    nodes: int | None = key(None, whole(1, 10**6), "Null: as few as will do.")
+    account: str | None = key(None, TEXT, "Its account. Null: that of the user's latest job.")
+    partition: str | None = key(None, TEXT, "Its partition. Null: the site's default.")
+    qos: str | None = key(None, TEXT, "Its QOS. Null: the user's commonest.")
+    gpu_type: str | None = key(None, TEXT, "Its type of GPU. Null: any.")
+    nodes: int | None = key(None, whole(1, 10**6), "Its nodes. Null: as few as will do.")
     cpus: int | None = key(None, whole(1, 10**9), "Over all its nodes. Null: the site's default.")
-    memory_gb: float | None = key(None, real(0, 10**9), "The same.")
+    memory_gb: float | None = key(None, real(0, 10**9), "Its memory in GiB, likewise.")
 
     def completed(self, prefix: str, given: Mapping[str, Any]) -> Self:
         if self.gpus is None and any(value is not None for value in given.values()):

@@ -1,4 +1,4 @@
-"""What a forecast simplifies to be quick. docs/forecast.md has what that changes."""
+"""What a forecast simplifies to be quick. docs/reference/forecast.md has what that changes."""
 
 import math
 from collections import Counter

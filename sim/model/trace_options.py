@@ -91,7 +91,7 @@ class TraceOptions(Group):
     units: Mapping[str, str] = key({}, _UNITS, "As in trace.units.duration=h, or .submit=ymd.")
     extra: tuple[str, ...] = key(None, NAMES, "Further columns, which a policy may then read.")
     sheet: str | None = key(None, TEXT, "The sheet to read, where a workbook has several.")
-    encoding: str | None = key(None, WORD, "Such as cp1251. Null: detected.")
+    encoding: str | None = key(None, WORD, "Of the text, like cp1251. Null: detected.")
     day_first: bool | None = key(None, FLAG, "Whether 01/02/2024 is in February. Null: inferred.")
     decimal: str | None = key(None, one_of("point", "comma"), "The decimal mark. Null: inferred.")
     timezone: str | None = key(None, Kind(_zone, "a zone"), "For times without one. Null: UTC.")

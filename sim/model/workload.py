@@ -49,7 +49,7 @@ OPTIONAL_COLUMNS = {
     "min_gpus": "Int64",
     "max_gpus": "Int64",
 }
-"""A table has each of these only if some job has a value in it. docs/traces.md defines them."""
+"""A table has each of these only if some job has a value in it. See docs/reference/traces.md."""
 COLUMNS = USUAL_COLUMNS | OPTIONAL_COLUMNS
 EXTRA = "extra:"
 """Comes before the name of a column that only a policy makes sense of."""

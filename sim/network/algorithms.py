@@ -1,4 +1,4 @@
-"""The hops and the traffic per link of each collective algorithm. See docs/collectives.md."""
+"""The hops and the traffic per link of each collective algorithm. See docs/reference/network.md."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping

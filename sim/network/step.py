@@ -1,4 +1,4 @@
-"""The time of one training step. docs/step-time.md gives the formulas."""
+"""The time of one training step. docs/reference/network.md gives the formulas."""
 
 import math
 from bisect import bisect_right

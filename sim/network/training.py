@@ -32,15 +32,17 @@ class ModelKeys(Group):
     """What is trained and how, on any number of GPUs. `plan` chooses what is left null."""
 
     params_b: float = key(None, _SIZE, "Billions of parameters.")
-    layers: int = key(None, _COUNT, "Null: as in a GPT-3 or Llama model of that size.")
+    layers: int = key(None, _COUNT, "The depth. Null: as in GPT-3 or Llama at that size.")
     hidden: int = key(None, _COUNT, "The hidden width. Null: what the size implies.")
-    experts: int = key(None, _COUNT, "Null: dense, or at least 8 if ep is above 1.")
-    experts_per_token: int = key(None, _COUNT, "Null: 2, if there are experts.")
+    experts: int = key(None, _COUNT, "In a layer. Null: dense, or 8 or more if ep is above 1.")
+    experts_per_token: int = key(None, _COUNT, "Active experts. Null: 2, if there are any.")
     seq_len: int = key(None, _COUNT, "Tokens in a sequence. Null: 4,096.")
-    precision: str = key(None, _choice("bf16", "fp16", "fp8"), "Null: bf16.")
-    recompute: str = key(None, _choice("none", "selective", "full"), "Null: none.")
+    precision: str = key(None, _choice("bf16", "fp16", "fp8"), "Of the arithmetic. Null: bf16.")
+    recompute: str = key(
+        None, _choice("none", "selective", "full"), "Activations computed twice. Null: none."
+    )
     kernels: str = key(
-        None, _choice("unfused", "eager", "tuned"), "Null: goes by the precision and sharding."
+        None, _choice("unfused", "eager", "tuned"), "How fused. Null: by precision and sharding."
     )
     tp: int = key(None, _COUNT, "The degree of tensor parallelism.")
     pp: int = key(None, _COUNT, "Pipeline stages.")
@@ -48,7 +50,7 @@ class ModelKeys(Group):
     ep: int = key(None, _COUNT, "The degree of expert parallelism.")
     interleave: int = key(None, _COUNT, "Virtual pipeline stages on each GPU.")
     sharding: str = key(
-        None, _choice(*SHARDING, none="ddp", zero3="fsdp"), "Null: zero1 if it fits, else fsdp."
+        None, _choice(*SHARDING, none="ddp", zero3="fsdp"), "Of state. Null: zero1, or else fsdp."
     )
     micro_batch: int = key(None, _COUNT, "Sequences in a micro-batch.")
     accumulation: int = key(None, _COUNT, "Micro-batches in a step.")

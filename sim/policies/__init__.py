@@ -1,4 +1,4 @@
-"""Scheduling policies, and what a new one is written with. See docs/writing-a-policy.md."""
+"""Scheduling policies, and the parts of a new one. See docs/reference/writing-a-policy.md."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -38,7 +38,7 @@ def _factors(key: str, value: object) -> dict[str, dict[str, float]]:
 
 @dataclass(kw_only=True, eq=False)
 class FairShareKeys(Policy):
-    """docs/policies.md defines the first group, and docs/fair-share.md those that are off."""
+    """The keys of `fair_share`. docs/reference/fair-share.md has the rules that they set."""
 
     window: Duration = policy_key("7d", PERIOD, "How far back usage counts.")
     max_protection: Duration = policy_key(

@@ -56,7 +56,7 @@ def split_seed(label: str) -> tuple[str, int | None]:
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
-    """What a search found for one combination of the other keys. docs/what-if.md has each field."""
+    """What a search found for one combination of the other keys. See docs/reference/what-if.md."""
 
     setting: dict[str, str]
     value: Any
@@ -91,7 +91,7 @@ class Search:
 
 @dataclass(frozen=True)
 class Recommendation:
-    """A sweep's choice, as in recommendation.json. docs/sweep.md explains each field."""
+    """A sweep's choice, as in recommendation.json. See docs/reference/experiments.md."""
 
     objective: str
     require: list[str]
@@ -124,7 +124,7 @@ class Recommendation:
 
 @dataclass(frozen=True)
 class Inference:
-    """What `validate infer=true` found, as in inference.json. docs/validate.md has each field."""
+    """What `validate infer=true` found, as in inference.json. See the manual for each field."""
 
     middle_s: int
     rules: list[dict[str, Any]]

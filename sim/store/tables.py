@@ -1,4 +1,4 @@
-"""The columns of every run table. docs/outputs.md explains each."""
+"""The columns of every run table. docs/reference/outputs.md explains each."""
 
 from collections.abc import Sequence
 from functools import cache

@@ -394,9 +394,9 @@ def test_a_folder_without_the_newer_columns_is_explained():
 def test_the_documented_explanation_is_what_the_command_prints(schedsim, tmp_path):
     (tmp_path / "traces").symlink_to(ROOT / "traces")
     run, job_command, *others = (
-        code_blocks("docs/explain.md", "sh")[0].replace("\\\n", "").splitlines()
+        code_blocks("docs/reference/explain.md", "sh")[0].replace("\\\n", "").splitlines()
     )
     assert schedsim(*run.split()[1:], "report=false").status == 0
     printed = schedsim(*job_command.split()[1:]).out
-    assert printed.startswith(code_blocks("docs/explain.md", "text")[0])
+    assert printed.startswith(code_blocks("docs/reference/explain.md", "text")[0])
     assert [schedsim(*line.split()[1:]).status for line in others] == [0]

@@ -129,7 +129,7 @@ def test_a_comparison_says_when_its_policies_serve_different_jobs(write):
 
 @pytest.mark.slow
 def test_the_documented_examples_run_without_hydra():
-    source = "\n".join(code_blocks("docs/python.md", "python"))
+    source = "\n".join(code_blocks("docs/reference/python.md", "python"))
     assert python("-c", f"{source}\nimport sys\nprint('hydra' in sys.modules)", cwd=ROOT).endswith(
         "False\n"
     )

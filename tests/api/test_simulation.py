@@ -300,6 +300,6 @@ def test_a_replay_does_not_go_on_from_half_an_instant():
 
 def test_the_example_in_the_docs_runs(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    exec(*code_blocks("docs/simulation.md", "python"), {})
+    exec(code_blocks("docs/reference/python.md", "python")[-1], {})
     printed = capsys.readouterr().out
     assert (printed.count("Name: mine"), "empty at 72300" in printed) == (2, True)

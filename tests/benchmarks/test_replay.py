@@ -1,4 +1,4 @@
-"""The cost of a replay, in floors, and how it grows. docs/speed.md has the results."""
+"""The cost of a replay, in floors, and how it grows. docs/reference/speed.md has the results."""
 
 import json
 import time

@@ -1,4 +1,4 @@
-"""The commands of docs/rollout.md, from the first to the last."""
+"""The commands of docs/operators.md, from the first to the last."""
 
 import shlex
 
@@ -10,7 +10,7 @@ from tests.support import code_blocks
 
 @pytest.mark.slow
 def test_the_walk_from_collect_to_export(slurm, schedsim, tmp_path):
-    text = "".join(code_blocks("docs/rollout.md", "sh")).replace("\\\n", "")
+    text = "".join(code_blocks("docs/operators.md", "sh")).replace("\\\n", "")
     commands = [shlex.split(line)[1:] for line in text.splitlines()]
     assert {"collect", "validate", "compare", "sweep", "export"} <= {own[0] for own in commands}
     for command in commands:

@@ -177,7 +177,7 @@ def test_a_stored_run_explains_its_sizes(schedsim, tmp_path):
 
 def test_the_documented_policy_resizes():
     names = {}
-    exec(code_blocks("docs/elastic.md", "python")[0], names)
+    exec(code_blocks("docs/reference/elastic.md", "python")[0], names)
     run = replay([JOB, job("b", 60, 60, 4)], names["Halving"])
     assert (held(run, "a"), row(run, "b").wait) == ([(0, 8), (60, 4)], 0)
 

@@ -237,7 +237,7 @@ def test_the_example_is_stale_and_its_files_are_documented(schedsim, tmp_path):
         pd.read_csv(tmp_path / "o" / "forecast.csv").start_p50.tolist() == table.start_p50.tolist()
     )
     about = json.loads((tmp_path / "o" / "forecast.json").read_text())
-    page = (ROOT / "docs" / "forecast.md").read_text()
+    page = (ROOT / "docs/reference/forecast.md").read_text()
     assert {name for name in (*table, *about) if f"`{name}`" not in page} == {"kind", "format"}
 
 

@@ -1,4 +1,4 @@
-"""Guards the errors in docs/accuracy.md against the measurements.
+"""Guards the errors in docs/reference/validation.md against the measurements.
 
 Leaving each cluster out takes a refit, so those figures are held to their targets as the page has
 them. The page must be that of the shipped constants, whose errors are measured here.

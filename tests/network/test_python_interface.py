@@ -138,6 +138,6 @@ def test_a_file_calibrated_beside_a_topology_can_be_read(schedsim, write):
 def test_the_documented_calibration_runs(schedsim, write, capsys):
     write("one-node.log", log_of(1))
     write("four-nodes.log", log_of(4))
-    page = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/python.md").read_text(encoding="utf-8")
     exec(textwrap.dedent(re.search(r"(?m)^    site = sim.calibrate(.+\n)+", page)[0]), {"sim": sim})
     assert "Name: predicted_us" in capsys.readouterr().out

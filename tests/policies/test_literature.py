@@ -47,7 +47,7 @@ def random_jobs(seed, count=60, sizes=(1, 1, 2, 3, 4, 8, 12)):
 def test_a_baseline_uses_only_the_public_interface(name):
     tree = ast.parse((ROOT / "sim/policies/baselines" / f"{name}.py").read_text())
     assert "epart" in ast.get_docstring(tree)
-    manual = (ROOT / "docs/writing-a-policy.md").read_text()
+    manual = (ROOT / "docs/reference/writing-a-policy.md").read_text()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             assert not any(alias.name.startswith("sim") for alias in node.names)
@@ -317,7 +317,7 @@ def test_availability_follows_bookings_node_by_node():
 )
 def test_venus_as_published_by_the_documented_recipe(monkeypatch, policy, wait_s, completion_s):
     monkeypatch.chdir(outside_data("traces/helios_venus_2020-09.csv.gz").parent)
-    exec(code_blocks("docs/baselines.md", "python")[0], names := {})
+    exec(code_blocks("docs/reference/validation.md", "python")[0], names := {})
     found = names["each_team_alone"](policy)
     if policy == "sjf":
         assert tuple(map(int, found)) == (wait_s, completion_s)

@@ -1,4 +1,4 @@
-"""The policies in docs/writing-a-policy.md, taken from that page and run from outside."""
+"""The policies in docs/reference/writing-a-policy.md, taken from that page and run from outside."""
 
 import itertools
 import re
@@ -26,7 +26,7 @@ from tests.support import (
 )
 from tests.support import replay as whole_run
 
-GUIDE = "docs/writing-a-policy.md"
+GUIDE = "docs/reference/writing-a-policy.md"
 SHORTEST, LAS, DEADLINES, LAS_TEST, LIGHTEST = code_blocks(GUIDE, "python")
 TRACE = "job_id,submit,duration,gpus\nold,0,86400,8\nnew,7200,60,8\n"
 QUIET = ("cluster.nodes=1", "assume=nothing", "report=false", "out=out")

@@ -148,5 +148,5 @@ def test_the_plain_rules_give_the_schedule_of_the_indexes(keys):
 
 
 def test_the_documented_subclass_conforms(write):
-    (code,) = code_blocks("docs/fair-share.md", "python")
+    (code,) = code_blocks("docs/reference/fair-share.md", "python")
     check_policy(f"{write('courteous.py', code)}:Courteous", traces=5)

@@ -129,7 +129,9 @@ def test_a_bad_rule_is_refused_by_name(site, words):
 
 
 def test_the_documented_keys_work_as_a_scenario(write):
-    (text,) = (own for own in code_blocks("docs/sites.md", "yaml") if "site.capacity" in own)
+    (text,) = (
+        own for own in code_blocks("docs/reference/sites.md", "yaml") if "site.capacity" in own
+    )
     jobs = [
         *many("v", 2, "2024-02-28 12:00", 7 * DAY, 64, "vision", user="ann", time_limit=HOUR),
         job("shut", "2024-02-06 09:00", 60, 1, "other", time_limit=HOUR),

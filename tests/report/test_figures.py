@@ -39,7 +39,7 @@ def test_figure_files_replace_their_own_and_spare_others(schedsim, write, tmp_pa
 
 
 def test_every_function_draws_and_is_documented(scattered):
-    documented = (ROOT / "docs/reports.md").read_text(encoding="utf-8")
+    documented = (ROOT / "docs/reference/reports.md").read_text(encoding="utf-8")
     results = sim.compare(pd.DataFrame(SCATTERED), replicates=1)
     for name in sim.figures.__all__:
         assert f"`{name}`" in documented

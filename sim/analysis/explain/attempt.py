@@ -80,7 +80,7 @@ def _funding(history: History, attempt: Row) -> str:
         return f"{verdict}. Its account " + (
             f"was at {use} of its budget." if use.budget else "had no budget."
         )
-    if attempt.funded != (use.ratio < 1):  # see the limits in docs/explain.md
+    if attempt.funded != (use.ratio < 1):  # see the limits in docs/reference/explain.md
         return f"{verdict}. The tables do not give its account's exact use at that instant."
     state = f"was at {use} of its budget" if use.budget else "had no budget"
     return f"{verdict}: its account {state}."
@@ -180,7 +180,7 @@ def _justification(history: History, attempt: Row, rival: Row) -> str:
         within = f": within {shared}, {parted[1]} had used less of their share than {parted[0]}"
         return as_borrower or within
     ours, other = (uses[path] for path in parted)
-    if ours.ratio < other.ratio * margin:  # see the limits in docs/explain.md
+    if ours.ratio < other.ratio * margin:  # see the limits in docs/reference/explain.md
         return as_borrower
     return f": {parted[1]} was at {other} of its budget, and {parted[0]} {_state(ours)}"
 

@@ -1,1 +1,1 @@
-"""Policies from the literature, written against `sim.policies` alone. See docs/baselines.md."""
+"""Policies from the literature, written against `sim.policies` alone."""

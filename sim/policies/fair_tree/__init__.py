@@ -1,4 +1,4 @@
-"""Slurm: multifactor priority with Fair Tree, backfill and preemption. See docs/slurm.md."""
+"""Slurm's priority, Fair Tree, backfill and preemption. See docs/reference/slurm.md."""
 
 from sim.policies.fair_tree.policy import FairTree
 

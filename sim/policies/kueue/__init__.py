@@ -1,4 +1,4 @@
-"""Kueue. See docs/kueue.md, whose sections these modules follow.
+"""Kueue. See docs/reference/kueue.md, whose sections these modules follow.
 
 `quota`, `flavors`, `cycle`, `classical` and `fair_sharing` hold the rules. `requests`,
 `demands`, `candidates`, `trial`, `preemption`, `backlog` and `crowd` are the structures beneath.

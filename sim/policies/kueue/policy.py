@@ -58,9 +58,13 @@ class Kueue(Policy):
     max_priority_threshold: int | None = policy_key(
         None, whole(-(2**31)), "The highest priority that a borrower may evict."
     )
-    fair_sharing: bool | None = policy_key(None, FLAG, "Null: on if any strategies are given.")
+    fair_sharing: bool | None = policy_key(
+        None, FLAG, "Share by weight. Null: on if strategies are given."
+    )
     preemption_strategies: Sequence[str] | str | None = policy_key(
-        None, Kind(_strategies, ", ".join(STRATEGY_LISTS[0])), "Fair sharing's. Null: both."
+        None,
+        Kind(_strategies, ", ".join(STRATEGY_LISTS[0])),
+        "When fair sharing evicts. Null: both.",
     )
 
     steady = True
