@@ -1,8 +1,10 @@
 """Fair share: hierarchical budgets of GPU time over a window, with time-limited protection."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
+from operator import is_
 
 from sim.model.accounts import lineage
 from sim.model.errors import InputError
@@ -234,9 +236,9 @@ class FairShare(FairShareKeys):
         has_own_answers = evictions.own_rights or own("reach") or own("over_budget")
         self._by_budget = self.preempt and not (has_own_answers or self._submitters_choose)
         """Whether a job without extra rights or a reservation has just its user's rights."""
-        may_evict = evictions.account_may_evict if self.preempt else None
+        evicts = evictions if self.preempt else None
         self._waiting = Contenders(
-            self._tree, self._rights, optional, view, may_evict=may_evict, reserves=self.reserve
+            self._tree, self._rights, optional, view, evictions=evicts, reserves=self.reserve
         )
 
     def on_queued(self, job: Job) -> None:
@@ -290,9 +292,11 @@ class FairShare(FairShareKeys):
         if not self._by_budget:
             return super().rights_of_each(jobs, view)
         found = self._rights.of_each(self._tree.leaves_of(jobs), self.rebalance_surplus)
-        holder, optional = self._evictions.holder, self._optional
-        for place, job in enumerate(jobs) if holder or optional.rights else ():
-            if job is holder or optional.rights_of(job):
+        special: list[Callable[[Job], bool]] = [right.applies for right in self._optional.rights]
+        if holder := self._evictions.holder:
+            special.append(partial(is_, holder))
+        for applies in special:
+            for place, job in compress(enumerate(jobs), map(applies, jobs)):
                 found[place] = (self.reach(job, view), self.over_budget(job))
         return found
 

@@ -50,6 +50,13 @@ class Reach:
             protected += part.protected
         return cls(packed, reclaimable, protected)
 
+    def without(self, part: "Reach") -> "Reach":
+        return Reach(
+            self._packed - part._packed,
+            self.reclaimable - part.reclaimable,
+            self.protected - part.protected,
+        )
+
     def plus(self, held: "Totals", sign: int = 1) -> "Reach":
         """This reach with another group of jobs in it; or, with a sign of -1, without it."""
         return Reach(

@@ -27,7 +27,7 @@ class Branch(Totals):
 
     __slots__ = (
         *("account", "accounts", "at_risk", "busy", "held", "meter", "meters", "name", "parent"),
-        *("is_linear", "noted", "past", "path", "per_share", "share"),
+        *("is_linear", "noted", "past", "path", "per_share", "running", "share", "timeless"),
     )
 
     def __init__(
@@ -50,6 +50,10 @@ class Branch(Totals):
         """The unprotected attempts of this user, or of the users directly in this account."""
         self.busy: dict[Branch, None] = {}
         """The children that have running jobs."""
+        self.running: dict[int, Attempt] = {}
+        """A user's attempts, by their jobs' order."""
+        self.timeless: dict[Hashable, Any] = {}
+        """For answers that hold until an attempt in the branch changes."""
         # The share is `share / per_share`. Dividing integers once keeps exact ties exact.
         self.share, self.per_share = 0, 1
         self.held: Amount = 0
@@ -111,8 +115,9 @@ class BudgetTree:
         self._rankings: dict[Branch, Ranking[Branch]] = {}
         self.remembered: dict[Hashable, Any] = {}
         """For answers that hold until the time or any attempt changes."""
-        self.timeless: dict[Hashable, Any] = {}
-        """For those that hold until any attempt changes."""
+        self.root = self.accounts[ROOT]
+        self.keeps_timeless = False
+        """Set it before putting anything in a branch's `timeless`."""
         self._share_out()
         self._measure_window()
 
@@ -194,12 +199,13 @@ class BudgetTree:
         if self._blend:
             self._charged[job.order] = charged
             self._hold(leaf, charged)
+        leaf.running[job.order] = attempt
         gpus = job.gpus or 1  # as in Totals
         for branch in leaf.path:
             if not branch.gpus:
                 branch.parent.busy[branch] = None
             branch.gpus += gpus
-        if self.remembered or self._rankings or self.timeless:
+        if self.remembered or self._rankings or self.keeps_timeless:
             self._forget(leaf)
 
     def expose(self, attempt: Attempt) -> None:
@@ -208,13 +214,14 @@ class BudgetTree:
         leaf.at_risk.add(attempt)
         leaf.account.at_risk.add(attempt)
         count_exposed(leaf.path, attempt, 1)
-        if self.remembered or self._rankings or self.timeless:
+        if self.remembered or self._rankings or self.keeps_timeless:
             self._forget(leaf)
 
     def stop(self, attempt: Attempt, now: int) -> None:
         job = attempt.job
         leaf, gpus = self._leaves[job.account, job.user], job.gpus or 1
         self._usage.stop(attempt, now)
+        del leaf.running[job.order]
         if self._charges:
             self._charges.stop(attempt)
         for branch in leaf.path:
@@ -227,7 +234,7 @@ class BudgetTree:
             leaf.at_risk.remove(attempt)
             leaf.account.at_risk.remove(attempt)
             count_exposed(leaf.path, attempt, -1)
-        if self.remembered or self._rankings or self.timeless:
+        if self.remembered or self._rankings or self.keeps_timeless:
             self._forget(leaf)
 
     def _hold(self, leaf: Branch, change: Amount) -> None:
@@ -237,7 +244,8 @@ class BudgetTree:
     def _forget(self, leaf: Branch) -> None:
         for branch in leaf.path:
             self._rankings.pop(branch.parent, None)
-        self.timeless.clear()
+            branch.timeless.clear()
+        self.root.timeless.clear()
         self.remembered.clear()
 
     # Questions.
@@ -275,7 +283,7 @@ class BudgetTree:
 
     @property
     def exposed_gpus(self) -> int:
-        return sum(branch.reclaimable for branch in self.accounts[ROOT].busy)
+        return sum(branch.reclaimable for branch in self.root.busy)
 
     def in_order(self, leaves: Collection[Branch], depth: int = 0) -> Iterator[Branch]:
         """Yield the users depth first, taking the best-ranked branch first at every level."""

@@ -13,6 +13,7 @@ from sim.model.units import FOREVER
 from sim.policies.parts import shrinking
 from sim.policies.parts.at_risk import by_least_lost
 from sim.policies.parts.budgets import Branch, BudgetTree
+from sim.policies.parts.extra_rights import ExtraRight
 from sim.policies.parts.optional_rules import OptionalRules
 from sim.policies.parts.reservation import Reservation
 from sim.policies.parts.rights import Rights
@@ -88,11 +89,16 @@ class Evictions:
         is_due = job is self.holder and self.reservation and self._view.now >= self.reservation.due
         if is_due or self.own_rights:
             return None
+        return self.reach_with(job, self._optional.rights_of(job) if self._optional.rights else ())
+
+    def reach_with(self, job: Job, rights: Sequence[ExtraRight]) -> Reach:
+        """What the job outranks by its budget, and by these extra rights."""
         leaf = self._tree.leaf(job) if self.may_evict(job) else None
         reach = self._rights.reach(leaf) if leaf else NO_REACH
-        if not self._optional.rights:
+        if not rights:
             return reach
-        return self._optional.reach(job, reach, leaf, self._rights.outranks)
+        outranked = partial(self._rights.outranked, leaf) if leaf and reach.gpus else list
+        return self._optional.reach(job, rights, reach, outranked)
 
     def outranked(self, job: Job) -> list[Attempt]:
         """The attempts that the job may preempt, protection aside; the least work lost first."""
@@ -118,7 +124,8 @@ class Evictions:
         """Consider each unprotected attempt, and keep within the loss allowed."""
         rules, view, optional = self._rules, self._view, self._optional
         has_more = self.own_rights or optional.rights_of(job)
-        if not (has_more or view.resources.within_reach(job.shape, rules.reach(job, view))):
+        reach = self.reach(job) if has_more else rules.reach(job, view)
+        if reach and not view.resources.within_reach(job.shape, reach):
             return None
         losses, allowed = optional.losses, optional.loss_allowed(job)
         if (ranked := self._tree.remembered.get(losses)) is None:

@@ -1,9 +1,10 @@
 """The rules of `fair_share` that are off by default, and the records that they share."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from sim.model.job import Attempt, Job
+from sim.model.job import Job
 from sim.model.units import FOREVER
 from sim.policies.parts.budgets import Branch, BudgetTree
 from sim.policies.parts.extra_rights import Defragmenting, ExtraRight, FastLane, GivingWay, Turns
@@ -38,6 +39,7 @@ class OptionalRules:
             self._defragmenting,
         )
         self.rights: list[ExtraRight] = [right for right in rights if right and keys["preempt"]]
+        tree.keeps_timeless = bool(self.rights)
         self.losses = Losses(
             view, waits, keys["eviction_cost"], keys["max_loss"], keys["max_loss_growth"]
         )
@@ -104,33 +106,40 @@ class OptionalRules:
     def reach(
         self,
         job: Job,
+        rights: Sequence[ExtraRight],
         reach: Reach,
-        user: Branch | None,
-        outranks: Callable[[Branch, Branch], bool],
+        outranked: Callable[[], Iterable[Branch]],
     ) -> Reach:
-        """Add what the extra rights cover to a reach, which has all whom the user `outranks`."""
-        if not (rights := self.rights_of(job)):
-            return reach
-        tree = self._tree
-        key = tuple(
-            [right if right.goes_by_victim else (right, right.group(job)) for right in rights]
-        )
-        if (key, user) not in tree.remembered:
-            known = tree.timeless if key == tuple(rights) else tree.remembered
-            if key not in known:
-                known[key] = self._covered(job, rights)
-            more = [part for other, part in known[key] if not (user and outranks(user, other))]
-            tree.remembered[key, user] = Reach.of_all([reach, *more])
-        found: Reach = tree.remembered[key, user]
+        """Add what these rights of the job cover to its reach, which has the `outranked` in it."""
+        key = tuple([own if own.goes_by_victim else (own, own.group(job)) for own in rights])
+        if (found := self._tree.remembered.get((key, reach))) is None:
+            covered = partial(self._covered, job, rights, key, key == tuple(rights))
+            more = covered(self._tree.root).without(Reach.of_all(map(covered, outranked())))
+            found = self._tree.remembered[key, reach] = Reach.of_all([reach, more])
         return found
 
-    def _covered(self, job: Job, rights: list[ExtraRight]) -> list[tuple[Branch, Reach]]:
-        """What these rights of the job cover, by user."""
-        by_user: dict[Branch, dict[int, Attempt]] = {}
-        for right in rights:
-            for attempt in self._view.running:
-                if right.covers(job, attempt):
-                    by_user.setdefault(self._tree.leaf(attempt.job), {})[attempt.job.order] = (
-                        attempt
-                    )
-        return [(user, Reach.of(own.values(), self._view.now)) for user, own in by_user.items()]
+    def _covered(
+        self,
+        job: Job,
+        rights: Sequence[ExtraRight],
+        key: Hashable,
+        is_timeless: bool,
+        branch: Branch,
+    ) -> Reach:
+        """What the rights cover in a branch. It is summed again only where that may differ."""
+        known = branch.timeless if is_timeless else self._tree.remembered
+        if (found := known.get(name := key if is_timeless else (key, branch))) is None:
+            if branch.running:
+                covered = {
+                    order: attempt
+                    for right in rights
+                    for order, attempt in branch.running.items()
+                    if right.covers(job, attempt)
+                }
+                found = Reach.of(covered.values(), self._view.now)
+            else:
+                found = Reach.of_all(
+                    [self._covered(job, rights, key, is_timeless, child) for child in branch.busy]
+                )
+            known[name] = found
+        return found

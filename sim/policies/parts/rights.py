@@ -9,8 +9,8 @@ import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 
-from sim.model.accounts import ROOT
 from sim.policies.parts.at_risk import AtRisk
 from sim.policies.parts.budgets import Branch, BudgetTree
 from sim.policies.parts.queue_set import QueueSet
@@ -19,6 +19,7 @@ from sim.resources.holdings import NO_REACH, Reach, Totals
 
 _Ratios = tuple[float, ...]
 _OVER_BUDGET = (NO_REACH, True)
+_BRANCH = itemgetter(1)
 
 
 class Rights:
@@ -76,7 +77,7 @@ class Rights:
         ratio, top_level = tree.ratio, None
         scores: list[float] = []
         by_place: dict[int, tuple[Reach, bool]] = {}
-        root = None if self._by_accounts else tree.accounts[ROOT]
+        root = None if self._by_accounts else tree.root
         for user in users:
             account = user.account
             own = ratio(account)
@@ -102,7 +103,7 @@ class Rights:
         tree, best, first = self._tree, NO_REACH, 0
         if not tree.exposed:
             return best
-        ranking, ratio = tree.ranking(tree.accounts[ROOT]), tree.ratio
+        ranking, ratio = tree.ranking(tree.root), tree.ratio
         ratios = [ratio(user.path[0]) for user in users]
         account, most = None, 0
         for place in sorted(range(len(ratios)), key=ratios.__getitem__):
@@ -161,6 +162,20 @@ class Rights:
             tree.remembered[key] = [group for child in side.busy for group in self._groups(child)]
         groups: list[tuple[float, Branch]] = tree.remembered[key]
         return groups
+
+    def outranked(self, user: Branch) -> list[Branch]:
+        """The branches, none within another, whose running jobs make up the user's `reach`."""
+        ranking, found = self._tree.ranking, list[Branch]()
+        for ours in user.path:
+            threshold = self._threshold(ours)
+            if not self._by_accounts:
+                found += map(_BRANCH, ranking(ours.parent).above(threshold))
+                continue
+            for ratio, side in ranking(ours.parent).above(-math.inf):
+                for _, group in self._groups(side) if side is not ours else ():
+                    if self._overrule(ratio > threshold, user.account, group.account):
+                        found.append(group)
+        return found
 
     def victims(self, user: Branch) -> list[list[AtRisk]]:
         """The unprotected attempts that the user may preempt, in tiers, the preferred first.
