@@ -14,10 +14,11 @@ from sim.policies.fair_tree.running import Running, StartEstimates
 from sim.policies.fair_tree.settings import Settings
 from sim.policies.view import View
 from sim.resources.amounts import NodeSet
-from sim.resources.timeline import NodeReservations
+from sim.resources.timeline import NodeReservations, Timeline
 from sim.resources.victims import Plan
 
 _LANE = attrgetter("lane")
+_FEW = 12
 _Needs = tuple[Lane, bool]
 """A job's lane, and whether it still holds out for a compact placement."""
 _Reserved = tuple[NodeSet, int]
@@ -199,9 +200,10 @@ class Planner:
             if self.is_narrowed:
                 nodes &= lane.open_to(job, self._view, time)
             if timeline.fits_before(job, until, nodes):
-                if hopeless:
+                found = self._between(time, until, waiting, needs, nodes, estimates)
+                if hopeless and (found or self._has_gap(time, until, waiting, nodes, timeline)):
                     first, hopeless = time, False
-                if found := self._between(time, until, waiting, needs, nodes, estimates):
+                if found:
                     last = time
                     break
         known[length_s] = horizon if hopeless else first
@@ -211,6 +213,26 @@ class Planner:
                 self._too_large.setdefault(lane.kind, []).append((lane.gpus, length_s))
         self._searched[needs, length_s, estimates] = _Search(first, last, len(reservations))
         return found
+
+    def _has_gap(
+        self, time: int, until: int, waiting: Waiting, nodes: NodeSet, timeline: Timeline
+    ) -> bool:
+        """Whether exact estimates would find a start between two times, where Slurm's found none.
+
+        If not, then neither will any longer or larger job, whatever else is reserved by its turn.
+        """
+        job = waiting.job
+        # With few lanes that saves less than it costs. One that holds out may fit on fewer nodes.
+        if len(self._not_before) <= _FEW or self._view.resources.max_wait_s:
+            return True
+        while needed := timeline.ends_needed(job, nodes):
+            start = max(time, timeline.ends[needed - 1])
+            left = nodes & self._reservations.open_for(start, waiting.length_s)
+            if left == nodes:
+                break
+            if not timeline.fits_before(job, until, nodes := left):
+                return False
+        return True
 
     def _between(
         self,
