@@ -235,9 +235,15 @@ class LimitTracker:
         return found
 
     def barring(self, job: Job) -> Tally | None:
-        """On an idle cluster, a tally that never allows the job, if one does in each partition."""
-        found = None
-        for option in self._options[job.limit_class]:
+        """On an idle cluster, a tally that never allows the job, if one does in each partition.
+
+        Partitions whose nodes could never hold it do not count.
+        """
+        found, options = None, self._options[job.limit_class]
+        for option in options:
+            nodes = option.nodes if len(options) > 1 else None
+            if nodes is not None and not self._resources.capacity.on(nodes).fits(job.shape):
+                continue
             claims = (*option.on_amounts, *option.others)
             if not (found := next((own for own, amount in claims if own.bars(amount, job)), None)):
                 return None

@@ -132,6 +132,14 @@ def test_a_job_of_two_partitions_uses_the_one_whose_limit_has_room(under):
     assert (list(run.attempts.start), list(run.attempts.partition)) == ([0, 0], ["p", "q"])
 
 
+def test_a_job_barred_from_one_partition_and_too_large_for_the_other_is_rejected(under):
+    jobs = [job("wide", 0, 10, 16, partition="p,small"), job("fine", 0, 10, 8, partition="p,small")]
+    partition = "QOS=part\nPartitionName=small Nodes=n1"
+    run = under(jobs, partition=partition, part="GrpTRES=gres/gpu=4", normal="")
+    assert list(run.jobs.state) == ["rejected", "finished"]
+    assert "QOS part" in row(run, "wide").rejected_as
+
+
 def test_an_unknown_setting_is_reported_with_the_jobs_that_it_touches(under):
     run = under([*pair(), job("elsewhere", 0, 10, 1, partition="q")], partition="Wibble=3")
     assert warned(run, "(2 jobs)")
