@@ -2,8 +2,10 @@
 
 import pytest
 
+from sim.policies.fair_tree.planner import Planner
+from tests.direct import replay
 from tests.engine import test_deep_queues
-from tests.support import HOUR, job, many
+from tests.support import DAY, HOUR, job, many, starts
 
 calls_per_job = test_deep_queues.calls_per_job
 
@@ -44,3 +46,21 @@ def test_backfill_past_forty_times_the_jobs_that_cannot_start_in_time(calls_per_
         return (all_of_them - few) / 30
 
     assert (calls_per_short_job(205) - calls_per_short_job(5)) / 200 < 15
+
+
+def test_backfill_rules_out_the_sizes_that_a_gap_is_too_short_for(monkeypatch):
+    """Each would fit once `first` ends, but could not finish before `whole` takes the node."""
+    searches, search = [], Planner._earliest
+    monkeypatch.setattr(Planner, "_earliest", lambda *args: searches.append(0) or search(*args))
+
+    def searches_for(sizes):
+        jobs = [job("first", 0, 3000, 700, time_limit=3000)]
+        jobs += [job("second", 0, 3500, 200, time_limit=3500)]
+        jobs += [job("whole", 1, 9, 1000, time_limit=2 * DAY)]
+        jobs += [job(f"s{n}", 2, 9, 101 + n, time_limit=1000) for n in range(sizes)]
+        jobs += [job("with_room", 3, 9, 1, time_limit=3200)]
+        searches.clear()
+        assert starts(replay(jobs, "fair_tree", 1, 1000, until="100s"))["with_room"] == 30
+        return len(searches)
+
+    assert searches_for(200) == searches_for(20)

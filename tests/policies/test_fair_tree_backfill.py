@@ -9,7 +9,7 @@ import pytest
 
 from sim.model.units import FOREVER
 from sim.policies import FairTree
-from sim.policies.fair_tree import pending, policy
+from sim.policies.fair_tree import pending, planner, policy
 from tests.direct import replay
 from tests.support import job
 
@@ -102,6 +102,8 @@ def test_the_schedule_is_that_of_a_plain_backfill(monkeypatch, site, seed):
     own, keys = SITES[site]
     case = (bursts(f"{site}{seed}", site == "arrays"), {"name": "fair_tree"} | own, 6)
     quick = replay(*case, **keys)
+    monkeypatch.setattr(planner, "_FEW", 0)
+    pd.testing.assert_frame_equal(quick.attempts, replay(*case, **keys).attempts)
     monkeypatch.setattr(policy, "Backfill", PlainBackfill)
     monkeypatch.setattr(pending, "_LONGEST_RUN", 1)
     monkeypatch.setattr(FairTree, "_has_room", lambda self: True)

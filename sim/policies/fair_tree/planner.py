@@ -19,6 +19,7 @@ from sim.resources.victims import Plan
 
 _LANE = attrgetter("lane")
 _FEW = 12
+"""Up to this many lanes, each searches the gaps that Slurm's estimates miss for itself."""
 _Needs = tuple[Lane, bool]
 """A job's lane, and whether it still holds out for a compact placement."""
 _Reserved = tuple[NodeSet, int]
