@@ -217,7 +217,7 @@ class FairShare(FairShareKeys):
             caps = (view.accounts[path].max_protection_s for path in lineage(account.path))
             least = min((cap for cap in caps if cap is not None), default=FOREVER)
             self._caps_s[account.path] = min(least, typed["max_protection"])
-        self._optional = optional = OptionalRules(typed, self._tree, view)
+        self._optional = optional = OptionalRules(typed, view)
         self._shrinking = Shrinking(view, self, typed["cooldown"], typed["interval"])
         self._stopped: Attempt | None = None
         """The attempt that has just stopped. If its job starts at once, that is a resize."""

@@ -135,10 +135,11 @@ class Contenders:
             if not within_reach(shape, of_all):
                 continue
             rights = self._optional.rights_of(_any_job(next(iter(users.values()))))
+            only_own = all(right.within_user for right in rights)
             for user, jobs in users.items() if rights else ():
-                if found.get(user, -1) < shape.gpus and within_reach(
-                    shape, evictions.reach_with(_any_job(jobs), rights)
-                ):
+                if found.get(user, -1) >= shape.gpus or (only_own and not user.reclaimable):
+                    continue
+                if within_reach(shape, evictions.reach_with(_any_job(jobs), rights)):
                     found[user] = max(shape.gpus, view.free_gpus)
         return found
 

@@ -13,6 +13,7 @@ from sim.model.units import FOREVER
 from sim.policies.parts import shrinking
 from sim.policies.parts.at_risk import by_least_lost
 from sim.policies.parts.budgets import Branch, BudgetTree
+from sim.policies.parts.coverage import Coverage
 from sim.policies.parts.extra_rights import ExtraRight
 from sim.policies.parts.optional_rules import OptionalRules
 from sim.policies.parts.reservation import Reservation
@@ -53,6 +54,7 @@ class Evictions:
     ) -> None:
         self._rules, self._view = rules, view
         self._tree, self._rights, self._optional = tree, rights, optional
+        self._coverage = Coverage(tree, rights, view)
         self.reservation: Reservation | None = None
         self.holder: Job | None = None
         """The job that has the reservation."""
@@ -95,15 +97,17 @@ class Evictions:
         """What the job outranks by its budget, and by these extra rights."""
         leaf = self._tree.leaf(job) if self.may_evict(job) else None
         reach = self._rights.reach(leaf) if leaf else NO_REACH
-        if not rights:
-            return reach
-        outranked = partial(self._rights.outranked, leaf) if leaf and reach.gpus else list
-        return self._optional.reach(job, rights, reach, outranked)
+        return self._coverage.reach(job, rights, reach) if rights else reach
 
     def outranked(self, job: Job) -> list[Attempt]:
         """The attempts that the job may preempt, protection aside; the least work lost first."""
-        running = sorted(self._view.running, key=self._view.work_at_risk)
-        return [attempt for attempt in running if self._rules.may_preempt(job, attempt, self._view)]
+        return sorted(filter(self._test(job), self._view.running), key=self._view.work_at_risk)
+
+    def _test(self, job: Job) -> Callable[[Attempt], bool]:
+        """The policy's `may_preempt` for one job, be it a subclass's own or the built-in one."""
+        if self.own_rights:
+            return lambda victim: self._rules.may_preempt(job, victim, self._view)
+        return self.test_of_victims(job)
 
     # Plans.
 
@@ -133,12 +137,7 @@ class Evictions:
         affordable = [victim for loss, victim in ranked if loss <= allowed]
         if not (self.own_rules or self._would_make_room(job, affordable)):
             return None
-        may = (
-            (lambda victim: rules.may_preempt(job, victim, view))
-            if self.own_rights
-            else self.test_of_victims(job)
-        )
-        outranked = list(filter(may, affordable))
+        outranked = list(filter(self._test(job), affordable))
         if not (self.own_rules or self._would_make_room(job, outranked)):
             return None
         in_order = rules.victims == "least_loss" and not self.own_rules

@@ -12,8 +12,11 @@ _RUN_PER_MOVE_S = HOUR
 
 
 class ExtraRight(ABC):
-    goes_by_victim = False
-    """True if the victim's job alone says whether the right `covers` it."""
+    within_user = False
+    """True if it `covers` only attempts of the job's own user.
+
+    Otherwise the victim alone must say whether it does, and the same for as long as it runs.
+    """
 
     @abstractmethod
     def group(self, job: Job) -> Hashable:
@@ -49,6 +52,8 @@ class GivingWay(ExtraRight):
 class Turns(ExtraRight):
     """A job that has had its turn gives way to its user's others, unless they matter less."""
 
+    within_user = True
+
     def __init__(self, turn_s: int, view: View) -> None:
         """`turn_s` counts from when a job is given its GPUs."""
         self._turn_s, self._view = turn_s, view
@@ -65,8 +70,6 @@ class Turns(ExtraRight):
 
 class FastLane(ExtraRight):
     """A small job with a short time limit may, at its first start, preempt small long ones."""
-
-    goes_by_victim = True
 
     def __init__(self, limit_s: int, waits: Waits, view: View) -> None:
         self.limit_s, self._waits = limit_s, waits
@@ -90,8 +93,6 @@ class Defragmenting(ExtraRight):
 
     It must run for an hour before it does so again, or it and they could evict each other in turn.
     """
-
-    goes_by_victim = True
 
     def __init__(self, waits: Waits, view: View) -> None:
         self._waits, self._view, self._node = waits, view, view.cluster.gpus_per_node

@@ -1,18 +1,15 @@
 """The rules of `fair_share` that are off by default, and the records that they share."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from sim.model.job import Job
 from sim.model.units import FOREVER
-from sim.policies.parts.budgets import Branch, BudgetTree
 from sim.policies.parts.extra_rights import Defragmenting, ExtraRight, FastLane, GivingWay, Turns
 from sim.policies.parts.losses import Losses
 from sim.policies.parts.waits import Waits
 from sim.policies.priority import by_priority
 from sim.policies.view import View
-from sim.resources.holdings import Reach
 
 LARGE, SHORT, SMALL, USUAL, UNFUNDED = range(5)
 """The classes of waiting jobs, in the order in which they are served."""
@@ -20,9 +17,9 @@ _BACKS_OFF_FROM = 2
 
 
 class OptionalRules:
-    def __init__(self, keys: Mapping[str, Any], tree: BudgetTree, view: View) -> None:
+    def __init__(self, keys: Mapping[str, Any], view: View) -> None:
         """`keys` are the policy's, typed."""
-        self._tree, self._view = tree, view
+        self._view = view
         self._large: int = keys["large_first"] or FOREVER
         self._small = view.cluster.gpus_per_node if keys["small_first"] else 0
         self._backoff_s: int | None = keys["backoff"]
@@ -39,7 +36,6 @@ class OptionalRules:
             self._defragmenting,
         )
         self.rights: list[ExtraRight] = [right for right in rights if right and keys["preempt"]]
-        tree.keeps_timeless = bool(self.rights)
         self.losses = Losses(
             view, waits, keys["eviction_cost"], keys["max_loss"], keys["max_loss_growth"]
         )
@@ -102,44 +98,3 @@ class OptionalRules:
             is_new,
             self.groups_of(job),
         )
-
-    def reach(
-        self,
-        job: Job,
-        rights: Sequence[ExtraRight],
-        reach: Reach,
-        outranked: Callable[[], Iterable[Branch]],
-    ) -> Reach:
-        """Add what these rights of the job cover to its reach, which has the `outranked` in it."""
-        key = tuple([own if own.goes_by_victim else (own, own.group(job)) for own in rights])
-        if (found := self._tree.remembered.get((key, reach))) is None:
-            covered = partial(self._covered, job, rights, key, key == tuple(rights))
-            more = covered(self._tree.root).without(Reach.of_all(map(covered, outranked())))
-            found = self._tree.remembered[key, reach] = Reach.of_all([reach, more])
-        return found
-
-    def _covered(
-        self,
-        job: Job,
-        rights: Sequence[ExtraRight],
-        key: Hashable,
-        is_timeless: bool,
-        branch: Branch,
-    ) -> Reach:
-        """What the rights cover in a branch. It is summed again only where that may differ."""
-        known = branch.timeless if is_timeless else self._tree.remembered
-        if (found := known.get(name := key if is_timeless else (key, branch))) is None:
-            if branch.running:
-                covered = {
-                    order: attempt
-                    for right in rights
-                    for order, attempt in branch.running.items()
-                    if right.covers(job, attempt)
-                }
-                found = Reach.of(covered.values(), self._view.now)
-            else:
-                found = Reach.of_all(
-                    [self._covered(job, rights, key, is_timeless, child) for child in branch.busy]
-                )
-            known[name] = found
-        return found
