@@ -3,15 +3,13 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-from sim.model.job import Attempt, Job
+from sim.model.job import Job
 from sim.model.units import FOREVER
-from sim.policies.parts.budgets import Branch, BudgetTree
 from sim.policies.parts.extra_rights import Defragmenting, ExtraRight, FastLane, GivingWay, Turns
 from sim.policies.parts.losses import Losses
 from sim.policies.parts.waits import Waits
 from sim.policies.priority import by_priority
 from sim.policies.view import View
-from sim.resources.holdings import Reach
 
 LARGE, SHORT, SMALL, USUAL, UNFUNDED = range(5)
 """The classes of waiting jobs, in the order in which they are served."""
@@ -19,9 +17,9 @@ _BACKS_OFF_FROM = 2
 
 
 class OptionalRules:
-    def __init__(self, keys: Mapping[str, Any], tree: BudgetTree, view: View) -> None:
+    def __init__(self, keys: Mapping[str, Any], view: View) -> None:
         """`keys` are the policy's, typed."""
-        self._tree, self._view = tree, view
+        self._view = view
         self._large: int = keys["large_first"] or FOREVER
         self._small = view.cluster.gpus_per_node if keys["small_first"] else 0
         self._backoff_s: int | None = keys["backoff"]
@@ -100,37 +98,3 @@ class OptionalRules:
             is_new,
             self.groups_of(job),
         )
-
-    def reach(
-        self,
-        job: Job,
-        reach: Reach,
-        user: Branch | None,
-        outranks: Callable[[Branch, Branch], bool],
-    ) -> Reach:
-        """Add what the extra rights cover to a reach, which has all whom the user `outranks`."""
-        if not (rights := self.rights_of(job)):
-            return reach
-        tree = self._tree
-        key = tuple(
-            [right if right.goes_by_victim else (right, right.group(job)) for right in rights]
-        )
-        if (key, user) not in tree.remembered:
-            known = tree.timeless if key == tuple(rights) else tree.remembered
-            if key not in known:
-                known[key] = self._covered(job, rights)
-            more = [part for other, part in known[key] if not (user and outranks(user, other))]
-            tree.remembered[key, user] = Reach.of_all([reach, *more])
-        found: Reach = tree.remembered[key, user]
-        return found
-
-    def _covered(self, job: Job, rights: list[ExtraRight]) -> list[tuple[Branch, Reach]]:
-        """What these rights of the job cover, by user."""
-        by_user: dict[Branch, dict[int, Attempt]] = {}
-        for right in rights:
-            for attempt in self._view.running:
-                if right.covers(job, attempt):
-                    by_user.setdefault(self._tree.leaf(attempt.job), {})[attempt.job.order] = (
-                        attempt
-                    )
-        return [(user, Reach.of(own.values(), self._view.now)) for user, own in by_user.items()]
