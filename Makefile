@@ -41,7 +41,7 @@ accuracy: .venv/installed
 	$(BIN)/python -m reports.accuracy $(SCHEDSIM_DATA)/nccl
 
 study: .venv/installed
-	$(BIN)/python -m reports.study $(SCHEDSIM_DATA)/traces
+	$(BIN)/python -m reports.study $(SCHEDSIM_DATA)
 
 budgets: .venv/installed
 	$(BIN)/python -m reports.budgets $(SCHEDSIM_DATA)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 MANUAL = Path(__file__).parents[1] / "docs" / "reference"
+CACHE = Path(__file__).parent / "runs" / "cache"
+"""Finished replays, which the reports share."""
 
 
 def markdown(header: Iterable[str], rows: Iterable[Iterable[str]], labels: int = 1) -> str:

@@ -2,7 +2,7 @@
 
 Usage: python -m reports.budgets FOLDER    (the one that holds traces/ and histories/)
 
-Finished replays are kept in reports/runs/budgets, so it can be stopped and started again.
+Finished replays are kept in reports/runs/cache, so it can be stopped and started again.
 """
 
 import sys

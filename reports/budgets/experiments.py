@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 import sim
+from reports.pages import CACHE
 from sim.analysis import fairness
 from sim.analysis.run_data import RunData
 from sim.config import presets
 
-CACHE = Path(__file__).parents[1] / "runs" / "budgets"
 SEEDS = range(200, 208)
 """The workload was fitted, and the policy chosen, on seeds 0 to 7. Seeds from 100 were seen too."""
 RULE_SEEDS = SEEDS[:4]

@@ -1,54 +1,98 @@
-"""Reads the study's results back."""
+"""The study's results as one table, `results.csv`, from which its page and figures are made.
+
+A row is a `metric` of one `group` of jobs in one `cell`: its mean `after`, and the `margin` of its
+95% interval. If the row has a `baseline`, that cell's mean is `before`, the margin is that of the
+paired change, and `least` and `most` are the extreme changes among the seeds or copies. If it has a
+`variant`, it is a replay under that other assumption, with its `outcome`.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
 
 import pandas as pd
 
-from reports.study.experiments import folder
-from sim.analysis import intervals
-from sim.model.units import HOUR
+import sim
+from reports.study.experiments import Experiment
+from sim.analysis import findings, intervals, robustness
+from sim.api.results import prepared
+from sim.store.study import ALL
 
-SIZE_BANDS = {  # of the bands in groups.parquet, by their smallest size
-    "small": ("1 GPU", "2–7 GPUs"),
-    "medium": ("8 GPUs",),
-    "large": ("9–32 GPUs", "33–127 GPUs", "128+ GPUs"),
-    "largest": ("33–127 GPUs", "128+ GPUs"),
+FILE = Path(__file__).with_name("results.csv")
+HEADLINES = ("wait_mean_s", "wait_p90_s", "wait_gpu_weighted_s", "fairness_worst", "lost_share")
+_SESSIONS = ("interactive_interrupted_share", "interactive_lost_gpu_hours", "idle_holding_share")
+_METRICS = {
+    "policies": (*HEADLINES, "goodput", "preemptions_max", "jobs_rejected", "jobs_abandoned"),
+    "sensitivity": HEADLINES,
+    "settings": (*HEADLINES, "preemptions"),
+    "placement": ("placement_share", "wait_mean_s"),
+    "hardware": ("hardware_share", "wait_mean_s"),
+    "regimes": (
+        *("repairs_needing_person", "drain_mean_s", "outage_share", "burst_multiple"),
+        *("interactive_first_wait_p90_s", *_SESSIONS, *HEADLINES, "goodput"),
+    ),
+    "remedies": _SESSIONS,
+    "gaming": ("gaming_gain_s", "gaming_cost_s", "gaming_resistance"),
 }
-PATIENCE_H = (1, 4, 8, 24)
+_FURTHER_BASELINES = ("submit_order", "shortest_limit", "no_preemption", "fair_share")
+_NAMES = ["topic", "site", "variant", "baseline", "cell", "group", "metric"]
+_VALUES = ["before", "after", "margin", "least", "most", "interval", "outcome"]
 
 
-def results(topic: str, site: str) -> pd.DataFrame:
-    """With the mean wait of each size of job, as `wait_small_s` and so on."""
-    table = pd.read_parquet(folder(topic, site) / "results.parquet")
-    groups = pd.read_parquet(folder(topic, site) / "groups.parquet")
-    for name, bands in SIZE_BANDS.items():
-        own = groups[(groups.by == "size") & groups.group.isin(bands)]
-        sums = own.assign(waited=own.jobs * own.wait_mean_s).groupby(["cell", "replicate"])
-        mean = (sums.waited.sum() / sums.jobs.sum()).rename(f"wait_{name}_s")
-        table = table.join(mean, on=["cell", "replicate"])
-    return table
+def _totals(results: pd.DataFrame, baselines: Iterable[str]) -> Iterator[pd.DataFrame]:
+    yield sim.summary(results).rename(columns={"mean": "after"})
+    paired = prepared(results).results
+    for baseline in baselines:
+        changes = sim.differences(results, baseline)
+        each = {name: intervals.by_replicate(paired, name) for name in changes.metric.unique()}
+        own = [
+            each[row.metric][row.cell] - each[row.metric][baseline] for row in changes.itertuples()
+        ]
+        yield changes.assign(least=[one.min() for one in own], most=[one.max() for one in own])
 
 
-def with_slow_drains(topic: str, site: str) -> pd.DataFrame:
-    """With the drains that took longer than each patience, as `over_4h` and so on."""
-    table = results(topic, site)
-    counts = []
-    for cell, replicate in zip(table.cell, table.replicate, strict=True):
-        run = folder(topic, site) / "runs" / cell / str(replicate)
-        info, outages = (
-            pd.read_json(run / "run.json", typ="series"),
-            pd.read_parquet(run / "outages.parquet"),
-        )
-        drains = outages[(outages.kind != "failure") & (outages.start >= info.warmup_s)]
-        took_s = drains.emptied.fillna(info.end_s) - drains.start
-        counts.append({f"over_{hours}h": (took_s > hours * HOUR).sum() for hours in PATIENCE_H})
-    return table.join(pd.DataFrame(counts))
+def _rows(experiment: Experiment) -> pd.DataFrame:
+    folder, kind = experiment.folder, experiment.topic.partition("_")[0]
+    baselines = [next(iter(experiment.cells)), *_FURTHER_BASELINES * (kind == "policies")]
+    changes = pd.read_parquet(folder / "differences.parquet")
+    if experiment.sensitivity:
+        others = pd.read_parquet(folder / "sensitivity.parquet")
+        tables = [changes, robustness.outcomes(findings.graded(changes), others)]
+        tables = [table[table.by == ALL] for table in tables]
+    else:
+        tables = list(_totals(pd.read_parquet(folder / "results.parquet"), baselines))
+        if kind in ("policies", "settings", "regimes"):
+            tables.append(changes.query("by == 'size' and metric == 'wait_mean_s'"))
+    rows = pd.concat(tables).assign(topic=experiment.topic, site=experiment.site.name)
+    rows = rows.reindex(columns=[*_NAMES, *_VALUES]).fillna({"group": ALL})
+    return rows[rows.metric.isin(_METRICS[kind])]
 
 
-def level(table: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """Each cell's `mean` and `margin`."""
-    return intervals.means(intervals.by_replicate(table, metric))
+def write(experiments: Iterable[Experiment]) -> None:
+    pd.concat(map(_rows, experiments)).to_csv(FILE, index=False, float_format="%.6g")
+    read.cache_clear()
 
 
-def change(table: pd.DataFrame, metric: str, baseline: int = 0) -> pd.DataFrame:
-    """The same for each cell's paired difference from one of them."""
-    values = intervals.by_replicate(table, metric)
-    return intervals.means(values.sub(values.iloc[:, baseline], axis=0))
+@cache
+def read() -> pd.DataFrame:
+    """With each row's `change`, and whether that is `clear`: its interval leaves out 0."""
+    table = pd.read_csv(FILE, dtype=dict.fromkeys(_NAMES, str)).fillna(dict.fromkeys(_NAMES, ""))
+    table["change"] = table.after - table.before
+    return table.assign(clear=table.change.abs() > table.margin)
+
+
+def rows(topic: str, site: str, **names: str) -> pd.DataFrame:
+    """The rows with these names; unless they say otherwise, totals under the usual assumptions."""
+    table, names = read(), {"topic": topic, "site": site, "group": ALL, "variant": ""} | names
+    wanted = {column: name for column, name in names.items() if name != "*"}
+    return table[(table[list(wanted)] == list(wanted.values())).all(axis=1)]
+
+
+def one(
+    topic: str, site: str, cell: str, metric: str, baseline: str = "", **names: str
+) -> pd.Series:
+    """A cell's level; or with `baseline`, its change from that."""
+    found = rows(topic, site, cell=cell, metric=metric, baseline=baseline, **names)
+    if len(found) != 1:
+        raise LookupError(f"{len(found)} results for {topic}, {site}, {cell}, {metric}, {baseline}")
+    return found.iloc[0]

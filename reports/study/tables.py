@@ -1,154 +1,130 @@
-"""The study's tables, as Markdown."""
+"""The study's tables, as Markdown. Bold changes' intervals leave out 0."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
 from reports.pages import markdown
-from reports.study.experiments import GROUP, LARGE, SITES, SMALL, TACTICS
-from reports.study.results import PATIENCE_H, change, level, results, with_slow_drains
+from reports.study import wording
+from reports.study.experiments import AI2, LAB, LONESTAR, SITES, TACTICS, VENUS
+from reports.study.results import one, rows
+from reports.study.wording import CELL_NAMES, METRIC_NAMES, SITE_NAMES, level, marked
+from sim.analysis import metrics
 from sim.report import numbers
 
-BY_SIZE = {
-    "wait_small_s": "Wait, 1–7 GPUs",
-    "wait_medium_s": "Wait, 8 GPUs",
-    "wait_large_s": "Wait, 9+ GPUs",
-}
-SUMMARY = {
-    "wait_mean_s": "Mean wait",
-    "wait_gpu_weighted_s": "By GPU time",
-    **BY_SIZE,
-    "fairness_worst": "Worst team",
-    "lost_share": "Lost work",
-}
-INTERACTIVE = {
-    "interactive_first_wait_p90_s": "Interactive: p90 first wait",
-    "interactive_interrupted_share": "Interactive: interrupted",
-    "interactive_lost_gpu_hours": "Interactive: GPU-hours lost",
-    "idle_holding_share": "Idle holding",
-}
+
+def _name(metric: str) -> str:
+    return METRIC_NAMES.get(metric) or metrics.named(metric).title
 
 
-def _levels(table: pd.DataFrame, metric: str) -> list[str]:
-    return [numbers.interval(metric, *row) for row in level(table, metric).to_numpy()]
-
-
-def _changes(table: pd.DataFrame, metric: str, baseline: int = 0) -> list[str]:
-    """Bold where the interval leaves out 0."""
-    return [
-        f"{'**' * bool(abs(mean) > margin)}".join(
-            ["", numbers.interval(metric, mean, margin, change=True), ""]
-        )
-        for mean, margin in change(table, metric, baseline).to_numpy()
-    ]
-
-
-def _pairs(tables: dict[str, pd.DataFrame], metrics: dict[str, str], first: str) -> str:
-    """For two cells on each site: the first's level, and the change to the second."""
-    header = ["", *(title for site in tables for title in (f"{site}: {first}", "Change"))]
-
-    def cells(metric: str) -> Iterator[str]:
-        for table in tables.values():
-            yield numbers.shown(metric)(level(table, metric)["mean"].iloc[0])
-            yield _changes(table, metric)[1]
-
-    return markdown(header, ([title, *cells(metric)] for metric, title in metrics.items()))
+def _interval(row: pd.Series) -> str:
+    return numbers.interval(row.metric, row.after, row.margin)
 
 
 def policies() -> str:
-    rows = []
-    for site in SITES:
-        table = results("policies", site)
-        columns = [_levels(table, metric) for metric in SUMMARY]
-        rejected = [f"{count:,.0f}" for count in level(table, "jobs_rejected")["mean"]]
-        for number, cell in enumerate(table.cell.unique()):
-            values = (column[number] for column in (*columns, rejected))
-            rows.append([site * (number == 0), f"`{cell}`", *values])
-    return markdown(["", "", *SUMMARY.values(), "Rejected"], rows, labels=2)
+    """Each policy's levels, in bold if they differ clearly from those before."""
+
+    def cell(site: str, name: str, metric: str) -> str:
+        if (site, metric) == (LONESTAR, "fairness_worst"):
+            return ""
+        text = level(one("policies", site, name, metric))
+        is_clear = name != "before" and one("policies", site, name, metric, "before").clear
+        return f"**{text}**" if is_clear else text
+
+    shown = [*METRIC_NAMES, "goodput"]
+    lines = (
+        [SITE_NAMES[site] * (name == "before"), title, *(cell(site, name, m) for m in shown)]
+        for site in SITES
+        for name, title in CELL_NAMES.items()
+    )
+    return markdown(["", "", *map(_name, shown)], lines, labels=2)
 
 
-def budgets() -> str:
-    tables = {site: results("policies", site) for site in SITES}
-    pair = {site: t[t.cell.isin(["priority", "fair_share"])] for site, t in tables.items()}
-    return _pairs(pair, SUMMARY | {"goodput": "Goodput"}, "priority")
+def against_controls() -> str:
+    def line(site: str, control: str) -> Iterator[str]:
+        yield from (SITE_NAMES[site] * (control == wording.CONTROLS[0]), CELL_NAMES[control])
+        for metric in METRIC_NAMES:
+            has_it = (site, metric) != (LONESTAR, "fairness_worst")
+            yield marked(one("policies", site, "fair_share", metric, control)) * has_it
+
+    lines = (line(site, control) for site in SITES for control in wording.CONTROLS)
+    return markdown(["", "Budgets, less", *METRIC_NAMES.values()], lines, labels=2)
 
 
-def best_cells() -> str:
-    """The cell with the lowest mean wait on each site, against 7 days and 8 hours."""
-    metrics = {name: SUMMARY[name] for name in SUMMARY if name not in BY_SIZE}
-    rows = []
-    for site in SITES:
-        table = results("map", site)
-        cells = table.drop_duplicates("cell")
-        names = list(cells["policy.window"] + ", " + cells["policy.max_protection"].astype(str))
-        usual, waits = names.index("7d, 8h"), level(table, "wait_mean_s")["mean"]
-        rank = f"{(waits <= waits.iloc[usual]).sum()} of {len(waits)}"
-        best = int(waits.argmin())
-        rows.append([site, "7d, 8h", rank, *(_levels(table, name)[usual] for name in metrics)])
-        rows.append(
-            ["", names[best], "1", *(_changes(table, name, usual)[best] for name in metrics)]
-        )
-    return markdown(["", "Window, protection", "Rank", *metrics.values()], rows, labels=2)
+def robustness(changes: Iterable[pd.Series]) -> str:
+    """For each change, its range over the seeds, and what other assumptions make of it."""
+
+    def span(metric: str, values: Iterable[float]) -> str:
+        ends = (f(values) for f in (min, max))
+        return " to ".join(numbers.interval(metric, end, float("nan"), change=True) for end in ends)
+
+    def line(row: pd.Series) -> list[str]:
+        others = wording.variants(row)
+        return [
+            SITE_NAMES[row.site],
+            f"{CELL_NAMES[row.cell]}, less {CELL_NAMES[row.baseline].lower()}",
+            _name(row.metric),
+            marked(row),
+            span(row.metric, [row.least, row.most]),
+            span(row.metric, list(others.change)),
+            f"{others.clear.sum()} of {len(others)}",
+            "; ".join(wording.overturning(row).variant) or "Never",
+        ]
+
+    header = ["", "", "", "Change", "By seed", "By assumption", "Clear in", "Overturned if"]
+    return markdown(header, map(line, changes), labels=3)
 
 
 def reserve() -> str:
-    metrics = BY_SIZE | {
-        "wait_largest_s": "Wait, 33+ GPUs",
-        "preemptions": "Preemptions",
-        "lost_gpu_hours": "Lost GPU-hours",
-    }
-    return _pairs({site: results("reserve", site) for site in SITES}, metrics, "off")
+    def cell(site: str, metric: str, group: str) -> str:
+        found = rows("settings", site, cell="reserve", baseline="7d_8h", metric=metric, group=group)
+        return f"{level(found.iloc[0], 'before')}: {marked(found.iloc[0])}" if len(found) else ""
+
+    sizes = ("1 GPU", "8 GPUs", "9–32 GPUs", "33–127 GPUs")
+    shown = {f"Wait, {size}": ("wait_mean_s", size) for size in sizes}
+    shown |= {_name(metric): (metric, "all") for metric in ("preemptions", "lost_share")}
+    lines = ([title, *(cell(site, *what) for site in SITES)] for title, what in shown.items())
+    return markdown(["", *(SITE_NAMES[site] for site in SITES)], lines)
 
 
 def placement() -> str:
-    rows = []
-    for site in SITES:
-        for name, link in (("a100", "NVLink"), ("pcie", "PCIe")):
-            table = results(f"placement_{name}", site)
-            lost, wait = (_levels(table, metric) for metric in ("placement_share", "wait_mean_s"))
-            rows.append([site * (name == "a100"), link, *lost, *wait])
+    lines = (
+        [
+            link,
+            *(
+                _interval(one(f"placement_{name}", VENUS, rule, metric))
+                for metric in ("placement_share", "wait_mean_s")
+                for rule in ("best_fit", "spread")
+            ),
+        ]
+        for name, link in (("a100", "NVLink"), ("pcie", "PCIe"))
+    )
     header = [f"{what}, {how}" for what in ("Lost", "Mean wait") for how in ("best fit", "spread")]
-    return markdown(["", "", *header], rows, labels=2)
-
-
-def hardware() -> str:
-    metrics = {"hardware_share": "Lost to hardware", "wait_mean_s": "Mean wait"}
-    return _pairs({site: results("hardware", site) for site in SITES}, metrics, "NVLink")
+    return markdown(["", *header], lines)
 
 
 def regimes() -> str:
-    metrics = {
-        "drains": "Drains",
-        **{f"over_{hours}h": f"Drains over {hours} h" for hours in PATIENCE_H},
-        "drain_mean_s": "Mean time to drain",
-        "outage_share": "Capacity lost to outages",
-        "burst_multiple": "In a burst: held, over share",
-        "burst_served": "In a burst: held, of wanted",
-        **INTERACTIVE,
-        **BY_SIZE,
-        "fairness_worst": "Worst team",
-        "goodput": "Goodput",
-    }
-    tables = {site: with_slow_drains("regimes", site) for site in (GROUP, SMALL, LARGE)}
-    return _pairs(tables, metrics, "old")
-
-
-def remedies() -> str:
-    table = results("remedies", SMALL)
-    names = ["Neither", "Half on CPUs", "Restorable", "Both"]
-    columns = [_levels(table, metric) for metric in INTERACTIVE]
-    return markdown(["", *INTERACTIVE.values()], zip(names, *columns, strict=True))
+    found = rows("regimes", AI2, cell="new", baseline="old", group="*")
+    found = found[~found.metric.isin(["wait_p90_s", "repairs_needing_person"])]  # in the manual
+    lines = (
+        [
+            _name(row.metric) if row.group == "all" else f"Mean wait, {row.group}",
+            *(level(row, "before"), level(row), marked(row)),
+        ]
+        for _, row in found.iterrows()
+    )
+    return markdown(["", "`ai2_old`", "`ai2_new`", "Change"], lines)
 
 
 def gaming() -> str:
-    metrics = {"gaming_gain_s": "Gain a job", "gaming_cost_s": "Cost to others"}
-    rows = []
-    for tactic in TACTICS:
-        table = results(f"gaming_{tactic}", SMALL)
-        columns = [_levels(table, metric) for metric in (*metrics, "gaming_resistance")]
-        for number, cell in enumerate(table.cell.unique()):
-            rows.append([tactic * (number == 0), f"`{cell}`", *(one[number] for one in columns)])
-    return markdown(["", "", *metrics.values(), "Resistance"], rows, labels=2)
-
-
-TABLES = (policies, budgets, best_cells, reserve, placement, hardware, regimes, remedies, gaming)
+    shown = {"gaming_gain_s": "Gain a job", "gaming_cost_s": "Cost to others"}
+    lines = (
+        [
+            tactic * (cell == "priority"),
+            f"`{cell}`",
+            *(_interval(one(f"gaming_{tactic}", LAB, cell, metric)) for metric in shown),
+        ]
+        for tactic in TACTICS
+        for cell in ("priority", "fair_share")
+    )
+    return markdown(["", "", *shown.values()], lines, labels=2)
