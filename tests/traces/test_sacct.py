@@ -217,7 +217,7 @@ def test_local_times_and_epochs_need_a_zone_to_be_joined(load):
 
 
 def test_the_documented_command_is_the_one_that_errors_give():
-    documented = code_blocks("docs/reference/collecting.md", "sh")[0]
+    documented = code_blocks("docs/reference/collecting.md", "sh")[1]
     assert documented.replace("\\\n", "").split() == COMMAND.split()
 
 

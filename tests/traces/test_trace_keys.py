@@ -174,7 +174,7 @@ def test_the_documented_walk_from_an_export_runs(schedsim, tmp_path):
     shutil.copytree(ROOT / "traces", tmp_path / "traces")
     inspect, compare = (
         shlex.split(block.replace("\\\n", ""))[1:]
-        for block in code_blocks("docs/reference/collecting.md", "sh")[1:]
+        for block in code_blocks("docs/reference/collecting.md", "sh")[2:]
     )
     assert "122 read, 116 kept" in schedsim(*inspect).out
     assert schedsim(*compare, "report=false", "workers=1").status == 0
