@@ -14,7 +14,7 @@ def test_the_walk_from_collect_to_export(slurm, schedsim, tmp_path):
     commands = [shlex.split(line)[1:] for line in text.splitlines()]
     assert {"collect", "validate", "compare", "sweep", "export"} <= {own[0] for own in commands}
     for command in commands:
-        done = schedsim(*command, *["workers=1"] * (command[0] != "collect"))
+        done = schedsim(*command, *["workers=1"] * (command[0] not in ("collect", "explain")))
         assert done.status == 0, done.err
     assert "astro" in (tmp_path / "deploy" / "apply.sh").read_text()
     assert "new" in pd.read_parquet(tmp_path / "when" / "forecast.parquet").job_id.tolist()
