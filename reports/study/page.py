@@ -7,7 +7,7 @@ import jinja2
 
 from reports import pages
 from reports.study import results, tables, wording
-from reports.study.experiments import TACTICS
+from reports.study.experiments import LAB, TACTICS
 
 _HERE = Path(__file__).parent
 
@@ -21,7 +21,7 @@ def texts() -> dict[Path, str]:
         keep_trailing_newline=True,
     )
     environment.globals |= vars(wording) | {"tables": tables, "rows": results.rows}
-    environment.globals["TACTICS"] = TACTICS
+    environment.globals |= {"LAB": LAB, "TACTICS": TACTICS}
     environment.globals |= {"one": results.one, "result": partial(results.one, "policies")}
     page = environment.get_template("page.md.jinja").module
     readme = _HERE.parents[1] / "README.md"

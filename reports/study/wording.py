@@ -3,11 +3,11 @@
 import pandas as pd
 
 from reports.study import results
-from reports.study.experiments import AI2, LAB, LONESTAR, VENUS
+from reports.study.experiments import AI2, LONESTAR, VENUS
 from sim.analysis.robustness import FLIPS, VANISHES
 from sim.report import numbers
 
-SITE_NAMES = {VENUS: "Venus", LONESTAR: "Lonestar6", AI2: "`trace=ai2`", LAB: "The lab"}
+SITE_NAMES = {VENUS: "Venus", LONESTAR: "Lonestar6", AI2: "`trace=ai2`"}
 CELL_NAMES = {
     "before": "Before",
     "submit_order": "Submit order",
