@@ -18,7 +18,7 @@ COMMITTED = "committed"
 HOURS = "hours"
 """The hours in which a class of job may start. Its `changes` are to 0 and to no limit."""
 TOO_WIDE = "too_wide"
-"""The same, for the dates on which a job is no larger than the GPUs that are installed."""
+"""The same, for the dates on which a job has a place on the GPUs that are installed."""
 
 Changes = tuple[tuple[int, float], ...]
 """Values in order of time, each with the time from which it holds. The first's is 0."""

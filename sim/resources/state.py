@@ -46,9 +46,9 @@ class ClusterState:
         """What is idle on the nodes that are down or draining."""
         self.offline_gpus = 0
         self.returning = self.offline
+        """The part of that which the calendar promises back, so that backfill may plan with it."""
         self.uninstalled = self.offline
         """The part of `offline` that the site does not have at present."""
-        """The part of that which the calendar promises back, so that backfill may plan with it."""
 
     def emptied(self) -> "ClusterState":
         """The same cluster, with nothing running and every node open."""
@@ -66,6 +66,11 @@ class ClusterState:
             )
             node += 1
         return self.nodes(range(node, len(sizes))), part
+
+    def fits_in_first(self, gpus: int, shape: Shape) -> bool:
+        """Whether the shape has a place on the empty cluster's first so many GPUs."""
+        whole, part = self.beyond(gpus)
+        return self._packing.fits((self.capacity.on(self.all_nodes - whole) - part)._packed, shape)
 
     def nodes(self, numbers: Iterable[int]) -> NodeSet:
         return NodeSet(self._packing.mask(self._packing.nodes(numbers)))

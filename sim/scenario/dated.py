@@ -1,7 +1,9 @@
 """The keys that change with the date or the hour, on the replay's clock."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator
+from functools import cache
 from itertools import groupby, pairwise
 
 import numpy as np
@@ -13,10 +15,14 @@ from sim.model import dates
 from sim.model.accounts import Accounts, lineage
 from sim.model.cluster import Cluster
 from sim.model.errors import InputError, some_of
+from sim.model.job import Shape
 from sim.model.limits import HELD, HOURS, TOO_WIDE, Changes, Claim, Limit
 from sim.model.rules import Outage, Window
 from sim.model.units import FOREVER, WEEK, counted, human_time
 from sim.model.workload import Source
+from sim.resources.placement import BestFit
+from sim.resources.shapes import Shapes
+from sim.resources.state import ClusterState
 from sim.scenario.notes import Notes
 
 _HOURS_OUTLAST_S = 52 * WEEK
@@ -84,17 +90,38 @@ class DatedRules:
         within = [jobs.time_limit.between(rule.over_s + 1, rule.up_to_s) for rule in self._rules]
         return pd.Series(np.select(within, list(range(1, len(within) + 1))), jobs.index)
 
-    def claims(self, account: str, user: str, gpus: float, hours_class: int) -> Iterator[Claim]:
+    def least_installed(self, jobs: pd.DataFrame) -> pd.Series | None:
+        """For each job, the least of the cluster's dated sizes at which it has a place.
+
+        Enough GPUs may be on too few nodes, or on the wrong ones. None if all are always there.
+        """
+        sizes = sorted({gpus for _, gpus in self.capacity} - {self._cluster.gpus})
+        if not sizes:
+            return None
+        empty = ClusterState(BestFit(self._cluster))
+
+        @cache
+        def least(shape: Shape) -> int:
+            first = bisect_left(sizes, True, key=lambda gpus: empty.fits_in_first(gpus, shape))
+            return sizes[first] if first < len(sizes) else self._cluster.gpus
+
+        return pd.Series(list(map(least, Shapes(self._cluster).of(jobs))), jobs.index)
+
+    def claims(
+        self, account: str, user: str, gpus: float, hours_class: int, least_installed: int
+    ) -> Iterator[Claim]:
         for whose, name in (("user", user), *(("account", path) for path in lineage(account))):
             for what, amount in (("gpus", gpus), ("jobs", 1)):
                 if limit := self._caps.get((whose, name, what)):
                     yield Claim(limit, amount)
         if hours_class:
             yield Claim(self._hours[hours_class - 1], 1)
-        if any(gpus > installed for _, installed in self.capacity):
+        if any(least_installed > size for _, size in self.capacity):
             # Passed over, since backfill would hold the whole cluster idle for it.
-            changes = _open_when((time, gpus <= installed) for time, installed in self.capacity)
+            changes = _open_when((time, least_installed <= size) for time, size in self.capacity)
             name = f"the GPUs installed, for a job of {gpus:g}"
+            if any(gpus <= size < least_installed for _, size in self.capacity):
+                name += " that needs more nodes, or other ones"
             yield Claim(Limit(name, "site.capacity", changes[0][1], TOO_WIDE, changes=changes), 1)
 
     def outages(self) -> tuple[list[Outage], list[Window]]:

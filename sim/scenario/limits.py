@@ -46,6 +46,7 @@ class Asker(NamedTuple):
     throttle: int = 0
     gpu_fraction: float = 0
     hours_class: int = 0
+    least_installed: int = 0
 
 
 class _Verdict(NamedTuple):
@@ -156,6 +157,8 @@ class LimitRules:
             columns["nodes"] = jobs.nodes.fillna(self._fewest_nodes(jobs))
         if (hours_class := self.dated.hours_class(jobs)) is not None:
             columns["hours_class"] = hours_class
+        if (least_installed := self.dated.least_installed(jobs)) is not None:
+            columns["least_installed"] = least_installed
         if has_throttles:
             columns |= {
                 "throttled": jobs["array"].where(jobs.throttle > 0, ""),
@@ -206,7 +209,9 @@ class LimitRules:
             if (quota := self._accounts[path].quota) is not None:
                 limit = Limit(f"the quota of account {path}", f"quota={quota}", quota)
                 yield Claim(limit, amounts["gpus"])
-        yield from self.dated.claims(job.account, job.user, amounts["gpus"], job.hours_class)
+        yield from self.dated.claims(
+            job.account, job.user, amounts["gpus"], job.hours_class, job.least_installed
+        )
         if job.throttle:
             name, setting = f"the throttle of array {job.throttled}", f"%{job.throttle}"
             yield Claim(Limit(name, setting, job.throttle, limits.THROTTLE), 1)

@@ -46,6 +46,24 @@ def test_a_job_too_wide_for_good_does_not_stall_the_replay(policy):
     assert (run.jobs.state == "finished").tolist() == [True, False, True]
 
 
+@any_policy
+@pytest.mark.parametrize(("gpus", "nodes", "installed"), [(4, 4, 16), (12, 2, 12)])
+def test_enough_gpus_on_the_wrong_nodes_are_too_few(policy, gpus, nodes, installed):
+    jobs = [job("spread", 0, 10, gpus, nodes=nodes), job("small", 1, 10, 2)]
+    later = replay(jobs, policy, 4, site={"capacity": {"0": installed, "1d": 32}})
+    assert_starts(later, spread=DAY, small=1)
+    never = replay(jobs, policy, 4, site={"capacity": installed})
+    assert never.jobs.state.tolist() == ["rejected", "finished"]
+    assert warned(never, "needs more nodes, or other ones")
+
+
+def test_a_job_blocks_nobody_until_its_type_of_gpu_is_installed():
+    cluster = {"node_groups": [{"nodes": 1, "gpu": "a100"}, {"nodes": 1, "gpu": "h100"}]}
+    jobs = [job("new", 0, 10, 1, gpu_type="h100"), job("any", 1, 10, 1)]
+    run = replay(jobs, "fifo", 2, cluster=cluster, site={"capacity": {"0": 8, "1d": 16}})
+    assert_starts(run, new=DAY, any=1)
+
+
 def test_utilization_is_of_the_gpus_installed():
     jobs = [job("a", 0, 2 * HOUR, 4), job("last", 2 * HOUR, 1, 1)]
     run = replay(jobs, site={"capacity": {"0": 4, "1h": 8}})
