@@ -400,3 +400,11 @@ def test_the_documented_explanation_is_what_the_command_prints(schedsim, tmp_pat
     printed = schedsim(*job_command.split()[1:]).out
     assert printed.startswith(code_blocks("docs/reference/explain.md", "text")[0])
     assert [schedsim(*line.split()[1:]).status for line in others] == [0]
+
+
+def test_gpus_that_are_not_installed_are_neither_offline_nor_shared_out():
+    jobs = [job("first", 0, HOUR, 8, "a"), job("second", 1, HOUR, 8, "b")]
+    run = replay(jobs, "fifo", 4, site={"capacity": {"0": 8, "1d": 32}})
+    assert "of 8 GPUs, 8 held (none protected) and none free." in told(run, "second")
+    assert "or 4 of 8 GPUs at first." in told(run, account="a")
+    assert "held 8 of 8 GPUs" in told(run, account="a", at="10m")

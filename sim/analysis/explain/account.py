@@ -37,9 +37,11 @@ def _standing(history: History, path: str) -> list[str]:
     own = accounts[accounts.account == path]
     first, *later = own[own.share != own.share.shift()].itertuples()
     changes = [f"{percent(row.share)} at {history.when(row.since)}" for row in later]
+    gpus = history.installed_gpus(0)
+    varies = history.run.capacity.gpus.nunique() > 1
     return [
         f"Account {path} has a share of {percent(first.share)} of the cluster, or "
-        f"{round(first.share * history.gpus, 1):,g} of {counted(history.gpus, 'GPU')}.",
+        f"{round(first.share * gpus, 1):,g} of {counted(gpus, 'GPU')}{' at first' * varies}.",
         f"That becomes {listed(changes)}." if changes else "",
         f"Its quota is {counted(quota, 'GPU')}." if quota is not None else "",
         "This policy takes no notice of shares." * history.rules.ignores_shares,

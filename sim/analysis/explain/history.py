@@ -85,7 +85,12 @@ class History:
         ids = timeline.under_way(self.run.waits, time).job_id
         return self.run.jobs[among(self.run.jobs.job_id, ids)].sort_values("submit", kind="stable")
 
+    def installed_gpus(self, time: int) -> int:
+        dated = self.run.capacity.gpus[self.run.capacity.time <= time]
+        return int(dated.iloc[-1]) if len(dated) else self.gpus
+
     def offline_gpus(self, time: int) -> int:
+        """Those under repair, and those that are idle on draining nodes or not installed."""
         offline = self.run.offline
         return int(offline[offline.time <= time].tail(1)[["repair_gpus", "drain_gpus"]].sum().sum())
 

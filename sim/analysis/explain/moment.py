@@ -41,8 +41,8 @@ def _waiting(page: Page, history: History, job: Row, since: int, until: int, tim
         page.say("It was not yet eligible: a dependency, a throttle or a hold kept it back.")
         return
     if history.run.is_recorded:
-        holders = history.holders(time)
-        page.say(f"Other jobs held {holders.gpus.sum():,} of {counted(history.gpus, 'GPU')}.")
+        held, installed = history.holders(time).gpus.sum(), history.installed_gpus(time)
+        page.say(f"Other jobs held {held:,} of {counted(installed, 'GPU')}.")
         return
     spells = [own for own in spells_of(history, job, since, until) if own.start <= time]
     spells[-1:] = [own._replace(end=time) for own in spells[-1:]]
@@ -68,7 +68,7 @@ def tell_account_at(page: Page, history: History, path: str, time: int) -> None:
     waiting = waiting[~waiting.job_id.isin(own.job_id)]
     page.paragraph(
         f"At {history.when(time)}, account {path} held {own.gpus.sum():,} of "
-        f"{counted(history.gpus, 'GPU')}, in {counted(len(own), 'job')}.",
+        f"{counted(history.installed_gpus(time), 'GPU')}, in {counted(len(own), 'job')}.",
         f"It had {counted(len(waiting), 'job')} waiting, for {counted(waiting.gpus.sum(), 'GPU')}; "
         f"the oldest was {waiting.job_id.iloc[0]}."
         if len(waiting)

@@ -127,15 +127,16 @@ def tell_cluster(page: Page, history: History, job: Row, spell: Spell, which: st
     """Describe the cluster as the spell began."""
     holders = _holders(history, time := spell.start)
     held, protected = holders.gpus.sum(), holders.protected.sum()
-    offline = history.offline_gpus(time)
+    installed, offline = history.installed_gpus(time), history.offline_gpus(time)
+    down = offline - (history.gpus - installed)
     uses = history.budgets.at(time) if history.budgets else {}
     closed = under_way(history.run.outages, time).node
     gpus = least_size(history.run, job.job_id) or job.gpus
     states = [f"{held:,} held ({f'{protected:,}' if protected else 'none'} protected)"]
-    states += [f"{offline:,} offline"] * bool(offline)
+    states += [f"{down:,} offline"] * (down > 0)
     states.append(f"{max(0, history.gpus - held - offline) or 'none'} free")
     page.say(
-        f"At {history.when(time)}, {which}: of {counted(history.gpus, 'GPU')}, {listed(states)}.",
+        f"At {history.when(time)}, {which}: of {counted(installed, 'GPU')}, {listed(states)}.",
         f"Draining or under repair: {history.nodes(closed)}." if len(closed) else "",
         f"{counted(spell.stranded_gpus, 'GPU')} were free or reclaimable, but gave no placement "
         f"for {gpus:,}." * (spell.cause == "fragmentation"),
