@@ -73,5 +73,7 @@ def distance(run: Run, name: str) -> list[str]:
         f"they wait {human_time(ours)}{error}."
     )
     if agreement.grade_total(real, ours, agreement.NOISE_S) != agreement.CLOSE:
-        said += " If that is today's policy, the replay lacks something: see validate infer=true."
+        has_rules = any(own["key"].startswith("site.") for own in run.info["assumptions"])
+        advice = " beyond the rules that it has" if has_rules else ": see validate infer=true"
+        said += f" If that is today's policy, the replay lacks something{advice}."
     return [said]

@@ -76,6 +76,9 @@ def test_a_comparison_says_how_far_its_baseline_is_from_the_record(schedsim, wri
     out = " ".join(schedsim(*keys, "warmup=0s", "replicates=1").out.split())
     assert said in out
     assert "5 min (−75%)" in out
+    assert "see validate infer=true" in out
+    ruled = " ".join(schedsim(*keys, "warmup=0s", "replicates=1", "site.capacity=8").out.split())
+    assert "lacks something beyond the rules that it has." in ruled
     redrawn = schedsim(*keys, "warmup=0s", "replicates=1", "resample=users")
     assert redrawn.status == 0, redrawn.err
     assert "really waited" not in redrawn.out
