@@ -36,6 +36,7 @@ _OTHER_VALUES: dict[tuple[str, str], list[tuple[Any, str]]] = {
         ("30m", "jobs save every 30 min"),
     ],
     ("checkpoints", "assume.restart_cost"): [("10m", "a restart takes 10 min")],
+    ("checkpoints", "assume.non_resumable"): [(0.25, "a quarter of the jobs cannot resume")],
     ("time limits", "assume.time_limit"): [
         ("exact", "time limits are exact"),
         ("padded", "time limits are padded"),
@@ -87,7 +88,7 @@ def _of_assumptions(cells: Sequence[Cell], batch: Batch) -> Iterator[Variant]:
     results = [result for cell in cells for result in batch.results[cell.label]]
     used = {note["key"] for result in results for note in result.info["assumptions"]}
     if not any(result.metrics[name] > 0 for result in results for name in _INTERRUPTIONS):
-        used -= {"assume.checkpoint_interval", "assume.restart_cost"}
+        used -= {"assume.checkpoint_interval", "assume.restart_cost", "assume.non_resumable"}
     for (assumption, key), options in _OTHER_VALUES.items():
         read = all_keys()[key].read
         in_use = {read(key, cell.written["assume"][key.partition(".")[2]]) for cell in cells}

@@ -115,6 +115,8 @@ def _note_losses(unmarked: pd.DataFrame, non_resumable: int, assume: Assume, not
         drawn = f" That includes {share:.0%} of the batch jobs, drawn at random." if share else ""
         text = f"Jobs that cannot resume ({non_resumable:,}) start over when interrupted.{drawn}"
         notes.assume("assume.non_resumable", text)
+    elif (unmarked.kind == "batch").any():
+        notes.assume("assume.non_resumable", "Every job can resume after an interruption.")
     notes.assume(
         "assume.abandon_after",
         f"A job is abandoned after {counted(assume.abandon_after, 'attempt')} in a row that "

@@ -81,3 +81,17 @@ def test_the_load_moves_by_a_tenth_even_where_the_replay_stops_early(tmp_path):
     table = pd.read_parquet(tmp_path / "sensitivity.parquet")
     loads = table.query("assumption == 'load' and metric == 'offered_load'").before
     assert (loads / results.offered_load[0]).tolist() == pytest.approx([0.9, 1.1], rel=0.06)
+
+
+def test_a_gain_that_needs_jobs_to_resume_is_tried_without_that(tmp_path):
+    keys = {"cluster": {"nodes": 1}, "replicates": 1, "report": False, "sensitivity": True}
+
+    def lost_hours(jobs):
+        sim.compare(jobs, ["fifo", "priority"], out=tmp_path, **keys)
+        table = pd.read_parquet(tmp_path / "sensitivity.parquet")
+        return table.query("by == 'all' and metric == 'lost_gpu_hours'").set_index("setting").after
+
+    jobs = contested(min_runtime=0).assign(priority=lambda jobs: (jobs.duration < HOUR) * 1)
+    lost = lost_hours(jobs)
+    assert lost["assume.non_resumable=0.25"] > lost["assume.checkpoint_interval=10m"]
+    assert "assume.non_resumable=0.25" not in lost_hours(jobs.assign(resumable=True))
