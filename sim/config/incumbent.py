@@ -104,9 +104,17 @@ def _chosen_values(name: str, parts: list[str], overrides: Overrides) -> dict[st
 
 def _same_as(cell: Combination) -> Any:
     def replayed(one: Combination) -> dict[str, Any]:
-        return {k: v for k, v in one.composed.written.items() if k not in (*STUDY_KEYS, "scenario")}
+        written = _without_nulls(one.composed.written)
+        return {key: own for key, own in written.items() if key not in (*STUDY_KEYS, "scenario")}
 
     return lambda other: replayed(other) == replayed(cell)
+
+
+def _without_nulls(written: Any) -> Any:
+    """A null entry, as in `accounts.share.vision=null`, means the same as no entry."""
+    if not isinstance(written, Mapping):
+        return written
+    return {key: _without_nulls(own) for key, own in written.items() if own is not None}
 
 
 def _free(label: str, taken: set[str]) -> str:

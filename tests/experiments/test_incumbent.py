@@ -80,6 +80,10 @@ def test_a_tie_on_fresh_copies_keeps_it_too_unless_it_misses_a_limit():
         ),
         ({"trace.file": [SITE], "policy": ["easy"]}, ["fair_tree", "easy"]),
         (
+            {"trace.file": [SITE], "accounts.share.astro": ["60%", None]},
+            ["fair_tree accounts.share.astro=null", "fair_tree accounts.share.astro=60%"],
+        ),
+        (
             {"trace.file": [SITE], "policy.priority_weight_age": [1]},
             ["fair_tree (today)", "fair_tree"],
         ),
