@@ -40,7 +40,10 @@ def _given(learned: Learned) -> Iterator[tuple[str, Any]]:
     if name is not None:
         yield "policy", name if not cell.has_plug_in else cell.written["policy"]["_target_"]
     policy = {"policy": name} if name and not cell.has_plug_in else {}
-    usual = Composer().compose({"trace.file": None, **policy}).written
+    cluster = cell.written["cluster"]
+    files = {f"cluster.{key}": cluster[key] for key in ("file", "topology") if cluster[key]}
+    yield from files.items()  # a copy of what they say would hide later edits to them
+    usual = Composer().compose({"trace.file": None, **policy, **files}).written
     groups = (*_OF_THE_SITE, *["policy"] * bool(policy))
     for group in groups:
         own: Mapping[str, Any] = cell.written[group]

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shutil
 
 import pandas as pd
 import pytest
@@ -9,7 +10,7 @@ import yaml
 
 import sim
 from sim.model.dates import read_hours
-from tests.support import DAY, HOUR, job, outside_data, replay
+from tests.support import DAY, HOUR, ROOT, job, outside_data, replay
 
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 NODES = 5
@@ -95,6 +96,15 @@ def test_one_held_job_is_no_sign_of_a_smaller_cluster():
     jobs = lab().assign(start=lab().submit)
     jobs.loc[jobs.index[jobs.gpus == 1][300], "start"] += 6 * DAY
     assert "site.capacity" not in inferred(jobs, nodes=30)[1]
+
+
+def test_site_yaml_names_the_clusters_file_and_does_not_copy_its_nodes(schedsim, tmp_path):
+    shutil.copytree(ROOT / "traces" / "example_site", "site")
+    keys = ("infer=true", "replicates=1", "report=false", "cluster.nic_gbps=25", "out=found")
+    assert schedsim("validate", "site", *keys).status == 0
+    stated = yaml.safe_load((tmp_path / "found" / "site.yaml").read_text())
+    of_cluster = {key: value for key, value in stated.items() if key.startswith("cluster.")}
+    assert of_cluster == {"cluster.file": "../site/slurm.conf", "cluster.nic_gbps": 25}
 
 
 def test_site_yaml_keeps_the_zone_of_its_hours(tmp_path):
