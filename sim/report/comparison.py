@@ -1,5 +1,6 @@
 """What a study found, as its first page, its teams' pages and the terminal need it."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -119,9 +120,14 @@ class Comparison:
         mean, own = self.levels.get((cell, *what), (np.nan, np.nan))
         return numbers.rough(what[2], mean, margin if margin <= 3 * abs(mean) else own)
 
+    def side_by_side(self, cells: Sequence[str], what: What, margin: float) -> list[str]:
+        """The baseline's mean and those of these cells, as they are `shown` together."""
+        every = (self.baseline, *cells)
+        texts = [self.shown(cell, what, margin) for cell in every]
+        return numbers.told_apart(what[2], [self.mean(cell, what) for cell in every], texts)
+
     def before_and_after(self, change: Change) -> tuple[str, str]:
-        cells = (self.baseline, change.cell)
-        before, after = (self.shown(cell, change.what, change.margin) for cell in cells)
+        before, after = self.side_by_side([change.cell], change.what, change.margin)
         return before, after
 
     def name(self, cell: str) -> str:

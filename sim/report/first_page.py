@@ -13,6 +13,7 @@ from sim.model.text import listed
 from sim.model.units import counted, human_time
 from sim.report import certainty, inference, names, numbers, picture, sensitivity, summary
 from sim.report.comparison import Change, Comparison, What, as_changes
+from sim.scenario.checkpoints import ALL_RESUME
 from sim.store.run import Run
 from sim.store.study import ALL, TIMING, Study
 
@@ -66,6 +67,7 @@ _ASSUMED = {
     "assume.priorities": "priorities",
     "assume.min_runtime": "the protection that jobs ask for",
     "assume.time_limit": "time limits",
+    "assume.non_resumable": "that jobs can resume",
     "assume.checkpoint_interval": "how often jobs save",
     "assume.restart_cost": "the cost of a restart",
     "assume.profiles": "the models that jobs train",
@@ -107,7 +109,7 @@ def figures(found: Comparison, wanted: Sequence[What], changes: Sequence[Change]
         title = names.capital(title) if title != what[2] else title  # a user's name stays as it is
         row = by_what.get(what)
         margin = row.margin if row else float("nan")
-        values = [found.shown(cell, what, margin) for cell in (found.baseline, *found.beside)]
+        values = found.side_by_side(found.beside, what, margin)
         change = (numbers.rough_range(what[2], row.difference, margin), row.finding) if row else ()
         rows.append(Figure(title, values, *change))
     return rows
@@ -240,4 +242,6 @@ def _assumed_keys(run: Run) -> set[str]:
         given.add("cluster.nodes")
     if run.config["accounts"]["file"]:
         given.add("accounts.file")
+    if all(note["text"] != ALL_RESUME for note in run.info["assumptions"]):
+        given.add("assume.non_resumable")
     return {note["key"] for note in run.info["assumptions"]} - given

@@ -1,7 +1,7 @@
 """Metrics' values as people read them: in units, and with intervals."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from sim.analysis import findings, metrics
@@ -115,6 +115,14 @@ def rough(metric: str, value: float, margin: float) -> str:
     is_exact_share = unit == "%" and amount != 100  # whose zeros say how precise it is
     text = f"{amount:.{-place}f}" if is_exact_share else _at_place(amount, place)
     return _with_unit(text, unit, change=False)
+
+
+def told_apart(metric: str, values: Sequence[float], texts: Sequence[str]) -> list[str]:
+    """The values' rough `texts`; or finer ones, if those hide a fifth's change from the first."""
+    pairs = zip(values, texts, strict=True)
+    if any(text == texts[0] and abs(own - values[0]) > abs(values[0]) / 5 for own, text in pairs):
+        return [rough(metric, own, math.nan) for own in values]
+    return list(texts)
 
 
 def rough_range(metric: str, change: float, margin: float) -> str:

@@ -39,7 +39,8 @@ def _subject(row: Any) -> str:
 
 
 def _arrow(metric: str, before: float, after: float, margin: float) -> str:
-    return " → ".join(numbers.rough(metric, value, margin) for value in (before, after))
+    texts = [numbers.rough(metric, value, margin) for value in (before, after)]
+    return " → ".join(numbers.told_apart(metric, (before, after), texts))
 
 
 def sentences(found: Comparison) -> list[str]:

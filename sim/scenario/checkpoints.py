@@ -15,6 +15,8 @@ from sim.scenario.notes import Notes
 CHECKPOINT_BYTES_PER_PARAMETER = 12
 """A 32-bit weight, and Adam's two moments."""
 
+ALL_RESUME = "Every job can resume after an interruption."
+
 _COLUMNS = ("checkpoint_s", "save_s", "restart_s", "grace_s", "saves_in_grace")
 """The fields of a Recovery, as columns of the jobs."""
 
@@ -116,7 +118,7 @@ def _note_losses(unmarked: pd.DataFrame, non_resumable: int, assume: Assume, not
         text = f"Jobs that cannot resume ({non_resumable:,}) start over when interrupted.{drawn}"
         notes.assume("assume.non_resumable", text)
     elif (unmarked.kind == "batch").any():
-        notes.assume("assume.non_resumable", "Every job can resume after an interruption.")
+        notes.assume("assume.non_resumable", ALL_RESUME)
     notes.assume(
         "assume.abandon_after",
         f"A job is abandoned after {counted(assume.abandon_after, 'attempt')} in a row that "

@@ -52,6 +52,7 @@ def test_it_says_what_to_do_who_pays_and_how_sure_in_few_words(switched):
         "The average wait for team models rises from 0 s to 40 min.",
         "Fairly sure of the",
         "which weeks were seen",
+        "that jobs can resume",
     ):
         assert words in page
     assert len(page.split()) < 450
@@ -124,6 +125,13 @@ def test_teams_pages_are_replaced_with_the_report_and_other_files_stay(tmp_path)
 )
 def test_a_figure_has_no_more_digits_than_its_interval_supports(metric, value, margin, text):
     assert numbers.rough(metric, value, margin) == text
+
+
+@pytest.mark.parametrize(("hours", "texts"), [(14.8, ["12 h", "15 h"]), (13, ["10 h", "10 h"])])
+def test_rounding_does_not_hide_a_change_of_a_fifth(hours, texts):
+    values = [12 * HOUR, hours * HOUR]
+    rough = [numbers.rough("wait_p90_s", value, 35 * HOUR) for value in values]
+    assert numbers.told_apart("wait_p90_s", values, rough) == texts
 
 
 def test_a_rounded_range_includes_zero_only_if_the_interval_does():
