@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST_FLAGS := -q -n auto --maxprocesses 4 --dist worksteal -p no:benchmark
 PYTEST := $(BIN)/pytest $(PYTEST_FLAGS)
 
-.PHONY: demo test test-slow test-oldest check baseline lint bench reference accuracy study budgets coverage forecasts
+.PHONY: demo test test-slow test-oldest check baseline lint bench reference accuracy study budgets elastic coverage forecasts
 
 demo: .venv/installed
 	$(BIN)/schedsim compare scenario=ai2_old,ai2_new,ai2_plus trace=ai2 trace.gpus=512 trace.span=15d \
@@ -45,6 +45,9 @@ study: .venv/installed
 
 budgets: .venv/installed
 	$(BIN)/python -m reports.budgets $(SCHEDSIM_DATA)
+
+elastic: .venv/installed
+	$(BIN)/python -m reports.elastic $(SCHEDSIM_DATA)/traces
 
 coverage: .venv/installed
 	$(BIN)/python -m reports.coverage $(SCHEDSIM_DATA)/traces
