@@ -6,6 +6,7 @@ Usage: python -m reports.study FOLDER    (the one that holds traces/ and histori
 Finished replays are kept in reports/runs/cache, so it can be stopped and started again.
 """
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,8 @@ _SCREEN = "--window-size=1000,655"
 
 
 def measure(data: Path) -> None:
+    if not shutil.which("chromium"):
+        sys.exit("The picture in the project's README needs chromium. Install it first.")
     lonestar = experiments.lonestar(data)
     planned = list(experiments.experiments(data, lonestar))
     for experiment in planned:

@@ -125,6 +125,8 @@ def experiments(data: Path, lonestar: Site) -> Iterator[Experiment]:
     sites = (venus, lonestar, ai2)
     for site in sites:
         yield Experiment("policies", site, {"before": _BEFORE[site.name], **POLICIES}, copies=8)
+    budgets = {name: POLICIES[name] for name in ("fair_share", "fair_share_plus")}
+    yield Experiment("tails", lonestar, {"before": _BEFORE[LONESTAR], **budgets}, copies=8)
     for site in sites:
         yield from _sensitivity(site)
         # One seed keeps so many cells within a comparison's limit. Its replicates still differ.
@@ -170,8 +172,9 @@ def _hardware(site: Site) -> Iterator[Experiment]:
 def _behaviour(ai2: Site, lab: Site) -> Iterator[Experiment]:
     """Ai2's regimes, its remedies for sessions, and a fifth of the users taking up one tactic."""
     old, new = (_preset(name) for name in ("ai2_old", "ai2_new"))
-    yield Experiment("regimes", ai2, {"old": old, "new": new}, copies=8)
-    yield Experiment("regimes", lab, {"old": old, "new": new}, copies=lab.replicates)
+    regimes = {"old": old, "new": new, "old_habits": old | {"policy": new["policy"]}}
+    yield Experiment("regimes", ai2, regimes, copies=8)
+    yield Experiment("regimes", lab, regimes, copies=lab.replicates)
     restorable, on_cpu = {"assume.interactive.restorable": True}, {"assume.interactive.on_cpu": 0.5}
     remedies = {"neither": new, "on_cpu": new | on_cpu, "restorable": new | restorable}
     yield Experiment("remedies", ai2, remedies)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
+from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
@@ -17,7 +17,6 @@ _GREY, _BLUE, _ORANGE = "#666666", "#0072B2", "#E69F00"
 _TICKS = {1: "1 s", MINUTE: "1 min", HOUR: "1 h", DAY: "1 d", 30 * DAY: "30 d"}
 _SIZES = ("1 GPU", "2–7 GPUs", "8 GPUs", "9–32 GPUs", "33–127 GPUs", "128+ GPUs")
 _BY_SIZE = ("before", "shortest_limit", "fair_tree", "fair_share", "fair_share_plus")
-_MAPS = ("wait_mean_s", "wait_gpu_weighted_s", "fairness_worst", "lost_share")
 
 
 def _title(site: str) -> str:
@@ -81,9 +80,9 @@ def waits_by_size() -> Figure:
 
 
 def window_by_protection() -> Figure:
-    figure = style.new_figure(8.6)
-    for column, site in zip(figure.subplots(len(_MAPS), 3).T, SITES, strict=True):
-        for axes, metric in zip(column, _MAPS, strict=True):
+    figure = style.new_figure(10.4)
+    for column, site in zip(figure.subplots(len(METRIC_NAMES), 3).T, SITES, strict=True):
+        for axes, metric in zip(column, METRIC_NAMES, strict=True):
             if not _has_no_teams(axes, site, metric):
                 _heat_map(axes, site, metric)
                 axes.set_title(f"{_title(site)}\n" * (axes is column[0]) + METRIC_NAMES[metric])
@@ -100,11 +99,11 @@ def _heat_map(axes: Axes, site: str, metric: str) -> None:
     values = np.array([[one("settings", site, c, metric).after for c in row] for row in cells])
     clear = set(rows("settings", site, metric=metric, baseline="7d_8h").query("clear").cell)
     colours = "Blues_r" if metric == "fairness_worst" else "Blues"
-    norm = LogNorm() if metric.endswith("_s") else None
-    image = axes.imshow(values, cmap=colours, aspect="auto", norm=norm)
+    norm = SymLogNorm(1) if metric.endswith("_s") else None
+    shades = axes.imshow(values, cmap=colours, aspect="auto", norm=norm).to_rgba(values)
     for (row, column), value in np.ndenumerate(values):
         text = numbers.shown(metric)(value) + "*" * (cells[row][column] in clear)
-        colour = "white" if sum(image.cmap(image.norm(value))[:3]) < 1.5 else "black"
+        colour = "white" if shades[row, column, :3].sum() < 1.5 else "black"
         axes.text(column, row, text, ha="center", va="center", color=colour, size=8)
     corner = np.array([PROTECTIONS.index("8h"), WINDOWS.index("7d")]) - 0.47
     box = corner + 0.94 * np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])

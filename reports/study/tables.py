@@ -48,7 +48,7 @@ def against_controls() -> str:
             yield marked(one("policies", site, "fair_share", metric, control)) * has_it
 
     lines = (line(site, control) for site in SITES for control in wording.CONTROLS)
-    return markdown(["", "Budgets, less", *METRIC_NAMES.values()], lines, labels=2)
+    return markdown(["", "Budgets against", *METRIC_NAMES.values()], lines, labels=2)
 
 
 def robustness(changes: Iterable[pd.Series]) -> str:
@@ -62,17 +62,18 @@ def robustness(changes: Iterable[pd.Series]) -> str:
         others = wording.variants(row)
         return [
             SITE_NAMES[row.site],
-            f"{CELL_NAMES[row.cell]}, less {CELL_NAMES[row.baseline].lower()}",
+            CELL_NAMES[row.cell],
+            CELL_NAMES[row.baseline],
             _name(row.metric),
             marked(row),
             span(row.metric, [row.least, row.most]),
             span(row.metric, list(others.change)),
             f"{others.clear.sum()} of {len(others)}",
-            "; ".join(wording.overturning(row).variant) or "Never",
+            "; ".join(wording.overturning(row)) or "Never",
         ]
 
-    header = ["", "", "", "Change", "By seed", "By assumption", "Clear in", "Overturned if"]
-    return markdown(header, map(line, changes), labels=3)
+    header = ["", "Policy", "Against", "", "Change", "By seed", "By assumption", "Clear under"]
+    return markdown([*header, "Overturned if"], map(line, changes), labels=4)
 
 
 def reserve() -> str:
@@ -103,9 +104,24 @@ def placement() -> str:
     return markdown(["", *header], lines)
 
 
+def habits() -> str:
+    """The old regime's levels, and those of budgets with the old habits and with honest users."""
+
+    def line(site: str, metric: str) -> Iterator[str]:
+        yield {AI2: SITE_NAMES[AI2], LAB: "Lab"}[site] * (metric == next(iter(METRIC_NAMES)))
+        yield from (METRIC_NAMES[metric], level(one("regimes", site, "old", metric)))
+        for cell in ("old_habits", "new"):
+            yield marked(one("regimes", site, cell, metric, "old"))
+
+    lines = (line(site, metric) for site in (AI2, LAB) for metric in METRIC_NAMES)
+    return markdown(["", "", "`ai2_old`", "Budgets, old habits", "`ai2_new`"], lines, labels=2)
+
+
 def regimes() -> str:
     found = rows("regimes", AI2, cell="new", baseline="old", group="*")
-    found = found[~found.metric.isin(["wait_p90_s", "repairs_needing_person"])]  # in the manual
+    found = found[
+        ~found.metric.isin([*METRIC_NAMES, "repairs_needing_person"]) | (found.group != "all")
+    ]
     lines = (
         [
             _name(row.metric) if row.group == "all" else f"Mean wait, {row.group}",

@@ -18,6 +18,7 @@ CELL_NAMES = {
     "fair_share": "Budgets",
     "fair_share_plus": "Extended budgets",
 }
+NO_RESUMING = "a quarter of the jobs cannot resume"
 CONTROLS = ("submit_order", "shortest_limit", "no_preemption")
 METRIC_NAMES = {
     "wait_mean_s": "Mean wait",
@@ -39,7 +40,8 @@ def claim(is_true: object, about: object = "") -> str:
 
 
 def level(row: pd.Series, side: str = "after") -> str:
-    return numbers.shown(row.metric)(row[side])
+    text = numbers.shown(row.metric)(row[side])
+    return "<0.1%" if text == "0.0%" and row[side] > 0 else text
 
 
 def change(row: pd.Series) -> str:
@@ -55,39 +57,57 @@ def from_to(row: pd.Series) -> str:
     return f"from {level(row, 'before')} to {level(row)}"
 
 
+def rises(row: pd.Series) -> pd.Series:
+    claim(row.clear and row.change > 0, row)
+    return row
+
+
+def falls(row: pd.Series) -> pd.Series:
+    claim(row.clear and row.change < 0, row)
+    return row
+
+
+def unclear(row: pd.Series) -> pd.Series:
+    claim(not row.clear, row)
+    return row
+
+
 def up(row: pd.Series) -> str:
-    return claim(row.clear and row.change > 0, row) + from_to(row)
+    return from_to(rises(row))
 
 
 def down(row: pd.Series) -> str:
-    return claim(row.clear and row.change < 0, row) + from_to(row)
+    return from_to(falls(row))
 
 
-def unclear(row: pd.Series) -> str:
-    return claim(not row.clear, row) + change(row)
-
-
-def relative(row: pd.Series) -> str:
-    """The size of a clear change, as a part of the level before."""
-    return claim(row.clear, row) + f"{abs(row.change) / row.before:.0%}"
+def fall_in_percent(row: pd.Series) -> str:
+    return f"{-falls(row).change / row.before:.0%}"
 
 
 def variants(row: pd.Series) -> pd.DataFrame:
-    """The same change under each other assumption that was tried."""
+    """The same change under each other assumption that made a difference to either side."""
     names = {name: row[name] for name in ("baseline", "cell", "metric")}
     found = results.rows(f"sensitivity_{row.baseline}", row.site, variant="*", **names)
-    return found[found.variant != ""]
+    levels = found[["before", "after"]]
+    is_as_usual = levels.isin(levels[found.variant == ""].to_dict("list")).all(axis=1)
+    return found[~is_as_usual]
 
 
-def overturning(row: pd.Series) -> pd.DataFrame:
+def under(variant: str, row: pd.Series) -> pd.Series:
+    """The same change under that other assumption."""
+    names = (row.site, row.cell, row.metric, row.baseline)
+    return results.one(f"sensitivity_{row.baseline}", *names, variant=variant)
+
+
+def overturning(row: pd.Series) -> list[str]:
     """The variants under which the change vanishes, or goes the other way."""
     others = variants(row)
-    return others[others.outcome.isin([VANISHES, FLIPS]) | (others.change * row.change <= 0)]
+    is_gone = others.outcome.isin([VANISHES, FLIPS]) | (others.change * row.change <= 0)
+    return list(others.variant[is_gone])
 
 
-def survives(*rows: pd.Series) -> str:
-    """Claim that each change is clear, and keeps its sign on every seed and under every variant."""
-    for row in rows:
-        claim(row.clear and row.least * row.most > 0, row)
-        claim(len(variants(row)) and overturning(row).empty, variants(row))
-    return ""
+def lasts(row: pd.Series, *unless: str) -> pd.Series:
+    """Claim that a change is clear, and holds on every seed and under every variant but these."""
+    claim(row.clear and row.least * row.change > 0 and row.most * row.change > 0, row)
+    claim(len(variants(row)) and overturning(row) == list(unless), variants(row))
+    return row
