@@ -336,6 +336,7 @@ def test_with_everything_on_each_job_is_explained_and_its_spells_add_up(write, p
 ODD = ["007", "7", "9_3", "30_[2-9%2]", "a=b", "[red]", "job=x", "-h", ":smile:", "ü 数"]
 
 
+@pytest.mark.slow
 def test_any_id_works_and_stays_text(schedsim, tmp_path):
     jobs = [job(name, n, HOUR, 8, "[bold]") for n, name in enumerate(ODD)]
     run = replay(
@@ -367,6 +368,7 @@ def test_an_unknown_id_suggests_near_ones():
             sim.explain(run, name)
 
 
+@pytest.mark.slow
 def test_bad_requests_are_refused(schedsim, write):
     schedsim("compare", EXAMPLE, "policy=fifo,easy", "replicates=1", "report=false", "out=c")
     refused = schedsim("explain", "c", "eval-1")

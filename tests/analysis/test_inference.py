@@ -40,6 +40,7 @@ def inferred(jobs, policy="easy", nodes=NODES, **keys):
     return checks, {rule["key"]: rule["value"] for rule in checks.attrs["inference"]["rules"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["fifo", "easy"])
 def test_a_record_without_rules_shows_none(policy):
     checks, rules = inferred(record(policy, days=70), policy)
@@ -48,6 +49,7 @@ def test_a_record_without_rules_shows_none(policy):
     assert abs(checks.error.wait_mean_s) < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("key", "value"),
     [
@@ -73,10 +75,12 @@ def test_start_hours_are_found_and_are_not_taken_for_outages():
     assert abs(checks.error.wait_mean_s) < 0.1
 
 
+@pytest.mark.slow
 def test_the_turnaround_is_found():
     assert inferred(record(assume={"turnaround": "40s"}))[1] == {"assume.turnaround": "40s"}
 
 
+@pytest.mark.slow
 def test_growth_is_found():
     sizes = {"0d": 24, "14d": 56}
     assert inferred(record(site={"capacity": sizes}, nodes=7), nodes=7)[1] == {
@@ -92,12 +96,14 @@ def test_a_cap_on_everyone_does_not_hide_a_smaller_cluster():
     assert next(iter(found["site.capacity"].values())) == 24
 
 
+@pytest.mark.slow
 def test_one_held_job_is_no_sign_of_a_smaller_cluster():
     jobs = lab().assign(start=lab().submit)
     jobs.loc[jobs.index[jobs.gpus == 1][300], "start"] += 6 * DAY
     assert "site.capacity" not in inferred(jobs, nodes=30)[1]
 
 
+@pytest.mark.slow
 def test_site_yaml_names_the_clusters_file_and_does_not_copy_its_nodes(schedsim, tmp_path):
     shutil.copytree(ROOT / "traces" / "example_site", "site")
     keys = ("infer=true", "replicates=1", "report=false", "cluster.nic_gbps=25", "out=found")
@@ -107,12 +113,14 @@ def test_site_yaml_names_the_clusters_file_and_does_not_copy_its_nodes(schedsim,
     assert of_cluster == {"cluster.file": "../site/slurm.conf", "cluster.nic_gbps": 25}
 
 
+@pytest.mark.slow
 def test_site_yaml_keeps_the_zone_of_its_hours(tmp_path):
     zone = {"trace.timezone": "Asia/Tokyo"}
     inferred(pd.DataFrame([job("a", "2024-01-01", 9, 1, start="2024-01-01")]), out=tmp_path, **zone)
     assert yaml.safe_load((tmp_path / "site.yaml").read_text()).items() >= zone.items()
 
 
+@pytest.mark.slow
 def test_the_distance_from_the_record_leaves_out_holds_on_both_sides():
     checks = sim.validate(outside_data("slurm/sites/schedules/s1"), infer=True, replicates=1)
     *_, last = checks.attrs["inference"]["effects"].values()

@@ -43,6 +43,7 @@ def test_a_mean_has_students_interval_over_the_six_blocks_even_from_one_replay()
     ]
 
 
+@pytest.mark.slow
 def test_more_replicates_do_not_shrink_it_and_timing_has_its_own_name():
     keys = ONE_NODE_OR_TWO | {"replicates": 4, "shake": "1s"}
     jobs = races().assign(submit=lambda table: table.submit + 10 * (table.account != "first"))
@@ -77,6 +78,7 @@ def test_a_short_trace_says_so_and_claims_nothing_of_other_periods(jobs):
     assert set(sim.differences(table).interval) == set(sim.summary(table).interval) == {"timing"}
 
 
+@pytest.mark.slow
 def test_the_blocks_travel_with_the_table_but_not_with_a_value_that_was_edited(tmp_path):
     table = sim.sweep(races(), replicates=1, out=tmp_path, report=False, **ONE_NODE_OR_TWO)
     expected = sim.differences(table)
@@ -86,6 +88,7 @@ def test_the_blocks_travel_with_the_table_but_not_with_a_value_that_was_edited(t
     assert edited.interval[["wait_mean_s", "wait_p90_s"]].tolist() == ["timing", "period"]
 
 
+@pytest.mark.slow
 def test_a_cached_study_and_a_rebuilt_page_have_the_same_intervals(schedsim, tmp_path):
     races().to_csv("t.csv")
     args = (
@@ -126,6 +129,7 @@ def test_each_groups_metrics_are_the_runs_own_on_its_jobs_with_or_without_a_bloc
         assert left.loc[name].mean() == pytest.approx(run.metrics[name], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_generated_workload_is_drawn_anew_for_each_replicate():
     lab, policies = {"gpus": 16, "users": 8, "span": "2d"}, ["fifo", "easy"]
     period, timing = (
@@ -137,6 +141,7 @@ def test_a_generated_workload_is_drawn_anew_for_each_replicate():
     assert set(sim.differences(period).interval) == {"period"}
 
 
+@pytest.mark.slow
 def test_with_seed_in_a_grid_cells_are_paired_by_seed():
     lab, grid = (
         {"gpus": 16, "users": 8, "span": "2d"},

@@ -69,6 +69,7 @@ def test_the_yardstick_repeats_the_first_half():
     assert (found["replay"]["wait_mean_s"], found["repeating"]["wait_mean_s"]) == (-1, -0.75)
 
 
+@pytest.mark.slow
 def test_a_comparison_says_how_far_its_baseline_is_from_the_record(schedsim, write):
     write("jobs.csv", "job_id,submit,duration,gpus,start\na,0,600,8,0\nb,0,600,8,2400\n")
     said = "really waited 20 min on average to start; replayed under"
@@ -120,6 +121,7 @@ def test_a_queue_that_cannot_be_used_is_refused(against_queue, text, words):
         against_queue(text)
 
 
+@pytest.mark.slow
 def test_venus_under_its_quotas_gives_its_recorded_queue():
     checks = sim.validate(
         outside_data("traces/helios_venus_2020-09.csv.gz"),

@@ -37,6 +37,7 @@ def test_unlimited_survives_the_round_trip(write):
     assert sim.simulate(jobs).attempts.protected_until.tolist() == [8 * 3600, 5]
 
 
+@pytest.mark.slow
 def test_without_out_nothing_is_written_or_read_back(tmp_path):
     source = f"""
 import os, sys, warnings, sim
@@ -81,6 +82,7 @@ def test_bad_arguments(arguments, words):
         sim.simulate(EXAMPLE, **arguments)
 
 
+@pytest.mark.slow
 def test_cells_share_their_copies_assumptions_and_measured_jobs(tmp_path):
     policies = {"a": "priority", "b": {"window": "2d"}, "c": {"window": "1d"}}
     results = sim.compare(

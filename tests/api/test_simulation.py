@@ -98,6 +98,7 @@ def check_steps_forks_and_submissions(policy, seed):
     pd.testing.assert_frame_equal(before(run, later), before(straight, later))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "policy"), list(enumerate(EVERY_POLICY)))
 def test_steps_and_forks_give_a_straight_run_and_a_submission_changes_nothing_before(policy, seed):
     check_steps_forks_and_submissions(policy, seed)

@@ -25,6 +25,7 @@ def shortest(job, view):
     return job.gpus
 
 
+@pytest.mark.slow
 def test_a_function_makes_each_replicates_jobs_once_for_all_cells():
     seeds = []
     results = sim.compare(lambda seed: seeds.append(seed) or drawn(seed), ["fifo", "easy"], **KEYS)

@@ -13,6 +13,7 @@ import sim
 from tests.support import EXAMPLE, EXAMPLE_ACCOUNTS, python
 
 
+@pytest.mark.slow
 def test_run_writes_the_folder_and_prints_the_reports_path(schedsim):
     status, out, err = schedsim("run", EXAMPLE, "cluster.nodes=3")
     folder = Path(out.split("Report:")[1].strip()).parent
@@ -58,6 +59,7 @@ def test_a_key_applies_to_the_policies_that_have_it(schedsim):
     ]
 
 
+@pytest.mark.slow
 def test_replicates_give_intervals(schedsim):
     out = schedsim(
         "compare", EXAMPLE, "policy=fifo,fair_share", "replicates=3", "report=false", "tables=true"

@@ -84,6 +84,7 @@ def test_in_a_table_what_does_not_fit_or_cannot_be_forced_gets_a_warning_and_a_p
     assert "line 2: algorithm=nvls" in printed.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("verb", "name", "measured", "most"),
     [
@@ -98,6 +99,7 @@ def test_the_real_tables_without_their_answers(schedsim, verb, name, measured, m
     assert (predictions(schedsim(verb, "blind.csv")) / table[measured] - 1).abs().median() < most
 
 
+@pytest.mark.slow
 def test_calibration_recovers_a_site_and_its_file_is_used_everywhere(schedsim, write):
     shapes = [(1, 2), (1, 8), (2, 8), (4, 8)]  # two widths tell the launch from the hops
     logs = [write(f"{shape}.log", site_log(*shape)) for shape in shapes]
@@ -175,6 +177,7 @@ def test_a_forced_protocol_that_the_log_does_not_state_is_not_taken_for_slow_lin
     assert hop_us == pytest.approx(hardware().generation["hop_us"], rel=0.05)
 
 
+@pytest.mark.slow
 def test_nodes_settles_only_what_a_log_leaves_open(schedsim, write):
     def unlisted(nodes):
         return write(f"{nodes}.log", re.sub(r".*Rank.*\n", "", site_log(nodes)))

@@ -31,6 +31,7 @@ def cell(field, text):
     return files["jobs.txt"].rows[0][0]
 
 
+@pytest.mark.slow
 def test_no_name_is_left(slurm):
     slurm.add("slurm.conf", "# zebra\nProlog=/zebra/run\nNewKey=zebra\nLicenses=zebra@zebra:4\n")
     slurm.add("slurm.conf", 'DownNodes=old1 Reason="zebra broke it"\nMCSParameters=zebra\n')
@@ -63,6 +64,7 @@ def test_each_name_has_one_alias_in_all_files_and_numbers_stay(slurm):
     assert "hidden" not in "".join(renamed[name] for name in ("jobs.txt", "squeue.txt", "qos.txt"))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 @pytest.mark.parametrize(
     ("policy", "accounts"), [("fair_tree", "tree.cfg"), ("priority", "assoc.txt")]

@@ -27,6 +27,7 @@ def test_cfg_job_prints_the_keys_and_replays_nothing(schedsim, tmp_path, option)
     assert (yaml.safe_load(printed.out)["seed"], list(tmp_path.iterdir())) == (4, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["--multirun", "-m"])
 def test_multirun_replays_each_combination_once(schedsim, option):
     args = (EXAMPLE, "policy=fifo,easy", "cluster.nodes=2,3", "out=o", "report=false")
@@ -113,6 +114,7 @@ PLAIN = {
 }
 
 
+@pytest.mark.slow
 def test_simulate_takes_a_dictconfig_whole_spread_or_in_parts(config):
     cfg = config("+policy={name:fair_share,window:2h}")
     expected = sim.simulate([EXAMPLE], {"name": "fair_share", "window": "2h"}, **PLAIN)
@@ -154,6 +156,7 @@ def test_a_warning_points_at_the_callers_line(config, call):
     assert {warning.filename for warning in caught} == {__file__}
 
 
+@pytest.mark.slow
 def test_a_launcher_calls_the_users_callbacks(schedsim, write, tmp_path):
     write(
         "hooks.py",

@@ -34,6 +34,7 @@ def test_a_preset_is_valid_and_holds_only_what_it_changes(group, name):
         assert presets.overlay(cell.written[group], changes) == cell.written[group]
 
 
+@pytest.mark.slow
 def test_a_sweep_parses_each_cell_once(monkeypatch):
     parsed, completed = [], Config.completed
 

@@ -1,5 +1,6 @@
 """The indexed policies and the per-class causes, against a plain second implementation."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -30,18 +31,21 @@ def assert_same(rows, policy, plain, checkpoint_s=0, **more):
         assert causes(run, job.job_id) == +job.waits, job.job_id
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(traces())
 def test_fifo(rows):
     assert_same(rows, "fifo", reference.Simulator(rows, NODES, SIZE))
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(traces(), st.sampled_from([0, 400]))
 def test_priority(rows, checkpoint_s):
     assert_same(rows, "priority", reference.Priority(rows, NODES, SIZE, checkpoint_s), checkpoint_s)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     rows=traces(),

@@ -154,6 +154,7 @@ def test_eight_times_the_distinct_sizes(calls_per_job, policy):
     assert calls(240) < 1.3 * calls(30)
 
 
+@pytest.mark.slow
 def test_evictions_among_sixteen_times_the_running_jobs(calls_per_job, write):
     """One team has filled the cluster, and another takes back a job at a time."""
 

@@ -94,6 +94,7 @@ def test_every_rule_holds(write, policy, rows, tree, options, drawn):
             assert (now.groupby(owner)[unit].sum() <= most).all()
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(rows=traces(), tree=weights(), window=st.sampled_from(["10m", "2h"]))
 def test_without_protection_there_is_no_preemption_loop(write, rows, tree, window):

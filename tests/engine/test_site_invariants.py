@@ -67,6 +67,7 @@ def test_every_rule_holds_on_more_sites(seed, policy, tmp_path):
     check(seed, policy, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["easy", "fair_tree"])
 def test_a_fork_goes_on_as_the_original_does(policy, tmp_path):
     original = simulation(5, policy, tmp_path).run(900)

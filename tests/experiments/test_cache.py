@@ -56,6 +56,7 @@ def test_a_killed_sweep_resumes_to_the_same_results_and_a_wider_one_adds_to_it(
     pd.testing.assert_frame_equal(results("o")[1:].reset_index(drop=True), results("whole"))
 
 
+@pytest.mark.slow
 def test_a_longer_window_measures_finished_replays_anew_without_repeating_them(tmp_path):
     def sweep(windows, folder):
         lab, grid = {"gpus": 32, "users": 12, "span": "4d"}, {"policy.window": windows}
@@ -99,6 +100,7 @@ def test_the_content_of_every_input_is_in_the_key(write, tmp_path, monkeypatch, 
     assert key_of(**values) != before
 
 
+@pytest.mark.slow
 def test_a_changed_trace_or_a_function_from_python_is_replayed_again(tmp_path):
     def wait(policy):
         settings = {"cluster": {"nodes": 2}, "replicates": 1, "cache": tmp_path / "cache"}
@@ -111,6 +113,7 @@ def test_a_changed_trace_or_a_function_from_python_is_replayed_again(tmp_path):
     assert wait("fifo") != before
 
 
+@pytest.mark.slow
 def test_a_reused_replay_is_written_as_it_was_the_first_time(schedsim):
     def files():
         return {p: (p.read_bytes(), p.stat().st_mtime) for p in Path("o/runs").rglob("*.*")}

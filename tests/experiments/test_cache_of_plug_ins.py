@@ -118,6 +118,7 @@ def test_in_worker_processes(schedsim_process, write, right):
         assert (printed.status, reused in printed.err, wait()) == (0, True, right[expected])
 
 
+@pytest.mark.slow
 def test_replays_by_two_versions_of_a_module_are_not_mixed(schedsim, write, restart, monkeypatch):
     write("p.py", WAYS["import"] + ORDER)
     module, real = write("lib/sign.py", "SIGN=1"), loaded.so_far

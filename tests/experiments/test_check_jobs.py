@@ -37,6 +37,7 @@ def limits(a, b):
     return "accounts.yaml"
 
 
+@pytest.mark.slow
 def test_a_swap_fails_and_an_improvement_passes():
     stored = record(["007,0,60,4,a", "no,0,60,4,b", "c,9,60,1,b"], accounts=limits(2, 8))
     assert stored["not_run"] == {"rejected": {"jobs": 1, "ids": ["007"]}}
@@ -48,6 +49,7 @@ def test_a_swap_fails_and_an_improvement_passes():
     assert failures() == []
 
 
+@pytest.mark.slow
 def test_many_jobs_are_kept_as_a_digest_which_still_shows_a_swap():
     jobs = [f"{team}{n},{n},60,4,{team}" for team in "ab" for n in range(201)]
     stored = record([*jobs, "small,0,60,2,a"], accounts=limits(2, 8))
@@ -60,6 +62,7 @@ def test_many_jobs_are_kept_as_a_digest_which_still_shows_a_swap():
         assert failures(accounts=limits(8, 2)) == []
 
 
+@pytest.mark.slow
 def test_a_job_that_is_abandoned_skipped_or_split_fails():
     header = "job_id,submit,duration,gpus,priority,kind\n"
     Path("t.csv").write_text(header + "low,0,9000,8,0,batch\nhigh,60,60,8,9,interactive\n")
@@ -75,6 +78,7 @@ def test_a_job_that_is_abandoned_skipped_or_split_fails():
     )
 
 
+@pytest.mark.slow
 def test_under_until_timing_passes_and_a_queue_that_stops_fails():
     jobs = [f"j{n},{30 * n},{300 + n * 37 % 200},1,a" for n in range(120)]
     stored = record(jobs, until="1h", replicates=5)
@@ -91,6 +95,7 @@ def test_without_until_a_job_that_is_left_unfinished_fails(write):
     assert "unfinished jobs: 1 job is newly left unfinished: b." in found
 
 
+@pytest.mark.slow
 def test_format_1_is_held_to_its_counts_and_warns_where_it_has_none():
     def released(stored):
         del stored["not_run"], stored["unmodelled"]

@@ -120,6 +120,7 @@ def test_comments_order_case_spacing_includes_and_what_is_irrelevant_pass(baseli
     assert failures(baseline) == {}
 
 
+@pytest.mark.slow
 def test_what_only_fair_tree_follows_fails_under_another_policy():
     edit("site/slurm.conf", "Age=2000", "Age=2001")
     edit("site/qos.txt", "high|100", "high|101")
@@ -134,6 +135,7 @@ def test_what_only_fair_tree_follows_fails_under_another_policy():
     ]
 
 
+@pytest.mark.slow
 def test_a_key_that_changes_what_is_followed_is_no_change_of_the_files():
     assert failures(TREE, policy="easy") == {}
     assert failures(SHARE, policy="fair_tree") == {}
@@ -142,12 +144,14 @@ def test_a_key_that_changes_what_is_followed_is_no_change_of_the_files():
     assert list(failures(policy="easy")) == ["LLN of partition train"]
 
 
+@pytest.mark.slow
 def test_a_setting_that_a_stored_key_overrides_is_not_followed():
     sim.check(TREE, update=True, policy={"bf_window": "1h"})
     edit("site/slurm.conf", "bf_window=120", "bf_window=121")
     assert list(failures()) == ["SchedulerParameters.bf_window"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "unfollowed"),
     [
@@ -168,6 +172,7 @@ def test_a_key_that_names_another_file_is_followed_only_in_its_own_part(keys, un
     assert list(failures(**keys)) == ["Licenses", *unfollowed]
 
 
+@pytest.mark.slow
 def test_a_partition_is_not_followed_if_the_trace_names_none(write):
     trace = write("jobs.csv", "job_id,submit,duration,gpus\na,0,60,1\nb,5,60,1\n")
     keys = {"cluster": {"file": "site/slurm.conf"}, "policy": "fifo", "replicates": 1}
@@ -177,6 +182,7 @@ def test_a_partition_is_not_followed_if_the_trace_names_none(write):
     assert "State of partition train: It was changed from up to down" in message
 
 
+@pytest.mark.slow
 def test_an_accepted_change_passes_and_is_shown_and_a_secret_never_is(schedsim):
     edit("site/slurm.conf", "hunter2", "hunter3")
     edit("site/slurm.conf", "GraceTime=60", "GraceTime=*9*")

@@ -44,6 +44,7 @@ def failures(**settings):
     return dict(table[~table.passed][["check", "status"]].to_numpy())
 
 
+@pytest.mark.slow
 def test_an_unchanged_policy_passes_and_a_worse_one_is_named(schedsim):
     before = FILE.read_text()
     assert stored()["trace"] == "../example.csv"
@@ -94,6 +95,7 @@ def test_a_changed_trace_or_a_crash_fails(write):
     assert failures() == {"trace": "trace"}
 
 
+@pytest.mark.slow
 def test_an_update_keeps_the_users_tolerances_and_limits_and_adds_scenarios(schedsim):
     before = stored()["metrics"]
     edit({"wait_p90_s": before["wait_p90_s"] | {"tolerance": "1h"}}, limits=["goodput > 1%"])
@@ -105,6 +107,7 @@ def test_an_update_keeps_the_users_tolerances_and_limits_and_adds_scenarios(sche
     assert stored("fifo")["overrides"] == after["overrides"] | {"policy": "fifo"}
 
 
+@pytest.mark.slow
 def test_a_proposed_window_is_judged_on_the_recorded_jobs():
     lab, path = {"gpus": 32, "users": 12, "span": "4d"}, Path("lab.yaml")
     sim.check(
@@ -130,6 +133,7 @@ def test_a_bad_baseline_is_an_error_and_never_a_pass(changes, words):
         sim.check(FILE)
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_leaves_no_old_pass_and_an_error_says_that_it_is_old(schedsim, monkeypatch):
     def closed(*_):
         raise BrokenPipeError

@@ -100,6 +100,7 @@ def test_a_detectable_gain_too_small_to_matter_keeps_it():
     assert choice.recommend(tables, MEAN, [], "today").cell == "today"
 
 
+@pytest.mark.slow
 def test_a_large_gain_without_evidence_is_not_called_a_tie(schedsim):
     args = ("policy=fifo", "cluster.nodes=2,9", "incumbent=cluster.nodes=2", "replicates=1")
     out = schedsim("sweep", EXAMPLE, *args, "objective=wait_mean_s", "report=false").out
@@ -137,6 +138,7 @@ def test_a_mistake_is_named(schedsim, args, words):
     assert (status, words in err) == (2, True), err
 
 
+@pytest.mark.slow
 def test_on_a_sites_folder_a_tie_keeps_its_own_policy_and_nothing_is_confirmed(schedsim, tmp_path):
     grid = ("policy=fair_share", "policy.window=1h,1d", "objective=wait_p90_s")
     out = schedsim("sweep", SITE, *grid, *QUICK).out
@@ -155,6 +157,7 @@ def starving():
     return pd.DataFrame([*small, large])
 
 
+@pytest.mark.slow
 def test_a_recommendation_lists_what_gets_worse_and_for_whom():
     keys = {"cluster": {"nodes": 1}, "assume": "nothing", "replicates": 3, "incumbent": "fifo"}
     table = sim.sweep(starving(), {"policy": ["priority", "fifo"]}, objective="wait_mean_s", **keys)
@@ -173,6 +176,7 @@ def test_a_recommendation_lists_what_gets_worse_and_for_whom():
     assert bounded.attrs["recommendation"]["cell"] == "fifo"
 
 
+@pytest.mark.slow
 def test_a_saturated_cell_is_not_recommended_in_silence(schedsim, tmp_path):
     pd.DataFrame(job(f"j{n}", n * HOUR, 5 * HOUR, 8) for n in range(48)).to_csv("t.csv")
     args = ("t.csv", "policy=fifo", "cluster.nodes=1,2", "objective=wait_mean_s")
@@ -182,6 +186,7 @@ def test_a_saturated_cell_is_not_recommended_in_silence(schedsim, tmp_path):
     assert "The cluster is saturated" in first_page_in(tmp_path / "o")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["qos", "partition", "gpu_type", "user"])
 def test_operators_groups_are_in_tables_objectives_limits_and_the_check(tmp_path, by):
     jobs = pd.DataFrame(

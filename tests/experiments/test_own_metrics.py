@@ -39,6 +39,7 @@ def test_it_is_in_a_run_and_in_its_folder(write, monkeypatch, metrics):
     assert " at 0x" not in Path("o/config.yaml").read_text()
 
 
+@pytest.mark.slow
 def test_from_python_it_has_differences_a_summary_and_can_choose_a_cell():
     settings = {"metrics": OWN, "objective": "max:node_count", "require": "node_count<4"}
     table = sim.sweep(EXAMPLE, {"cluster.nodes": [2, 3, 4]}, "fifo", replicates=1, **settings)
@@ -48,6 +49,7 @@ def test_from_python_it_has_differences_a_summary_and_can_choose_a_cell():
     assert sim.summary(table).query("metric == 'node_count'")["mean"].tolist() == [2, 3, 4]
 
 
+@pytest.mark.slow
 def test_the_command_prints_and_stores_it_and_its_report_needs_no_file(schedsim):
     metrics = "metrics=[site/mine.py:node_count,site/mine.py:longest_s]"
     status, out, _ = schedsim("compare", EXAMPLE, "cluster.nodes=2,5", metrics, *QUICK)
@@ -60,6 +62,7 @@ def test_the_command_prints_and_stores_it_and_its_report_needs_no_file(schedsim)
     assert "node_count 2 5 " in text_in(page_in(Path("o")))
 
 
+@pytest.mark.slow
 def test_a_scenario_names_it_relative_to_itself_for_a_sweep_to_choose_by(schedsim, write):
     write("site/s.yaml", "metrics: [mine.py:node_count]")
     asked = ("objective=min:node_count", "require=node_count>2")
@@ -69,6 +72,7 @@ def test_a_scenario_names_it_relative_to_itself_for_a_sweep_to_choose_by(schedsi
     assert "Recommended: fifo cluster.nodes=3." in out
 
 
+@pytest.mark.slow
 def test_an_edited_function_gives_new_values_from_the_cached_replays(schedsim, write):
     args = ("compare", EXAMPLE, "cluster.nodes=2,5", *QUICK)
     schedsim(*args, "metrics=site/mine.py:node_count")
@@ -87,6 +91,7 @@ def test_a_function_edited_during_a_study_is_not_mixed_with_the_old_one(write):
     assert "not as it was when the study began" in table.attrs["failures"]["easy"]
 
 
+@pytest.mark.slow
 def test_a_baseline_stores_its_file_and_checks_it(schedsim):
     path, keys = Path("site/ci/b.yaml"), ("policy=fifo", "replicates=1", "cluster.nodes=2")
     made = schedsim(
@@ -103,6 +108,7 @@ def test_a_baseline_stores_its_file_and_checks_it(schedsim):
     assert (status, "FAILED fifo: node_count is worse: from 2 to 3" in out) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_baseline_cannot_store_a_function_so_fails_without_it():
     def status(**settings):
         return sim.check("b.yaml", **settings).set_index("check").status["node_count < 3"]

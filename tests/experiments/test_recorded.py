@@ -71,6 +71,7 @@ def test_jobs_without_a_start_are_counted_and_a_small_cluster_is_pointed_out():
     assert warned(run, "up to 8 GPUs in use")
 
 
+@pytest.mark.slow
 def test_as_a_baseline_it_is_never_shaken(schedsim, write):
     trace = write("jobs.csv", pd.DataFrame(HISTORY).to_csv(index=False))
     keys = ("policy=recorded,fifo", "replicates=2", "workers=1", "price=2", "out=o")

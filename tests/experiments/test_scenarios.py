@@ -43,6 +43,7 @@ def test_a_scenario_lies_between_the_presets_and_the_commands_keys(schedsim, wri
     assert keys_of(schedsim, "cluster.file=c.yaml")["cluster"]["nodes"] == 9
 
 
+@pytest.mark.slow
 def test_scenarios_vary_and_name_their_cells_in_both_interfaces(schedsim):
     names = ["s/old.yaml", "s/new.yaml"]
     args = (f"scenario={','.join(names)}", "cluster.nodes=3", "out=o", "report=false")

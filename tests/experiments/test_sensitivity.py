@@ -42,6 +42,7 @@ def contested(**known):
     return pd.DataFrame([*long, *short]).assign(**known)
 
 
+@pytest.mark.slow
 def test_it_says_what_holds_what_does_not_and_what_to_find_out(schedsim, tmp_path):
     contested(min_runtime=0).to_csv("t.csv", index=False)
     args = ("t.csv", "policy=fifo,priority", "cluster.nodes=1", "replicates=1", "workers=1")
@@ -62,6 +63,7 @@ def test_it_says_what_holds_what_does_not_and_what_to_find_out(schedsim, tmp_pat
     assert page_in(tmp_path / "o") == page
 
 
+@pytest.mark.slow
 def test_what_the_trace_states_is_not_varied_and_each_cluster_keeps_its_load():
     jobs = contested(priority=0, min_runtime=0)
     keys = {"replicates": 1, "sensitivity": True, "objective": "wait_mean_s"}
@@ -73,6 +75,7 @@ def test_what_the_trace_states_is_not_varied_and_each_cluster_keeps_its_load():
     assert found.after.tolist() == [0, 0]  # at the small cluster's load, two nodes would queue too
 
 
+@pytest.mark.slow
 def test_the_load_moves_by_a_tenth_even_where_the_replay_stops_early(tmp_path):
     late = [job(f"late{n}", 25 * 24 * HOUR + n, 20 * HOUR, 8, "long") for n in range(30)]
     jobs = pd.concat([contested(), pd.DataFrame(late)]).assign(priority=0, min_runtime=0)
@@ -83,6 +86,7 @@ def test_the_load_moves_by_a_tenth_even_where_the_replay_stops_early(tmp_path):
     assert (loads / results.offered_load[0]).tolist() == pytest.approx([0.9, 1.1], rel=0.06)
 
 
+@pytest.mark.slow
 def test_a_gain_that_needs_jobs_to_resume_is_tried_without_that(tmp_path):
     keys = {"cluster": {"nodes": 1}, "replicates": 1, "report": False, "sensitivity": True}
 

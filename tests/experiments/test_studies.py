@@ -12,6 +12,7 @@ from tests.support import DAY, EXAMPLE, HOUR, job, replay
 pytestmark = pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 
 
+@pytest.mark.slow
 def test_a_comparison_says_who_gains_who_pays_and_what_it_costs(schedsim):
     jobs = [
         job("long", 0, 10 * HOUR, 8, "bulk", priority=0),
@@ -71,6 +72,7 @@ def test_a_sweep_recommends_confirms_and_rebuilds_its_page(schedsim, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_a_sweep_warns_of_settings_that_change_nothing_and_of_a_short_trace():
     with pytest.warns(sim.ReplayWarning) as caught:
         sim.sweep(EXAMPLE, {"policy.window": ["1h", "90d"]}, cluster={"nodes": 99}, replicates=1)
@@ -108,6 +110,7 @@ def test_cells_share_their_resampled_users():
     assert counts.priority.nunique() == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("feedback", ["assume.closed_loop=true", "assume.backlog=2"])
 def test_users_who_react_have_the_same_jobs_measured_over_other_spans(schedsim, feedback):
     jobs = (job(f"j{n}", n * HOUR, HOUR, 8, user="u") for n in range(40))

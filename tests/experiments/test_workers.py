@@ -135,6 +135,7 @@ def test_a_launched_job_that_dies_costs_only_the_replay_it_was_on(schedsim, monk
     assert f"logs are in {next(Path('o').resolve().glob('.launch*'))}" in err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", ["run", "validate"])
 def test_a_single_replay_goes_through_a_launcher_too(schedsim, verb):
     args = (verb, ROOT / "traces/example_sacct.txt", "replicates=1", "report=false", "out=o")

@@ -20,6 +20,7 @@ def listing(tmp_path):
     return json.loads((tmp_path / "out/export.json").read_text())
 
 
+@pytest.mark.slow
 def test_a_fair_tree_cell_loses_nothing(schedsim, site, tmp_path):
     before = {path: path.read_bytes() for path in site.iterdir()}
     keys = ("policy.priority_weight_qos=0", "limits.gpus_per_user=4", "limits.max_time=3m")
@@ -31,6 +32,7 @@ def test_a_fair_tree_cell_loses_nothing(schedsim, site, tmp_path):
     assert before == {path: path.read_bytes() for path in site.iterdir()}
 
 
+@pytest.mark.slow
 def test_what_is_replayed_is_what_was_written(schedsim, trace, tmp_path, monkeypatch):
     command = ("export", *trace("x/eval", "Z/eval"), "policy=priority", "to=slurm", *QUICK)
     monkeypatch.setattr(nearest, "CHOOSING_COPIES", 1)
@@ -141,6 +143,7 @@ def test_a_study_exports_its_new_cell_with_its_own_numbers(schedsim, site, tmp_p
     assert found.before.to_dict() == {"cell": stored["fifo"], "present": stored["fair_tree"]}
 
 
+@pytest.mark.slow
 def test_only_its_own_unedited_files_are_replaced(schedsim, trace, tmp_path):
     command = ("export", *trace(), "policy=fifo", *QUICK)
     assert schedsim(*command, "to=slurm").status == schedsim(*command, "to=kueue").status == 0

@@ -124,6 +124,7 @@ def test_present_manifests_change_only_by_the_keys(translate, trace, write, call
     assert calls("undo.sh") == [["apply", "-f", "earlier.yaml"]]
 
 
+@pytest.mark.slow
 def test_budgets_divide_the_present_queues_anew(schedsim, trace, write, tmp_path, monkeypatch):
     monkeypatch.setattr(nearest, "CHOOSING_COPIES", 1)
     tree = write("tree.yaml", "{vision: 3, speech: 1}")

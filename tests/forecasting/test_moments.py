@@ -44,6 +44,7 @@ def busy_record(seed=0):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["fair_tree", "fair_share"])
 def test_nothing_after_the_moment_is_used(policy):
     record, now = busy_record(), 12_000

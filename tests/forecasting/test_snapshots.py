@@ -112,6 +112,7 @@ def test_a_suspension_uses_none_of_the_time_limit(site):
     assert (jobs.start_p50["3"], "stale" in said) == (3540, False)
 
 
+@pytest.mark.slow
 def test_local_times_need_their_zone(site):
     def local(found):
         return f"{datetime.fromtimestamp(int(found[0]), ZoneInfo('Asia/Tokyo')):%Y-%m-%dT%H:%M:%S}"
@@ -132,6 +133,7 @@ def test_a_running_job_counts_against_its_users_limit(site):
     assert jobs.reason["2"].startswith("limit")
 
 
+@pytest.mark.slow
 def test_a_job_keeps_clear_of_maintenance_unless_it_is_shorter(site):
     site.files["reservations.txt"] = (
         f"Name|Start|End|NodeName|Flags\nfix|{NOW + 3000}|{NOW + 9000}|n[1-2]|MAINT"
@@ -142,6 +144,7 @@ def test_a_job_keeps_clear_of_maintenance_unless_it_is_shorter(site):
     assert others == {"": 9000, "time limit 30 min": 0, "time limit 15 min": 0}
 
 
+@pytest.mark.slow
 def test_another_partition_is_offered(site, schedsim):
     site.conf = "PartitionName=first Nodes=n1\nPartitionName=brief Nodes=n2 MaxTime=10"
     asked = ("job.gpus=8", "job.time_limit=1h", "job.user=ann", "job.partition=first", "forks=9")
@@ -152,6 +155,7 @@ def test_another_partition_is_offered(site, schedsim):
     assert "never: longer than" in next(line for line in out.splitlines() if "brief" in line)
 
 
+@pytest.mark.slow
 def test_a_user_without_jobs_is_in_the_account_that_lists_them(site):
     listing = "Parent - 'root'\nAccount - 'teama'\nAccount - 'lab'\nParent - 'lab'\nUser - 'cy'"
     site.files["tree.cfg"] = f"Cluster - 'c'\n{listing}"
@@ -227,6 +231,7 @@ def test_an_inconsistent_snapshot_is_named(site, spoil, words):
     assert words in forecast(site)[1]
 
 
+@pytest.mark.slow
 def test_the_example_is_stale_and_its_files_are_documented(schedsim, tmp_path):
     done = schedsim("forecast", ROOT / "traces" / "example_site", "forks=9", "csv=true", "out=o")
     assert (done.status, "The snapshot is stale" in done.err) == (0, True)

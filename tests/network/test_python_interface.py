@@ -112,6 +112,7 @@ def test_a_list_of_rows_is_not_taken_for_paths():
         sim.collective([{"bytes": 1}])
 
 
+@pytest.mark.slow
 def test_calibration_is_the_commands_and_writes_only_when_asked(schedsim, write, tmp_path):
     logs = [write(f"{nodes}.log", log_of(nodes)) for nodes in (1, 4)]
     site = sim.calibrate(logs)
@@ -135,6 +136,7 @@ def test_a_file_calibrated_beside_a_topology_can_be_read(schedsim, write):
     assert "as calibrated" in schedsim("collective", "cluster.file=site.yaml").out
 
 
+@pytest.mark.slow
 def test_the_documented_calibration_runs(schedsim, write, capsys):
     write("one-node.log", log_of(1))
     write("four-nodes.log", log_of(4))

@@ -7,6 +7,7 @@ from tests.direct import replay
 from tests.support import EXAMPLE, outside_data, python, starts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["kth_fifo_1x100", "venus_fifo_20x8", "kth_easy_1x100", "venus_easy_1x160"]
 )
@@ -17,6 +18,7 @@ def test_every_start_matches(name):
     assert starts(replay(path, policy, *map(int, shape.split("x")))) == expected.to_dict()
 
 
+@pytest.mark.slow
 def test_partition_gives_the_published_mean_wait_on_venus():
     trace = outside_data("traces/helios_venus_2020-09.csv.gz")
     run = replay(

@@ -200,6 +200,7 @@ def test_priorities_stand_in_for_qos(slurm, youngest_first, victim):
     assert "priority stands in" in assumed(run)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(rows=traces(shortest=0), closed_loop=st.booleans(), exempt=st.sampled_from(["0s", "7m"]))
 def test_preemption_keeps_the_rules_through_outages_and_grace(rows, closed_loop, exempt):

@@ -228,6 +228,7 @@ def test_a_bad_key_is_named(schedsim, setting, message):
 # Random traces.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [CLASSICAL, FAIR], ids=["classical", "fair"])
 def test_it_conforms(keys):
     check_policy({"name": "kueue"} | keys, traces=2)
@@ -256,6 +257,7 @@ def busy_day(seed):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, CLASSICAL, FAIR], ids=["default", "classical", "fair"])
 def test_skipping_cycles_and_ruling_out_candidates_change_no_schedule(kueue, monkeypatch, keys):
     monkeypatch.setattr(scheduler, "PATIENCE", 10**6)

@@ -320,6 +320,7 @@ def busy_hour(seed):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fair", [False, True], ids=["classical", "fair"])
 def test_no_quota_is_exceeded_and_no_short_cut_changes_the_schedule(kueue, monkeypatch, fair):
     monkeypatch.setattr(scheduler, "PATIENCE", 10**6)

@@ -4,6 +4,7 @@ import json
 from functools import cache
 from itertools import groupby
 
+import pytest
 import yaml
 
 from sim.policies import Kueue
@@ -76,6 +77,7 @@ def agrees(case, events):
     return {what for _, what in events} == wanted and (not steps or by_cycle(events) == cycles)
 
 
+@pytest.mark.slow
 def test_every_scenario_gives_kueues_admissions_and_victims_in_kueues_order(tmp_path):
     def strategies(case):
         return case.get("fairSharing", [])

@@ -251,6 +251,7 @@ def test_a_key_that_could_do_nothing_is_refused(fair, key):
         fair([job("x", 0, 9, 1, "a")], preempt=False, **{key: "1m"})
 
 
+@pytest.mark.slow
 def test_with_its_rules_off_fair_share_plus_is_fair_share():
     usual, changes = sim.policies.FairShare(), presets.preset("policy", "fair_share_plus")
     off = {key: getattr(usual, key) for key in changes if key != "_target_"}
@@ -270,6 +271,7 @@ def test_explain_states_the_rules_and_claims_no_others(fair):
     assert any("last saved a checkpoint" in note["text"] for note in run.info["assumptions"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [

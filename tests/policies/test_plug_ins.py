@@ -131,6 +131,7 @@ def test_a_faulty_plug_in_gets_a_short_message(write, schedsim, naming, words):
     assert words in errors
 
 
+@pytest.mark.slow
 def test_a_mutable_default_is_new_in_every_replay_and_worker(write, schedsim):
     counter = """
 from dataclasses import dataclass, field

@@ -135,6 +135,7 @@ ANY_KEYS = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(
     rows=traces(),

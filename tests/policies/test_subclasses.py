@@ -18,6 +18,7 @@ def under(write):
     return lambda policy, *jobs: replay(list(jobs), policy, accounts=write("t.yaml", "a: 1\nb: 1"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("base", [FairShare, Priority])
 def test_may_preempt_can_take_a_right_away_and_give_one(under, base):
     class Gentle(base):
@@ -130,6 +131,7 @@ def test_a_reservation_follows_the_order_and_the_choice_of_victims(under):
     assert began == [2 * HOUR, 9 * HOUR, 3 * HOUR]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys", [{}, {"backfill": "deadline"}, {"funding": "submitter", "turn": "1h"}], ids=str
 )
@@ -147,6 +149,7 @@ def test_the_plain_rules_give_the_schedule_of_the_indexes(keys):
     assert plain.attempts.equals(quick.attempts)
 
 
+@pytest.mark.slow
 def test_the_documented_subclass_conforms(write):
     (code,) = code_blocks("docs/reference/fair-share.md", "python")
     check_policy(f"{write('courteous.py', code)}:Courteous", traces=5)

@@ -71,6 +71,7 @@ def test_valid_files_load(case, name, count):
     assert [run.jobs.end.notna().all() for run in case(name)] == [True] * count
 
 
+@pytest.mark.slow
 def test_holds_are_no_waits(case):
     for run in case("hold-counted-as-wait"):
         assert run.metrics["wait_mean_s"] == run.metrics["wait_p90_s"] == 0
@@ -104,6 +105,7 @@ def test_shard_jobs_are_not_taken_for_cpu_jobs(case):
     assert "with no GPU" not in printed
 
 
+@pytest.mark.slow
 def test_two_users_do_not_share_an_exclusive_node(case):
     for run in case("slurm-exclusive-user"):
         assert run.jobs.start.max() == run.jobs.end.min()

@@ -56,6 +56,7 @@ def errors_of(folder):
     return ours.metrics["wait_mean_s"] / wait - 1, (starts[0] - starts[1]).abs().mean() / wait
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["s1", "s1_repeat", "s1_repeat_shifted", "s2"])
 def test_a_schedule_with_every_rule_is_close_to_slurms(name):
     of_mean, of_starts = errors_of(outside_data(f"slurm/sites/schedules/{name}"))
@@ -63,12 +64,14 @@ def test_a_schedule_with_every_rule_is_close_to_slurms(name):
     assert of_starts < 0.4
 
 
+@pytest.mark.slow
 def test_the_example_site_is_close_to_its_record():
     of_mean, of_starts = errors_of(ROOT / "traces" / "example_site")
     assert abs(of_mean) < 0.15
     assert of_starts < 0.4
 
 
+@pytest.mark.slow
 def test_validate_grades_the_replay_that_the_folder_gives():
     folder = ROOT / "traces" / "example_site"
     checks = sim.validate(folder, warmup=0, replicates=1).set_index("check")

@@ -15,6 +15,7 @@ def site(tmp_path):
     return shutil.copytree(ROOT / "traces" / "example_site", tmp_path / "site")
 
 
+@pytest.mark.slow
 def test_a_comparison_needs_no_other_key(schedsim, site):
     status, out, err = schedsim("compare", site, "policy=fair_tree,fair_share", "replicates=1")
     assert status == 0, err
@@ -22,6 +23,7 @@ def test_a_comparison_needs_no_other_key(schedsim, site):
     assert "fair_share" in out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["inspect", "validate"])
 def test_other_commands_take_it(schedsim, site, command):
     status, out, err = schedsim(command, site)
@@ -35,6 +37,7 @@ def test_scontrols_output_stands_in_for_slurm_conf(site):
     assert starts(sim.simulate(site, warmup=0)) == expected
 
 
+@pytest.mark.slow
 def test_the_stored_command_repeats_the_run(schedsim, site):
     assert schedsim("run", site, "report=false", "out=first").status == 0
     first = sim.load_run("first")

@@ -20,6 +20,7 @@ def scattered():
     return replay(SCATTERED, nodes=2)
 
 
+@pytest.mark.slow
 def test_figure_files_replace_their_own_and_spare_others(schedsim, write, tmp_path):
     trace = write("one.csv", "job_id,submit,duration,gpus\na,0,60,1\n")
     assert (
@@ -69,6 +70,7 @@ def test_functions_refuse_what_they_cannot_draw(scattered):
             sim.figures.waits(runs)
 
 
+@pytest.mark.slow
 def test_importing_sim_leaves_matplotlib_alone():
     script = "import sim, sys; sim.simulate; print('matplotlib' in sys.modules)"
     assert python("-c", script, cwd=ROOT).strip() == "False"

@@ -59,6 +59,7 @@ def test_it_says_what_to_do_who_pays_and_how_sure_in_few_words(switched):
     assert '<details id="rest">' in page_in(switched)  # and so folded
 
 
+@pytest.mark.slow
 def test_the_other_way_round_it_keeps_what_there_is(tmp_path):
     sim.compare(
         month([10] * 30), ["fifo", "priority"], incumbent="priority", out=tmp_path, **ONE_NODE
@@ -67,6 +68,7 @@ def test_the_other_way_round_it_keeps_what_there_is(tmp_path):
     assert "the average wait rises from 8 min to 7.7 h" in verdict_of(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_large_but_uncertain_change_is_called_that_everywhere(schedsim, tmp_path):
     month([200] + [0.1] * 29).to_csv("t.csv")
     args = ("t.csv", "policy=priority,fifo", "cluster.nodes=1", "assume=nothing", "replicates=1")
@@ -98,6 +100,7 @@ def test_a_teams_page_stands_alone_and_names_nobody_else(switched):
     assert not re.search(r"evals|quinn|<script|href=\"(?!data:)", pages["models"])
 
 
+@pytest.mark.slow
 def test_teams_pages_are_replaced_with_the_report_and_other_files_stay(tmp_path):
     names = [*HOSTILE, "Team", "team"]
     jobs = pd.DataFrame(job(f"j{n}", n, 60, 1, name) for n, name in enumerate(names))
@@ -140,6 +143,7 @@ def test_a_rounded_range_includes_zero_only_if_the_interval_does():
     assert numbers.rough_range("goodput", 0.01, 0.022) == "−2 to +4 pt"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "args",
     [
@@ -173,6 +177,7 @@ def test_the_terminal_summary_is_one_screen(schedsim, args):
     assert "tables=true" in out
 
 
+@pytest.mark.slow
 def test_full_tables_have_no_row_that_says_nothing(schedsim):
     out = schedsim(
         "compare", EXAMPLE, "policy=fifo,easy", "replicates=2", "tables=true", "report=false"
@@ -184,6 +189,7 @@ def test_full_tables_have_no_row_that_says_nothing(schedsim):
     )
 
 
+@pytest.mark.slow
 def test_an_oracle_is_named_on_the_first_page(schedsim, tmp_path):
     schedsim("compare", EXAMPLE, "policy=fifo,sjf", "replicates=1", "workers=1", "out=o")
     assert "is an oracle" in text_in(first_page_in(tmp_path / "o"))

@@ -20,6 +20,7 @@ def jobs_named(names):
     return [job(name, n, 900, 3 + n % 4, name, user=name) for n, name in enumerate(names)]
 
 
+@pytest.mark.slow
 def test_in_the_page_and_its_figures(tmp_path):
     policies = {HOSTILE[0]: "fifo", HOSTILE[2]: "priority"}
     jobs = pd.DataFrame(jobs_named([*HOSTILE, STEERING]))
@@ -43,6 +44,7 @@ def test_in_figures_that_the_user_saves(tmp_path, draw):
     assert style.as_bytes(figure, "png").startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_in_the_terminal_and_in_spreadsheets(schedsim, tmp_path):
     trace = tmp_path / "[bold]:smile:.csv"
     too_large = job(STEERING, 0, 9, 99, HOSTILE[0])

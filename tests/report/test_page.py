@@ -57,6 +57,7 @@ def test_a_run_has_a_command_only_if_it_can_be_typed(trace, policy, command):
     )
 
 
+@pytest.mark.slow
 def test_the_page_of_three_jobs_says_what_is_evident(tmp_path):
     replay(SCATTERED, nodes=2, out=tmp_path)
     text = text_in(page_in(tmp_path))
@@ -84,6 +85,7 @@ def test_what_was_given_is_not_called_assumed(write):
         assert ("cluster's size" in said, "budgets" in said) == (assumed, assumed)
 
 
+@pytest.mark.slow
 def test_a_comparison_opens_with_who_pays_and_how_sure_that_is(tmp_path):
     jobs = [job("first", 0, HOUR, 8, "steady", priority=2)]
     jobs += [job("early", 600, HOUR, 8, "patient", priority=0)]
@@ -109,6 +111,7 @@ def test_a_difference_that_no_shaking_moves_has_no_margin():
     assert change == "−1.0 ± 0 h"
 
 
+@pytest.mark.slow
 def test_nothing_is_made_up_about_recorded_history(tmp_path):
     settings = {"cluster": {"nodes": 2}, "replicates": 2, "out": tmp_path}
     sim.compare(recorded_jobs(), ["recorded", "fifo"], **settings)
@@ -137,6 +140,7 @@ def test_nothing_is_made_up_about_recorded_history(tmp_path):
         sim.figures.nodes(run)
 
 
+@pytest.mark.slow
 def test_repairs_sessions_gaming_and_throughput_show_only_when_they_are_on(schedsim, tmp_path):
     common = ("trace.gpus=32", "trace.users=12", "trace.span=5d", "out=o", "tables=true")
     on = (
@@ -173,6 +177,7 @@ def test_where_nothing_waits_every_cause_of_waiting_is_listed_without_a_value(tm
     assert all(f"{cause} n/a n/a" in text for cause in CAUSES)
 
 
+@pytest.mark.slow
 def test_with_many_teams_figures_show_the_largest_and_tables_all(tmp_path):
     jobs = [row for n in range(30) for row in many(f"{n}-", 1, n, 60 + n, 4, f"team{n:02d}")]
     replay(jobs, out=tmp_path)

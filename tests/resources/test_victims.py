@@ -58,6 +58,7 @@ def test_steps_that_grow_find_the_same_victims(rng, size):
     assert plan == (plain and (state.place(wanted, plain[1], 1), plain[0]))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sim.ReplayWarning")
 @pytest.mark.parametrize(
     "assume",

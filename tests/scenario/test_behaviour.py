@@ -229,6 +229,7 @@ def test_the_two_regimes_differ_only_in_policy_and_habits():
     assert {key.removeprefix("assume.").split(".")[0] for key in differing} == {"policy", "gaming"}
 
 
+@pytest.mark.slow
 def test_bounded_protection_bounds_the_drains_of_an_overloaded_lab():
     with warnings.catch_warnings(action="ignore"):
         old, new = sim.compare(

@@ -121,6 +121,7 @@ def test_a_traces_model_names_its_profile():
     assert warned(run, "The model of 1 job has no profile")
 
 
+@pytest.mark.slow
 def test_venus_runs_longer_and_queues_more_on_pcie():
     trace = outside_data("traces/helios_venus_2020-09.csv.gz")
     nvlink, pcie = (

@@ -62,6 +62,7 @@ def test_success_replaces_the_whole_earlier_result_and_nothing_else(tmp_path, wr
     ]
 
 
+@pytest.mark.slow
 def test_only_what_the_earlier_result_wrote_is_removed(tmp_path, write):
     quiet = {"out": tmp_path, "report": False}
     with pytest.warns(sim.ReplayWarning):

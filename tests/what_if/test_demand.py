@@ -122,6 +122,7 @@ def test_a_backlog_of_sweeps_names_its_own_keys():
         sim.simulate({"name": "ai2", "demand": 2})
 
 
+@pytest.mark.slow
 def test_a_comparison_says_that_its_jobs_differ_and_advises_nothing(schedsim):
     keys = ("trace.demand_by.bio/genes=1,2", "policy=easy", "replicates=1", "report=false")
     status, out, err = schedsim("compare", ROOT / "traces" / "example_site", *keys)

@@ -57,6 +57,7 @@ def test_a_limit_on_each_team_is_drawn_for_each_cells_worst():
     assert least.nearest(tables)["mean"].tolist() == [1, 2, 3]
 
 
+@pytest.mark.slow
 def test_the_least_count_is_found_without_replaying_the_range():
     table, chosen = searched({NODES: range(24)}, price=2, cluster={"add": {"price": 100}})
     (answer,) = chosen["search"]["answers"]
@@ -67,6 +68,7 @@ def test_the_least_count_is_found_without_replaying_the_range():
     assert set(table[table[NODES] == 0].policy) == {"fifo", "easy", "fair_share"}
 
 
+@pytest.mark.slow
 def test_the_most_demand_is_found_for_each_cluster():
     grid = {"trace.demand": [1, 2, 3, 4, 5], "cluster.nodes": [12, 24]}
     _, chosen = searched(grid, objective="max:trace.demand")
@@ -100,6 +102,7 @@ def command(schedsim, write):
     return command
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "words"),
     [
@@ -121,6 +124,7 @@ def test_a_site_that_keeps_the_limits_buys_nothing_wherever_the_range_starts():
     assert set(table[table[NODES] == 0].policy) == {"easy", "fair_share"}
 
 
+@pytest.mark.slow
 def test_a_count_that_wins_by_rejecting_jobs_is_exposed(command):
     jobs = [job("small", 0, HOUR, 8), *many("wide", 3, 0, HOUR, 16)]
     out = command(jobs, "policy=fifo", f"{NODES}=0,1,2", "require=wait_max_s<1m").out
