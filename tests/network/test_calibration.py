@@ -114,17 +114,17 @@ def test_logs_that_disagree_are_pointed_out(write):
     assert warned(site, "on node counts left out, the error from 64 MiB is")
 
 
-def test_a_hump_that_several_node_counts_share_is_kept_and_used(write):
+def test_a_hump_that_several_node_counts_share_is_kept_and_used(write, tmp_path):
     def log(nodes):
         times = times_on(H100, nodes)
         humped = nccl_log(nodes, 8, lambda size: times(size) * (1 + 0.2 * (size == 4 * MIB)), SIZES)
         return write(f"{nodes}.log", humped)
 
     assert "size_factors" not in sim.calibrate(log(4)).cluster
-    site = sim.calibrate([log(4), log(8)], out="site.yaml")
+    site = sim.calibrate([log(4), log(8)], out=(file := tmp_path / "site.yaml"))
     assert site.cluster["size_factors"]["all_reduce"][4 * MIB] == pytest.approx(1.2, rel=0.04)
     for nodes, factor in ((16, 1.2), (1, 1)):
-        found = sim.collective(cluster="site.yaml", nodes=nodes, bytes="4MiB").predicted_us.item()
+        found = sim.collective(cluster=file, nodes=nodes, bytes="4MiB").predicted_us.item()
         assert found == pytest.approx(factor * times_on(H100, nodes)(4 * MIB), rel=0.03)
 
 
